@@ -1,0 +1,13 @@
+import os
+
+import pytest
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+
+@pytest.fixture(autouse=True)
+def cache_dir(tmp_path_factory, monkeypatch):
+    """Give each test, and the processes that it starts, an empty UORT cache."""
+    folder = tmp_path_factory.mktemp("cache") / "uort"
+    monkeypatch.setenv("UORT_CACHE_DIR", str(folder))
+    return folder

@@ -1,0 +1,1 @@
+"""What tests and benchmarks share: models, environments and fake hardware."""

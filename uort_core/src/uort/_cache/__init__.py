@@ -1,0 +1,1 @@
+"""What UORT remembers between processes: verdicts, tuning records and compiled models."""

@@ -1,0 +1,1 @@
+"""What happens at `import onnxruntime`. Everything imported here counts against that import."""

@@ -1,0 +1,1 @@
+"""The machine: operating system, processors and shared libraries. Imports no other layer."""

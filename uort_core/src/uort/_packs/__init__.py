@@ -1,0 +1,1 @@
+"""The pack contract, and finding the packs and runtimes that are installed."""

@@ -1,0 +1,85 @@
+"""The pack of the providers that need no pack: the CPU provider, and what stock builds include."""
+
+import dataclasses
+from collections.abc import Iterator
+from pathlib import Path
+
+from uort._packs import runtimes
+from uort._packs.contract import (
+    CPU,
+    Candidate,
+    Pack,
+    Provider,
+    Request,
+    Setup,
+    Workload,
+    hookimpl,
+)
+
+# This one forwards custom operators to a web service, so it never runs an ordinary model.
+_REMOTE = "AzureExecutionProvider"
+
+
+@hookimpl
+def uort_pack() -> Pack:
+    import onnxruntime
+
+    # A carried runtime's accelerators belong to their packs, which know what each one needs.
+    stock = runtimes.loaded().name == runtimes.STOCK
+    plugins = {
+        device.ep_name
+        for device in onnxruntime.get_ep_devices()
+        if "library_path" in device.ep_metadata
+    }
+    others = [
+        Provider(
+            name=name,
+            short_name=name.removesuffix("ExecutionProvider").lower(),
+            rank=900 if name == _REMOTE else 600,
+            automatic=name != _REMOTE,
+        )
+        for name in onnxruntime.capi._pybind_state.get_available_providers()
+        if name != CPU and name not in plugins and (stock or name == _REMOTE)
+    ]
+    return Pack(
+        name="onnxruntime", providers=(*others, Provider(name=CPU, short_name="cpu", rank=1000))
+    )
+
+
+@hookimpl
+def uort_configure(request: Request) -> Setup | None:
+    if request.provider.name != CPU:
+        return None
+    return Setup(options={key: str(value) for key, value in request.options.items()}, on_cpu=True)
+
+
+@hookimpl
+def uort_compile_cache(request: Request, setup: Setup, folder: Path, filled: bool) -> Setup | None:
+    if request.provider.name != CPU:
+        return None
+    optimised = folder / "model.onnx"
+    if filled:
+        session = {**setup.session, "graph_optimization_level": "ORT_DISABLE_ALL"}
+        return dataclasses.replace(setup, model=optimised, session=session)
+    # The runtime warns that the saved graph suits only this processor, which is part of the key.
+    session = {**setup.session, "optimized_model_filepath": str(optimised), "log_severity_level": 3}
+    weights = {"session.optimized_model_external_initializers_file_name": "weights.bin"}
+    return dataclasses.replace(setup, session=session, config={**setup.config, **weights})
+
+
+@hookimpl
+def uort_candidates(provider: Provider, workload: Workload) -> Iterator[Candidate]:
+    if provider.name != CPU:
+        return
+    if workload.dynamic:
+        yield Candidate(label="fixed shapes", fixed_shapes=True)
+    for threads in sorted({1, workload.cpus // 2, workload.cpus} - {0}, reverse=True):
+        if threads < workload.cpus or workload.cpus > 2:
+            label = f"{threads} thread{'s' * (threads > 1)}"
+            yield Candidate(label=label, session={"intra_op_num_threads": threads})
+    yield Candidate(
+        label="no layout change", session={"graph_optimization_level": "ORT_ENABLE_EXTENDED"}
+    )
+    yield Candidate(label="denormals as zero", config={"session.set_denormal_as_zero": "1"})
+    yield Candidate(label="dynamic blocks", config={"session.dynamic_block_base": "4"})
+    yield Candidate(label="no spinning", config={"session.intra_op.allow_spinning": "0"})

@@ -1,0 +1,173 @@
+"""What a pack declares and the hooks that it may implement. `uort.packs` publishes these."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import pluggy
+
+ENTRY_POINT_GROUP = "uort.packs"
+CPU = "CPUExecutionProvider"
+
+hookimpl = pluggy.HookimplMarker("uort")
+hookspec = pluggy.HookspecMarker("uort")
+
+Precision = Literal["float32", "tf32", "float16", "bfloat16"]
+Shapes = Mapping[str, tuple[int, ...]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Provider:
+    """One execution provider, and the rules for using it."""
+
+    name: str
+    """ONNX Runtime's name for it, such as `OpenVINOExecutionProvider`."""
+    short_name: str
+    """What people type, such as `openvino`."""
+    rank: int = 500
+    """Lower is tried first. UORT's own packs take 100 to 400, and the CPU provider 1000."""
+    list_rank: int | None = None
+    """Its place in `get_available_providers()`, where that differs from `rank`."""
+    automatic: bool = True
+    """Whether UORT may choose it when the caller did not name it."""
+    plugin: Path | None = None
+    """The library to register with the runtime, for a plugin provider."""
+    runtime: str | None = None
+    """The runtime pack that it is bound to. Under another runtime, a worker process serves it."""
+    companions: tuple[str, ...] = ()
+    """Providers that take the nodes it leaves, ahead of the CPU provider."""
+    exclusive: bool = False
+    """Whether it shares a session with the CPU provider only, whatever the caller lists."""
+    serial: bool = False
+    """Whether only one `run` may be in progress at a time, across all its sessions."""
+    narrows: tuple[Literal["int64", "float64"], ...] = ()
+    """The 64-bit types that it computes in 32 bits."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pack:
+    """A pack's fixed facts."""
+
+    name: str
+    providers: tuple[Provider, ...]
+    library_dirs: tuple[Path, ...] = ()
+    """Folders whose libraries are checked and made findable before a provider is loaded."""
+    requires_core: str = "0.1"
+    """The oldest `uort-core` that the pack works with."""
+
+
+@dataclass(frozen=True)
+class Availability:
+    """Whether a provider's files, driver and device are there."""
+
+    available: bool
+    reason: str = ""
+    fix: str = ""
+    devices: tuple[str, ...] = ()
+    """The devices it would use, for people to read. What is remembered is tied to them."""
+    versions: Mapping[str, str] = field(default_factory=dict)
+    """The versions of its libraries and driver. What is remembered is tied to them too."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """What is asked of a provider for one session."""
+
+    provider: Provider
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """The provider options as the caller wrote them."""
+    threads: int = 0
+    """How many threads to compute with; 0 leaves it to the provider."""
+    shapes: Shapes = field(default_factory=dict)
+    """If not empty, the only input shapes that this session will be given."""
+    devices: tuple[Any, ...] = ()
+    """For a plugin provider, every `OrtEpDevice` that its library offers."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    """How to create the session that a `Request` describes."""
+
+    options: Mapping[str, str] = field(default_factory=dict)
+    """The provider options as ONNX Runtime takes them."""
+    session: Mapping[str, int | bool | str] = field(default_factory=dict)
+    """`SessionOptions` attributes to set on UORT's copy. Enums are given by member name."""
+    config: Mapping[str, str] = field(default_factory=dict)
+    """Session config entries to add to that copy."""
+    devices: tuple[Any, ...] = ()
+    """For a plugin provider, the devices to use. The default is the first one offered."""
+    precision: Precision = "float32"
+    """The lowest precision that it computes in, which sets the tolerance of the check."""
+    on_cpu: bool = False
+    """Whether it computes on the CPU, so that a forked child may carry on with it."""
+    model: Path | None = None
+    """A compiled model to load in place of the caller's. Only `uort_compile_cache` sets it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Workload:
+    """What `uort tune` is tuning for."""
+
+    shapes: tuple[Shapes, ...]
+    """The input shapes of each sample."""
+    dynamic: bool
+    """Whether the model leaves any input dimension open."""
+    cpus: int
+    """The processors that this process may use."""
+    reduced_precision: bool
+    """Whether the user gave a tolerance, and so allows less than the provider's default."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Candidate:
+    """One change to a provider's default set-up. The tuner combines the changes that pay."""
+
+    label: str
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """Provider options, as a caller would write them. They are stored as JSON."""
+    session: Mapping[str, int | bool | str] = field(default_factory=dict)
+    config: Mapping[str, str] = field(default_factory=dict)
+    fixed_shapes: bool = False
+    """Whether to build one session for each sample's shapes."""
+
+
+class Hooks:
+    """The hooks. Only `uort_pack` is required, and a hook may leave out arguments it ignores.
+
+    A hook raises `ProviderError` to decline with a reason and a fix, or `UsageError` for a mistake
+    in the caller's options. Any other exception sets the whole pack aside.
+    """
+
+    @hookspec(firstresult=True)
+    def uort_pack(self) -> Pack | None:
+        """Describe the pack."""
+
+    @hookspec(firstresult=True)
+    def uort_availability(self, provider: Provider) -> Availability | None:
+        """Say, cheaply, whether the provider could run here. The default looks for its plugin."""
+
+    @hookspec
+    def uort_load(self, provider: Provider) -> None:
+        """Load what the provider needs, once in a process, before its first session.
+
+        The core registers `provider.plugin` afterwards, or inside a `wrapper=True` implementation.
+        """
+
+    @hookspec(firstresult=True)
+    def uort_configure(self, request: Request) -> Setup | None:
+        """Turn the caller's options into a set-up. The default passes them through."""
+
+    @hookspec(firstresult=True)
+    def uort_compile_cache(
+        self, request: Request, setup: Setup, folder: Path, filled: bool
+    ) -> Setup | None:
+        """Amend `setup` to keep compiled results in `folder`, or to reuse them if it is `filled`.
+
+        The core keys, locks, checks and evicts the folder. Return None to cache nothing, as when
+        the caller named a cache of their own.
+        """
+
+    @hookspec(firstresult=True)
+    def uort_candidates(self, provider: Provider, workload: Workload) -> Iterable[Candidate] | None:
+        """Propose changes for `uort tune` to try, the most promising first."""

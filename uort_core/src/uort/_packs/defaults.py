@@ -1,0 +1,72 @@
+"""What each hook does for a pack that does not implement it."""
+
+import dataclasses
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from uort._errors import ProviderError
+from uort._host import binaries
+from uort._packs.contract import Availability, Candidate, Provider, Request, Setup, hookimpl
+
+# ONNX Runtime can crash after a plugin is unregistered, so each is registered once and for good.
+_registered: set[Path] = set()
+
+
+def register(provider: Provider) -> None:
+    """Register the provider's plugin library with the runtime, unless it is there already."""
+    import onnxruntime
+
+    if provider.plugin is None or provider.plugin in _registered:
+        return
+    if problem := binaries.defect(provider.plugin):
+        raise ProviderError(problem, "run `uort doctor`")
+    if not plugin_devices(provider):  # The program may have registered its own copy.
+        try:
+            onnxruntime.register_execution_provider_library(provider.name, str(provider.plugin))
+        except Exception as error:
+            raise ProviderError(
+                f"its library will not load: {error}", "run `uort doctor`"
+            ) from error
+    _registered.add(provider.plugin)
+
+
+def plugin_devices(provider: Provider) -> tuple[Any, ...]:
+    """The `OrtEpDevice`s that a plugin offers, including its meta-devices such as `NAME.AUTO`."""
+    import onnxruntime
+
+    if provider.plugin is None:
+        return ()
+    offered = onnxruntime.get_ep_devices()
+    return tuple(device for device in offered if device.ep_name.partition(".")[0] == provider.name)
+
+
+def with_device(request: Request, setup: Setup) -> Setup:
+    """The set-up, with a plugin's first device filled in if the pack chose none."""
+    if request.provider.plugin is None or setup.devices:
+        return setup
+    if not request.devices:
+        raise ProviderError("its library found no device that it supports", "run `uort doctor`")
+    return dataclasses.replace(setup, devices=request.devices[:1])
+
+
+@hookimpl(trylast=True)
+def uort_availability(provider: Provider) -> Availability:
+    if provider.plugin is not None and (problem := binaries.defect(provider.plugin)):
+        return Availability(False, problem, "reinstall the pack")
+    return Availability(True)
+
+
+@hookimpl(trylast=True)
+def uort_load(provider: Provider) -> None:
+    register(provider)
+
+
+@hookimpl(trylast=True)
+def uort_configure(request: Request) -> Setup:
+    return Setup(options={str(key): str(value) for key, value in request.options.items()})
+
+
+@hookimpl(trylast=True)
+def uort_candidates() -> Iterable[Candidate]:
+    return ()

@@ -1,0 +1,178 @@
+"""One pack, validated, with its hooks behind typed methods that contain its failures."""
+
+import dataclasses
+import functools
+import threading
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pluggy
+
+from uort._errors import ProviderError, UsageError
+from uort._host import binaries, libraries
+from uort._packs import defaults, install
+from uort._packs.contract import (
+    Availability,
+    Candidate,
+    Hooks,
+    Pack,
+    Provider,
+    Request,
+    Setup,
+    Workload,
+)
+from uort._version import __version__
+
+_loading = threading.RLock()
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a pack came from."""
+
+    name: str
+    module: str | None = None
+    """What another process imports to get the same pack, if it can."""
+    distribution: str | None = None
+    version: str | None = None
+
+    def repair(self) -> str:
+        """What to do about this pack being broken."""
+        if self.distribution is None:
+            return f"repair or remove the pack {self.name}"
+        return install.install_command(self.distribution, reinstall=True)
+
+
+@dataclass(frozen=True)
+class SetAside:
+    """A pack that is not used, and why."""
+
+    name: str
+    reason: str
+    fix: str
+
+
+class LoadedPack:
+    """A pack in use. Creating one raises ProviderError if the pack breaks the contract.
+
+    Each pack has a plugin manager to itself, so that a pack which fails validation leaves nothing
+    half-registered, and every exception has one owner.
+    """
+
+    def __init__(self, plugin: object, origin: Origin) -> None:
+        self.origin = origin
+        self.fault: SetAside | None = None
+        self._loaded: set[str] = set()
+        self._hooks = pluggy.PluginManager("uort")
+        self._hooks.add_hookspecs(Hooks)
+        self._hooks.register(defaults)
+        try:
+            self._hooks.register(plugin)
+            self.pack: Pack = self._call("uort_pack", Pack)
+            _check(self.pack, origin)
+            self._hooks.check_pending()
+        except pluggy.PluginValidationError as error:
+            raise ProviderError(f"it breaks the pack contract: {error}", origin.repair()) from error
+
+    def availability(self, provider: Provider) -> Availability:
+        """Whether the provider could run here. Never raises."""
+        try:
+            found: Availability = self._call("uort_availability", Availability, provider=provider)
+        except (ProviderError, UsageError) as error:
+            return Availability(False, error.reason, error.fix)
+        if found.available and self._defect:
+            return Availability(False, self._defect, self.origin.repair())
+        if self.origin.distribution and self.origin.version:
+            versions = {self.origin.distribution: self.origin.version, **found.versions}
+            return dataclasses.replace(found, versions=versions)
+        return found
+
+    def load(self, provider: Provider) -> None:
+        """Load the provider's libraries into this process, once."""
+        with _loading:
+            if provider.name in self._loaded:
+                return
+            if self._defect:
+                raise ProviderError(self._defect, self.origin.repair())
+            for folder in self.pack.library_dirs:
+                libraries.add_folder(folder)
+            self._call("uort_load", list, provider=provider)
+            self._loaded.add(provider.name)
+
+    def configure(self, request: Request) -> Setup:
+        """Load the provider, and work out its set-up for one session."""
+        self.load(request.provider)
+        request = dataclasses.replace(request, devices=defaults.plugin_devices(request.provider))
+        return defaults.with_device(request, self._call("uort_configure", Setup, request=request))
+
+    def compile_cache(
+        self, request: Request, setup: Setup, folder: Path, *, filled: bool
+    ) -> Setup | None:
+        """The set-up that fills or reuses `folder`, or None if the provider caches nothing."""
+        arguments = {"request": request, "setup": setup, "folder": folder, "filled": filled}
+        cached: Setup | None = self._call("uort_compile_cache", Setup | None, **arguments)
+        return cached
+
+    def candidates(self, provider: Provider, workload: Workload) -> list[Candidate]:
+        """The changes that the pack wants tuning to try."""
+        proposed = self._call("uort_candidates", Iterable, provider=provider, workload=workload)
+        try:
+            candidates = list(proposed)  # A generator's code runs only now.
+        except Exception as error:
+            raise self._set_aside(f"uort_candidates raised {error!r}") from error
+        if not all(isinstance(candidate, Candidate) for candidate in candidates):
+            raise self._set_aside("uort_candidates gave something other than a Candidate")
+        return candidates
+
+    @functools.cached_property
+    def _defect(self) -> str | None:
+        files = (file for folder in self.pack.library_dirs for file in sorted(folder.glob("*")))
+        defects = (binaries.defect(file) for file in files if binaries.is_library(file))
+        return next(filter(None, defects), None)
+
+    def _call(self, hook: str, returns: Any, **arguments: object) -> Any:
+        if self.fault is not None:
+            raise ProviderError(self.fault.reason, self.fault.fix)
+        try:
+            result = getattr(self._hooks.hook, hook)(**arguments)
+        except (ProviderError, UsageError):
+            raise
+        except (Exception, SystemExit) as error:
+            raise self._set_aside(f"{hook} raised {error!r}") from error
+        if not isinstance(result, returns):
+            raise self._set_aside(f"{hook} returned {result!r}")
+        return result
+
+    def _set_aside(self, what: str) -> ProviderError:
+        reason = f"the pack {self.origin.name} breaks the pack contract: {what}"
+        self.fault = SetAside(self.origin.name, reason, self.origin.repair())
+        return ProviderError(reason, self.fault.fix)
+
+
+def _check(pack: Pack, origin: Origin) -> None:
+    try:
+        needs_newer_core = _release(pack.requires_core) > _release(__version__)
+        well_formed = all(isinstance(folder, Path) for folder in pack.library_dirs) and all(
+            isinstance(provider, Provider)
+            and provider.name.endswith("ExecutionProvider")
+            and isinstance(provider.short_name, str)
+            and isinstance(provider.rank, int)
+            and isinstance(provider.plugin, Path | None)
+            for provider in pack.providers
+        )
+    except (AttributeError, TypeError, ValueError):
+        well_formed = needs_newer_core = False
+    if needs_newer_core:
+        raise ProviderError(
+            f"it needs uort-core {pack.requires_core} or newer, and this is {__version__}",
+            install.install_command(f"uort-core>={pack.requires_core}"),
+        )
+    if not well_formed:
+        raise ProviderError(f"it breaks the pack contract: {pack!r} is malformed", origin.repair())
+
+
+def _release(version: str) -> list[int]:
+    numbers = [int(part) for part in version.split(".")[:3]]
+    return numbers + [0] * (3 - len(numbers))

@@ -1,0 +1,102 @@
+"""The providers of a set of packs: their names, their order and their availability."""
+
+from collections.abc import Iterable
+
+from uort._errors import UsageError
+from uort._packs import builtin, catalog, discovery, install
+from uort._packs.contract import Availability, Provider
+from uort._packs.loaded import LoadedPack, Origin, SetAside
+
+
+class Registry:
+    """The given packs, or else the installed ones, and always the runtime's own providers."""
+
+    def __init__(self, packs: Iterable[object] | None = None) -> None:
+        found = list(discovery.discover() if packs is None else discovery.given(packs))
+        self.discovered = packs is None
+        self.packs = [pack for pack in found if isinstance(pack, LoadedPack)]
+        self._unusable = [pack for pack in found if isinstance(pack, SetAside)]
+        self._builtin = LoadedPack(builtin, Origin("onnxruntime"))
+        self._owners: dict[str, tuple[Provider, LoadedPack]] = {}
+        self._availability: dict[str, Availability] = {}
+        for pack in (*self.packs, self._builtin):
+            for provider in pack.pack.providers:
+                self._claim(provider, pack)
+
+    @property
+    def set_aside(self) -> list[SetAside]:
+        """The packs that are not used, with their reasons."""
+        return self._unusable + [pack.fault for pack in self.packs if pack.fault]
+
+    def providers(self) -> list[Provider]:
+        """Every installed provider, in the order to try them."""
+        return sorted((provider for provider, _ in self._owners.values()), key=lambda p: p.rank)
+
+    def available(self) -> list[str]:
+        """What `onnxruntime.get_available_providers()` answers."""
+        listed = sorted(self.providers(), key=lambda provider: provider.list_rank or provider.rank)
+        return [provider.name for provider in listed if self.availability(provider.name).available]
+
+    def provider(self, name: str) -> Provider:
+        """The installed provider with this full name."""
+        return self._owners[name][0]
+
+    def owner(self, name: str) -> LoadedPack:
+        """The pack of the installed provider with this full name."""
+        return self._owners[name][1]
+
+    def resolve(self, name: str) -> str:
+        """The full name for a short or full name in any letter case, installed or not."""
+        import onnxruntime
+
+        if not isinstance(name, str):
+            raise UsageError(f"a provider's name must be a string, not {name!r}")
+        known = {
+            **{_short(full): full for full in onnxruntime.get_all_providers()},
+            **{entry.short_name: entry.name for entry in catalog.CATALOG},
+            **{provider.short_name.lower(): provider.name for provider in self.providers()},
+        }
+        spellings = {key: full for full in known.values() for key in (full.lower(), _short(full))}
+        wanted = name.strip().lower()
+        if full := (spellings | known).get(catalog.ALIASES.get(wanted, wanted)):
+            return full
+        import difflib
+
+        guesses = difflib.get_close_matches(_short(wanted), known, n=1)
+        installed = ", ".join(provider.short_name for provider in self.providers())
+        hint = f"did you mean {known[guesses[0]]!r}?" if guesses else f"use one of: {installed}"
+        raise UsageError(f"there is no provider named {name!r}", hint)
+
+    def availability(self, name: str) -> Availability:
+        """Whether the provider with this full name could run here, and if not, why."""
+        if name not in self._owners:
+            return self._not_installed(name)
+        provider, pack = self._owners[name]
+        if name not in self._availability or pack.fault:
+            self._availability[name] = pack.availability(provider)
+        return self._availability[name]
+
+    def _claim(self, provider: Provider, pack: LoadedPack) -> None:
+        """Of two packs with one provider, the first that is available keeps it."""
+        if provider.name in self._owners:
+            if self.availability(provider.name).available or pack is self._builtin:
+                return
+            if not pack.availability(provider).available:
+                return
+            del self._availability[provider.name]
+        self._owners[provider.name] = (provider, pack)
+
+    def _not_installed(self, name: str) -> Availability:
+        entry = next((entry for entry in catalog.CATALOG if entry.name == name), None)
+        short_name = entry.short_name if entry else _short(name)
+        for broken in self._unusable:
+            if broken.name == short_name:
+                return Availability(False, f"its pack was set aside: {broken.reason}", broken.fix)
+        if entry is None:
+            return Availability(False, "no installed pack provides it", "choose another provider")
+        fix = install.install_command(entry.distribution)
+        return Availability(False, f"{entry.distribution} is not installed", fix)
+
+
+def _short(name: str) -> str:
+    return name.lower().removesuffix("executionprovider")

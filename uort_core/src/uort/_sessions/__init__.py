@@ -1,0 +1,1 @@
+"""Planning, creating, checking and explaining sessions."""

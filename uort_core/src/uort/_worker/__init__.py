@@ -1,0 +1,1 @@
+"""Child processes, and the channel that carries tensors to and from them."""
