@@ -1,0 +1,1 @@
+"""UORT's TensorRT pack: the TensorRT provider for the CUDA pack, and TensorRT-RTX."""
