@@ -1,5 +1,67 @@
-"""UORT: every ONNX Runtime execution provider in one environment."""
+"""UORT: every ONNX Runtime execution provider in one environment.
 
+Names load on first use, because `import onnxruntime` imports this package.
+"""
+
+from uort._errors import (
+    FallbackWarning,
+    InputError,
+    ModelError,
+    ProviderError,
+    UortError,
+    UsageError,
+)
 from uort._version import __version__
 
-__all__ = ["__version__"]
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from uort._dropin.importer import enable
+    from uort._host.libraries import preload
+    from uort._sessions.api import create_session, explain, is_available
+    from uort._sessions.environment import Environment
+    from uort._sessions.predictor import Predictor
+    from uort._tuning.api import tune
+    from uort._worker.probe import probe
+
+__all__ = [
+    "Environment",
+    "FallbackWarning",
+    "InputError",
+    "ModelError",
+    "Predictor",
+    "ProviderError",
+    "UortError",
+    "UsageError",
+    "__version__",
+    "create_session",
+    "enable",
+    "explain",
+    "is_available",
+    "preload",
+    "probe",
+    "tune",
+]
+
+_HOMES = {
+    "Environment": "_sessions.environment",
+    "Predictor": "_sessions.predictor",
+    "create_session": "_sessions.api",
+    "enable": "_dropin.importer",
+    "explain": "_sessions.api",
+    "is_available": "_sessions.api",
+    "preload": "_host.libraries",
+    "probe": "_worker.probe",
+    "tune": "_tuning.api",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'uort' has no attribute {name!r}")
+    import importlib
+
+    return getattr(importlib.import_module(f"uort.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
