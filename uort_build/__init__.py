@@ -1,0 +1,25 @@
+"""The build backend of UORT's packs: a pack's wheel is its Python plus files from a donor wheel.
+
+A pack's `pyproject.toml` pins the donor and says which files to take, under `[tool.uort-build]`.
+The config settings `platform` and `python-version` build for another machine than this one.
+"""
+
+from uort_build.hooks import (
+    build_editable,
+    build_sdist,
+    build_wheel,
+    get_requires_for_build_editable,
+    get_requires_for_build_wheel,
+    prepare_metadata_for_build_editable,
+    prepare_metadata_for_build_wheel,
+)
+
+__all__ = [
+    "build_editable",
+    "build_sdist",
+    "build_wheel",
+    "get_requires_for_build_editable",
+    "get_requires_for_build_wheel",
+    "prepare_metadata_for_build_editable",
+    "prepare_metadata_for_build_wheel",
+]

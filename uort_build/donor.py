@@ -1,0 +1,134 @@
+"""Choosing a donor wheel for a target, and fetching it once."""
+
+import hashlib
+import os
+import re
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import platformdirs
+from packaging import tags
+
+from uort_build import indexes
+from uort_build.errors import BuildError
+
+
+@dataclass(frozen=True)
+class Target:
+    """The machine to build for. What is left out is this machine's."""
+
+    platform: str | None = None
+    """A wheel platform tag, such as `win_amd64`. `linux_aarch64` stands for any glibc."""
+    python: str | None = None
+    """A CPython version, such as `3.12`, or `3.14t` for a free-threaded build."""
+
+    def __post_init__(self) -> None:
+        if self.python and not re.fullmatch(r"3\.\d+t?", self.python):
+            raise BuildError(f"python-version must look like 3.12, not {self.python!r}.")
+
+    def __str__(self) -> str:
+        python = self.python or sysconfig.get_python_version()
+        return f"Python {python} on {self.platform or sysconfig.get_platform()}"
+
+    def accepts(self, wheel_tags: str) -> bool:
+        """Whether a wheel with these tags, such as `py3-none-win_amd64`, installs there."""
+        return any(
+            self._runs(tag.interpreter, tag.abi) and self._loads(tag.platform)
+            for tag in tags.parse_tag(wheel_tags)
+        )
+
+    def _runs(self, interpreter: str, abi: str) -> bool:
+        if (interpreter, abi) == ("py3", "none"):
+            return True
+        if self.python:
+            return abi == "cp" + self.python.replace(".", "")
+        return any((tag.interpreter, tag.abi) == (interpreter, abi) for tag in tags.sys_tags())
+
+    def _loads(self, platform: str) -> bool:
+        if not self.platform:
+            return platform in tags.platform_tags()
+        has, needs = _glibc(self.platform), _glibc(platform)
+        if has and needs:
+            return has[0] == needs[0] and has[1] >= needs[1]
+        return platform == self.platform
+
+
+def _glibc(platform: str) -> tuple[str, float] | None:
+    """The architecture and the glibc minor version that a Linux platform tag names."""
+    if match := re.fullmatch(r"(?:linux|manylinux_2_(\d+))_(\w+)", platform):
+        return match[2], float(match[1] or "inf")
+    return None
+
+
+@dataclass(frozen=True)
+class Donor:
+    """A release of a vendor's distribution, with each of its wheels pinned."""
+
+    name: str
+    version: str
+    platforms: str
+    """Where it runs, in words."""
+    sha256: Mapping[str, str]
+    """Each wheel's digest, by the tags in its file name."""
+
+    def tags_for(self, target: Target) -> str | None:
+        """The tags of the wheel that suits the target, if there is one."""
+        return next(filter(target.accepts, self.sha256), None)
+
+    def fetch(self, wheel_tags: str) -> Path:
+        """The wheel with these tags, from the cache or else the user's package index."""
+        name = f"{self.name.replace('-', '_')}-{self.version}-{wheel_tags}.whl"
+        cached = cache_folder() / name
+        if cached.exists() and _digest(cached) == self.sha256[wheel_tags]:
+            return cached
+        cached.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=cached.parent) as scratch:
+            wheel = self._download(wheel_tags, Path(scratch))
+            if (found := _digest(wheel)) != self.sha256[wheel_tags]:
+                raise BuildError(
+                    f"{wheel.name} is not the file that this pack pins: its SHA-256 is {found}, "
+                    f"not {self.sha256[wheel_tags]}. Check the package index that served it."
+                )
+            wheel.replace(cached)
+        return cached
+
+    def _download(self, wheel_tags: str, folder: Path) -> Path:
+        requirement = f"{self.name}=={self.version}"
+        command = [
+            *(sys.executable, "-P", "-m", "pip", "download", requirement, f"--dest={folder}"),
+            *("--no-deps", "--only-binary=:all:", "--no-cache-dir", "--no-input"),
+            *_tag_options(wheel_tags),
+            *indexes.pip_options(),
+        ]
+        if subprocess.run(command, cwd=indexes.invocation_folder(), check=False).returncode:
+            raise BuildError(
+                f"Could not download {requirement} ({wheel_tags}), which this pack is built from. "
+                "A build sees your installer's configuration and environment, not its command "
+                "line: set PIP_INDEX_URL or PIP_FIND_LINKS to where that wheel is."
+            )
+        return next(folder.glob("*.whl"))
+
+
+def cache_folder() -> Path:
+    """Where donors are kept between builds."""
+    chosen = os.environ.get("UORT_BUILD_CACHE_DIR")
+    if chosen:
+        return indexes.invocation_folder() / chosen / "donors"
+    return platformdirs.user_cache_path("uort-build", appauthor=False) / "donors"
+
+
+def _tag_options(wheel_tags: str) -> Iterable[str]:
+    interpreter, abi, platforms = wheel_tags.split("-")
+    if interpreter.startswith("cp"):
+        yield from ("--implementation=cp", f"--python-version={interpreter[2:]}", f"--abi={abi}")
+    yield from (f"--platform={platform}" for platform in platforms.split("."))
+
+
+def _digest(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()

@@ -1,0 +1,107 @@
+"""A pack's source folder, in a checkout or an unpacked sdist."""
+
+import tomllib
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from pyproject_metadata import StandardMetadata
+
+from uort_build.donor import Donor
+
+
+@dataclass(frozen=True)
+class Project:
+    """What `pyproject.toml` says, and the files that it refers to."""
+
+    root: Path
+
+    @cached_property
+    def _toml(self) -> dict[str, Any]:
+        return tomllib.loads((self.root / "pyproject.toml").read_text(encoding="utf-8"))
+
+    @property
+    def _settings(self) -> dict[str, Any]:
+        settings: dict[str, Any] = self._toml["tool"]["uort-build"]
+        return settings
+
+    @cached_property
+    def metadata(self) -> StandardMetadata:
+        """The `[project]` table. Only wheels hold the donor's licence files."""
+        return StandardMetadata.from_pyproject(
+            self._toml, self.root, metadata_version="2.4", dynamic_metadata=["License-File"]
+        )
+
+    @property
+    def name(self) -> str:
+        """The distribution's name."""
+        return self.metadata.canonical_name
+
+    @property
+    def package(self) -> str:
+        """The import name."""
+        return self.name.replace("-", "_")
+
+    @property
+    def stem(self) -> str:
+        """How the names of its archives and its `.dist-info` folder begin."""
+        return f"{self.package}-{self.metadata.version}"
+
+    @cached_property
+    def donor(self) -> Donor:
+        """The wheel that its libraries come from."""
+        table = self._settings["donor"]
+        return Donor(table["name"], table["version"], table["platforms"], table["sha256"])
+
+    @property
+    def copies(self) -> dict[str, str]:
+        """Patterns for the donor's files, each with its folder in `site-packages`; "" leaves out.
+
+        The first match decides. A pattern that ends in `/` takes a whole tree.
+        """
+        return dict(self._settings["copy"])
+
+    @property
+    def donor_licences(self) -> list[str]:
+        """The paths, in the donor, of its licence and notice files."""
+        return list(self._settings["donor"]["licences"])
+
+    @property
+    def cuda_provider(self) -> str | None:
+        """A pattern for the donor's library whose GPU architectures go in `donor.json`."""
+        pattern: str | None = self._settings["donor"].get("cuda-provider")
+        return pattern
+
+    @property
+    def source(self) -> Path:
+        """The folder with its Python. A pack may share another's; an sdist has its own copy."""
+        shared: str | None = self._settings.get("shared-source")
+        if shared and not (self.root / "PKG-INFO").exists():
+            return (self.root / shared).resolve()
+        return self.root / "src" / self.package
+
+    def modules(self) -> dict[str, Path]:
+        """Its own files by their path in the package, less what an editable install unpacked."""
+        files = [*self.source.rglob("*.py"), *self.source.glob("py.typed")]
+        named = {file.relative_to(self.source).as_posix(): file for file in sorted(files)}
+        return {name: file for name, file in named.items() if not name.startswith("runtime/")}
+
+    def licences(self) -> dict[str, Path]:
+        """Its own licence files, by name."""
+        return {path.as_posix(): self.root / path for path in self.metadata.license_files or ()}
+
+    def donor_licence_name(self, member: str) -> str:
+        """Where one of the donor's licence files goes, below a `licenses` folder."""
+        return f"{self.donor.name}/{PurePosixPath(member).name}"
+
+    def dist_info(self) -> dict[str, bytes]:
+        """The wheel's metadata files that are known without the donor."""
+        message = self.metadata.as_rfc822()
+        for member in self.donor_licences:
+            message["License-File"] = self.donor_licence_name(member)
+        entry_points = "".join(
+            f"[{group}]\n" + "".join(f"{name} = {value}\n" for name, value in entries.items())
+            for group, entries in self.metadata.entrypoints.items()
+        )
+        return {"METADATA": bytes(message), "entry_points.txt": entry_points.encode()}
