@@ -1,0 +1,156 @@
+"""The cache folder: small JSON records, written atomically, that cost only time if they are lost."""
+
+import contextlib
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from uort._cache import digests
+
+FORMAT = 1
+KINDS = ("probes", "verdicts", "tuning", "compiled", "models", "running")
+
+_RECORD_LIMIT = 16 << 20
+_RECORDS_PER_KIND = 4096
+
+Record = dict[str, Any]
+
+
+def default_folder() -> Path:
+    """`UORT_CACHE_DIR`, or else UORT's folder in the user's cache."""
+    if chosen := os.environ.get("UORT_CACHE_DIR"):
+        return Path(chosen).expanduser()
+    import platformdirs
+
+    return platformdirs.user_cache_path("uort", appauthor=False)
+
+
+class Store:
+    """Records by kind and key. If the folder cannot be used, they last as long as this object."""
+
+    def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
+        self.folder = (default_folder() if folder is None else Path(folder)).absolute()
+        self._unsaved: dict[tuple[str, str], Record] = {}
+
+    def get(self, kind: str, key: str) -> Record | None:
+        """The record, or None if it is missing, damaged, of another format or not ours."""
+        if unsaved := self._unsaved.get((kind, key)):
+            return unsaved
+        try:
+            if not _is_private(self.folder / kind):
+                return None
+            with (self.folder / kind / f"{key}.json").open("rb") as file:
+                record: Record = json.loads(file.read(_RECORD_LIMIT))
+            whole = record.pop("checksum") == digests.of_value(record)
+            return record if whole and record.pop("format") == FORMAT else None
+        except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            return None
+
+    def put(self, kind: str, key: str, record: Record) -> bool:
+        """Save a record, and say whether it reached the disk."""
+        body = json.loads(json.dumps({"format": FORMAT, **record}, default=str))
+        draft = self.folder / kind / f"{key}.{os.urandom(6).hex()}.tmp"
+        try:
+            folder = self.directory(kind)
+            with open(draft, "x", opener=lambda name, how: os.open(name, how, 0o600)) as file:
+                json.dump({**body, "checksum": digests.of_value(body)}, file, indent=1)
+            draft.replace(folder / f"{key}.json")
+        except OSError:
+            remove(draft)
+            self._unsaved[kind, key] = record
+            return False
+        self._unsaved.pop((kind, key), None)
+        if kind != "tuning":  # The user made those, so only the user removes them.
+            _drop_oldest(folder)
+        return True
+
+    def delete(self, kind: str, key: str) -> None:
+        """Forget a record."""
+        self._unsaved.pop((kind, key), None)
+        remove(self.folder / kind / f"{key}.json")
+
+    def records(self, kind: str, prefix: str = "") -> Iterator[tuple[str, Record]]:
+        """The records of one kind whose keys start with `prefix`."""
+        saved = {
+            name.removesuffix(".json")
+            for name in names_in(self.folder / kind)
+            if name.endswith(".json")
+        }
+        for key in sorted(saved | {key for of, key in list(self._unsaved) if of == kind}):
+            if key.startswith(prefix) and (record := self.get(kind, key)):
+                yield key, record
+
+    def directory(self, kind: str) -> Path:
+        """The folder for one kind, made if need be. Raises OSError if it is not this user's."""
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder = self.folder / kind
+        folder.mkdir(mode=0o700, exist_ok=True)
+        if not _is_private(folder):
+            raise PermissionError(f"other users can write to {folder}")
+        return folder
+
+    def clear(self, kind: str) -> None:
+        """Forget everything of one kind. Files that UORT did not name are left alone."""
+        self._unsaved = {at: record for at, record in self._unsaved.items() if at[0] != kind}
+        for name in names_in(self.folder / kind):
+            if is_key(name):
+                remove(self.folder / kind / name)
+
+
+def is_key(name: str) -> bool:
+    """Whether a file's name starts with a digest, as all of the cache's do."""
+    return len(name) >= 32 and set(name[:32]) <= set("0123456789abcdef")
+
+
+def names_in(folder: Path) -> list[str]:
+    """What a folder holds, or nothing if it cannot be listed."""
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []
+
+
+def size_of(path: Path) -> int:
+    """The bytes in a file or under a folder."""
+    try:
+        if not path.is_dir():
+            return path.stat().st_size
+    except OSError:
+        return 0
+    return sum(size_of(path / name) for name in names_in(path))
+
+
+def remove(path: Path) -> None:
+    """Delete a file or a folder, as far as the system allows."""
+    with contextlib.suppress(OSError):
+        if path.is_dir():
+            shutil.rmtree(path, ignore_errors=True)
+        else:
+            path.unlink()
+
+
+def last_used(path: Path) -> float:
+    """When a file was written or touched; 0 if it is gone."""
+    try:
+        return path.stat().st_mtime
+    except OSError:
+        return 0
+
+
+def _is_private(folder: Path) -> bool:
+    # Compiled models are code, so one that another user could have put there must not be loaded.
+    if not hasattr(os, "geteuid"):
+        return True
+    status = folder.stat()
+    return status.st_uid in (os.geteuid(), 0) and not status.st_mode & 0o022
+
+
+def _drop_oldest(folder: Path) -> None:
+    names = names_in(folder)
+    if len(names) > _RECORDS_PER_KIND:
+        paths = sorted((folder / name for name in names if is_key(name)), key=last_used)
+        for path in paths[: len(paths) // 4]:
+            remove(path)

@@ -1,0 +1,148 @@
+"""The processors and memory that this process may use."""
+
+import functools
+import math
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from uort._host import system
+
+_CGROUPS = Path("/sys/fs/cgroup")
+
+
+def usable_cpus() -> int:
+    """Processors left by the affinity mask, a container's quota and `OMP_NUM_THREADS`.
+
+    The last is how cluster schedulers such as Ray tell a task its share.
+    """
+    limits = [os.cpu_count() or 1, *_affinity(), *cpu_quotas()]
+    share = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    if share.isdecimal() and int(share) > 0:
+        limits.append(int(share))
+    return min(limits)
+
+
+def thread_limit() -> int:
+    """How many threads a session should use; 0 if it may have the whole machine."""
+    usable = usable_cpus()
+    return usable if usable < (os.cpu_count() or 1) else 0
+
+
+def cpu_quotas(root: Path = _CGROUPS) -> Iterator[int]:
+    """The quota of each control group around this process, in whole processors."""
+    for folder in _control_groups(root, "cpu"):
+        words = _read(folder / "cpu.max").split() or [
+            _read(folder / "cpu.cfs_quota_us"),
+            _read(folder / "cpu.cfs_period_us"),
+        ]
+        if len(words) == 2 and all(word.isdecimal() and int(word) for word in words):
+            yield math.ceil(int(words[0]) / int(words[1]))
+
+
+def free_memory() -> int | None:
+    """Bytes that this process could still take, or None where the system does not say."""
+    if sys.platform == "win32":
+        import ctypes
+
+        status = (ctypes.c_uint64 * 8)(64)  # MEMORYSTATUSEX, which starts with its own size
+        return status[2] if ctypes.windll.kernel32.GlobalMemoryStatusEx(status) else None
+    free = [kib * 1024 for kib in _field(Path("/proc/meminfo"), "MemAvailable:")]
+    for folder in _control_groups(_CGROUPS, "memory"):
+        limit = _read(folder / "memory.max") or _read(folder / "memory.limit_in_bytes")
+        if limit.isdecimal():
+            stat = folder / "memory.stat"
+            free.append(int(limit) - sum(_field(stat, "anon") or _field(stat, "total_rss")))
+    return min(free, default=None)
+
+
+def peak_memory() -> int:
+    """The most physical memory that this process has held, in bytes."""
+    if sys.platform == "win32":
+        import ctypes
+
+        counters = (ctypes.c_size_t * 9)()  # PROCESS_MEMORY_COUNTERS
+        this_process = ctypes.c_void_p(-1)
+        ctypes.windll.kernel32.K32GetProcessMemoryInfo(this_process, counters, 72)
+        return counters[1]
+    if system.LINUX:  # getrusage would report the parent's peak if that was higher.
+        return sum(_field(Path("/proc/self/status"), "VmHWM:")) * 1024
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+@functools.cache
+def processor() -> str:
+    """The processor's name."""
+    if sys.platform == "win32":
+        import winreg
+
+        key = r"HARDWARE\DESCRIPTION\System\CentralProcessor\0"
+        try:
+            with winreg.OpenKey(winreg.HKEY_LOCAL_MACHINE, key) as opened:
+                return str(winreg.QueryValueEx(opened, "ProcessorNameString")[0]).strip()
+        except OSError:
+            return os.environ.get("PROCESSOR_IDENTIFIER", system.machine())
+    if system.MACOS:
+        import ctypes
+
+        name, size = ctypes.create_string_buffer(256), ctypes.c_size_t(256)
+        ctypes.CDLL(None).sysctlbyname(b"machdep.cpu.brand_string", name, ctypes.byref(size), 0, 0)
+        return name.value.decode() or system.machine()
+    info = _first_processor()
+    return info.get("model name") or f"{system.machine()} {info.get('CPU part', '')}".strip()
+
+
+def instruction_sets() -> str:
+    """The processor's features, which virtual machines with the same name do not always share."""
+    info = _first_processor()
+    return info.get("flags") or info.get("Features", "")
+
+
+@functools.cache
+def _first_processor() -> dict[str, str]:
+    info: dict[str, str] = {}
+    if system.LINUX and os.path.exists("/proc/cpuinfo"):
+        with open("/proc/cpuinfo") as lines:
+            while line := lines.readline().strip():
+                key, _, value = line.partition(":")
+                info[key.strip()] = value.strip()
+    return info
+
+
+def _affinity() -> list[int]:
+    if sys.platform == "win32":
+        import ctypes
+
+        mask, whole = ctypes.c_size_t(), ctypes.c_size_t()
+        this_process = ctypes.c_void_p(-1)
+        ctypes.windll.kernel32.GetProcessAffinityMask(
+            this_process, ctypes.byref(mask), ctypes.byref(whole)
+        )
+        return [mask.value.bit_count()] if 0 < mask.value < whole.value else []
+    return [len(os.sched_getaffinity(0))] if hasattr(os, "sched_getaffinity") else []
+
+
+def _control_groups(root: Path, controller: str) -> Iterator[Path]:
+    for line in _read(Path("/proc/self/cgroup")).splitlines():
+        _, controllers, path = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):
+            group = Path(path.lstrip("/"))
+            mount = root / controller if controllers else root
+            yield from (mount / level for level in (group, *group.parents))
+
+
+def _field(file: Path, name: str) -> list[int]:
+    rows = (line.split() for line in _read(file).splitlines())
+    return [int(row[1]) for row in rows if row[:1] == [name]]
+
+
+def _read(file: Path) -> str:
+    if not system.LINUX:
+        return ""
+    try:
+        return file.read_text().strip()
+    except OSError:
+        return ""

@@ -1,0 +1,62 @@
+"""Small models that UORT writes itself."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from uort._model.wire import encode
+
+Floats = NDArray[np.float32]
+
+_CHANNELS, _SIZE = 8, 16
+
+
+def identity(ir_version: int = 8, opsets: dict[str, int] | None = None) -> bytes:
+    """A model that does nothing, to ask a runtime which versions it accepts."""
+    graph = encode(
+        (1, encode((1, "x"), (2, "y"), (4, "Identity"))),
+        (2, "identity"),
+        (11, _value("x", 1)),
+        (12, _value("y", 1)),
+    )
+    return _model(graph, ir_version, {"": 13, **(opsets or {})})
+
+
+def convolution() -> bytes:
+    """A convolution and a ReLU: loading a provider proves little until it has run one."""
+    weights = _weights()
+    tensor = encode(*((1, n) for n in weights.shape), (2, 1), (8, "w"), (9, weights.tobytes()))
+    graph = encode(
+        (1, encode((1, "x"), (1, "w"), (2, "sums"), (4, "Conv"))),
+        (1, encode((1, "sums"), (2, "y"), (4, "Relu"))),
+        (2, "convolution"),
+        (5, tensor),
+        (11, _value("x", 1, _CHANNELS, _SIZE, _SIZE)),
+        (12, _value("y", 1, _CHANNELS, _SIZE - 2, _SIZE - 2)),
+    )
+    return _model(graph, 8, {"": 13})
+
+
+def convolution_case() -> tuple[dict[str, Floats], Floats]:
+    """An input for `convolution` and its answer, in small integers that any precision can hold."""
+    x = _pattern(1, _CHANNELS, _SIZE, _SIZE, period=5)
+    windows = np.lib.stride_tricks.sliding_window_view(x, (3, 3), axis=(2, 3))
+    return {"x": x}, np.maximum(np.einsum("nchwij,ocij->nohw", windows, _weights()), 0)
+
+
+def _weights() -> Floats:
+    return _pattern(_CHANNELS, _CHANNELS, 3, 3, period=7)
+
+
+def _pattern(*shape: int, period: int) -> Floats:
+    steps = np.arange(np.prod(shape)) ** 2 % 101 % period - period // 2
+    return steps.reshape(shape).astype(np.float32)
+
+
+def _value(name: str, *dims: int) -> bytes:
+    shape = encode(*((1, encode((1, size))) for size in dims))
+    return encode((1, name), (2, encode((1, encode((1, 1), (2, shape))))))
+
+
+def _model(graph: bytes, ir_version: int, opsets: dict[str, int]) -> bytes:
+    imports = ((8, encode((1, domain), (2, version))) for domain, version in opsets.items())
+    return encode((1, ir_version), (7, graph), *imports)
