@@ -1,0 +1,215 @@
+"""UORT's wheels, and new virtual environments to install them in.
+
+    @pytest.mark.wheels
+    def test_something(tmp_path):
+        venv = wheels.Venv(tmp_path / "venv").install("uort-pack-openvino")
+        assert "OpenVINO" in venv.run("-m", "uort", "doctor").stdout
+        assert venv.evaluate("import uort; result = uort.is_available('openvino')")
+
+`build("uort-pack-dml", WINDOWS)` gives one wheel, and `find_links(...)` a folder of several. Each
+is built once for each state of its sources and kept in the user's cache folder.
+
+Installed files are hard links into uv's cache. Delete them freely, but call `detach(file)` before
+you change one in place.
+"""
+
+import hashlib
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import platformdirs
+from filelock import FileLock
+from uv import find_uv_bin
+
+ROOT = Path(__file__).resolve().parents[2]
+CACHE = platformdirs.user_cache_path("uort-tests", appauthor=False)
+
+PACKS = tuple(f"uort-pack-{name}" for name in ("openvino", "cuda", "cuda12", "tensorrt", "dml"))
+DISTRIBUTIONS = ("uort-core", *PACKS, "uort-all", "uort-all-cuda12")
+
+_NEEDS = {
+    "uort-pack-tensorrt": ("uort-pack-cuda",),
+    "uort-all": ("uort-pack-openvino", "uort-pack-cuda", "uort-pack-tensorrt", "uort-pack-dml"),
+    "uort-all-cuda12": ("uort-pack-openvino", "uort-pack-cuda12", "uort-pack-dml"),
+}
+_LEAKS = ("PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV", "LD_LIBRARY_PATH")
+_KEEP_SECONDS = 3600
+
+
+class Target(NamedTuple):
+    """A wheel platform tag and a Python version. `HOST` leaves both to this machine."""
+
+    platform: str = ""
+    python: str = ""
+
+
+HOST = Target()
+WINDOWS = Target("win_amd64", "3.12")
+
+
+def call(*command, check=True, **options):
+    """Run a command and capture its output as text. With `check`, a failure shows that output."""
+    done = subprocess.run(
+        [os.fspath(part) for part in command],
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+        **{"timeout": 900, "input": ""} | options,
+    )
+    if check and done.returncode:
+        raise AssertionError(f"{command} exited with {done.returncode}\n{done.stdout}{done.stderr}")
+    return done
+
+
+def uv(*arguments, **options):
+    """Run uv."""
+    return call(find_uv_bin(), *arguments, **options)
+
+
+def folder_of(name):
+    """A distribution's source folder."""
+    return ROOT / name.replace("-", "_")
+
+
+def supports(name, target=HOST):
+    """Whether the distribution has a wheel for the target."""
+    from uort_build.donor import Target as Machine
+    from uort_build.project import Project
+
+    machine = Machine(target.platform or None, target.python or None)
+    return name not in PACKS or Project(folder_of(name)).donor.tags_for(machine) is not None
+
+
+def sources(name):
+    """The files that a distribution is built from."""
+    folders = [folder_of(name)]
+    folders += [ROOT / "uort_build"] if name in PACKS else []
+    folders += [folder_of("uort-pack-cuda") / "src"] if name == "uort-pack-cuda12" else []
+    made = {"__pycache__", "build", "dist", "lib", "runtime", "licenses", "donor.json"}
+    files = (file for folder in folders for file in folder.rglob("*") if file.is_file())
+    return sorted(file for file in files if made.isdisjoint(file.relative_to(ROOT).parts))
+
+
+def build(name, target=HOST):
+    """The distribution's wheel. For another machine, the core's is the pure one."""
+    settings = []
+    if name in PACKS and target != HOST:
+        settings = [f"platform={target.platform}", f"python-version={target.python}"]
+    elif name == "uort-core" and target != HOST:
+        settings = ["wheel.cmake=false"]
+    state = hashlib.sha256(repr((settings, sys.version, sysconfig.get_platform())).encode())
+    for file in sources(name):
+        state.update(file.relative_to(ROOT).as_posix().encode() + file.read_bytes())
+
+    def fill(folder):
+        options = [f"--config-setting={setting}" for setting in settings]
+        uv("build", "--wheel", folder_of(name), "-o", folder, "-p", sys.executable, *options)
+
+    (wheel,) = _cached(f"{name}-{state.hexdigest()[:16]}", fill).glob("*.whl")
+    return wheel
+
+
+def find_links(*requirements, target=HOST):
+    """A folder with the core's wheel, those of the UORT distributions named, and what they need."""
+    names = {re.split(r"[^\w-]", str(requirement))[0] for requirement in requirements}
+    names |= {"uort-core", *(needed for name in names for needed in _NEEDS.get(name, ()))}
+    built = [build(n, target) for n in DISTRIBUTIONS if n in names and supports(n, target)]
+
+    def fill(folder):
+        for wheel in built:
+            (folder / wheel.name).hardlink_to(wheel)
+
+    return _cached("links-" + hashlib.sha256(repr(built).encode()).hexdigest()[:16], fill)
+
+
+def _cached(key, fill):
+    """The cache's folder for `key`. One process fills it, and any others wait."""
+    folder = CACHE / "wheels" / key
+    (CACHE / "locks").mkdir(parents=True, exist_ok=True)
+    with FileLock(CACHE / "locks" / key):
+        if not folder.exists():
+            folder.parent.mkdir(exist_ok=True)
+            _evict(folder.parent)
+            partial = Path(tempfile.mkdtemp(dir=folder.parent))
+            fill(partial)
+            partial.rename(folder)
+        folder.touch()
+    return folder
+
+
+def _evict(parent):
+    for folder in parent.iterdir():
+        try:
+            if time.time() - folder.stat().st_mtime > _KEEP_SECONDS:
+                shutil.rmtree(folder)
+        except FileNotFoundError:  # Another run was quicker.
+            continue
+
+
+def detach(file):
+    """Give an installed file its own bytes, so that changing it leaves uv's cache sound."""
+    copy = shutil.copy(file, file.with_name(file.name + ".copy"))
+    return Path(copy).replace(file)
+
+
+class Venv:
+    """A new virtual environment. Its commands run in its parent folder, blind to the checkout."""
+
+    target = HOST
+
+    def __init__(self, path, python=sys.executable):
+        self.path = Path(path)
+        self.scripts = self.path / ("Scripts" if os.name == "nt" else "bin")
+        self.python = self.scripts / ("python.exe" if os.name == "nt" else "python")
+        uv("venv", "--no-project", "--python", python, self.path)
+        (self.site_packages,) = self.path.glob("[Ll]ib/**/site-packages")
+
+    def install(self, *requirements):
+        """Install with uv, and return the environment. Options may stand among the requirements.
+
+        UORT's own names, such as `uort-all`, get the wheels built from this checkout.
+        """
+        ours = [name for name in requirements if str(name).startswith("uort-")]
+        links = ["--find-links", find_links(*ours, target=self.target)] if ours else []
+        uv("pip", "install", *self._destination(), *links, *requirements, cwd=self.path.parent)
+        return self
+
+    def uninstall(self, *names):
+        """Remove distributions, and return the environment."""
+        uv("pip", "uninstall", "--python", self.python, *names)
+        return self
+
+    def run(self, *arguments, env=None, **options):
+        """Run its Python. `env` adds variables; `check=False` allows a failure."""
+        return self.command(self.python, *arguments, env=env, **options)
+
+    def command(self, *command, env=None, **options):
+        """Run any program in the same way, such as `venv.scripts / "uort"`."""
+        inherited = {name: value for name, value in os.environ.items() if name not in _LEAKS}
+        options.setdefault("cwd", self.path.parent)
+        added = {name: os.fspath(value) for name, value in (env or {}).items()}
+        variables = inherited | {"PWD": os.fspath(options["cwd"]), "PYTHONUTF8": "1"} | added
+        return call(*command, env=variables, **options)
+
+    def evaluate(self, code, *arguments, **options):
+        """Run code that sets `result`, and return that through JSON. Arguments go in `sys.argv`."""
+        program = f"{code}\nimport json; print(); print(json.dumps(result))"
+        return json.loads(self.run("-c", program, *arguments, **options).stdout.splitlines()[-1])
+
+    def pip(self, *arguments, **options):
+        """Run real pip in it, for tests of what pip itself does."""
+        if not (self.site_packages / "pip").exists():
+            self.install("pip")
+        return self.run("-m", "pip", *arguments, **options)
+
+    def _destination(self):
+        return ["--python", self.python]
