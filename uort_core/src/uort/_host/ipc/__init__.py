@@ -1,0 +1,14 @@
+"""What joins a process to its child: a doorbell, shared memory and a tie between their lives.
+
+All of it is anonymous and inherited, so there is no name or port for another user to find, and
+nothing to clean up after a crash. Each system's `Link` has the same methods.
+"""
+
+import sys
+
+if sys.platform == "win32":
+    from uort._host.ipc.windows import Link, Memory, describe_exit, interpreter
+else:
+    from uort._host.ipc.posix import Link, Memory, describe_exit, interpreter
+
+__all__ = ["Link", "Memory", "describe_exit", "interpreter"]

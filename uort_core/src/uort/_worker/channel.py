@@ -1,0 +1,79 @@
+"""The tensor channel: two processes take turns to leave each other a value in shared memory.
+
+Each end writes to memory of its own making and reads the other's. To resize, it makes new memory
+and hands that over, so nothing is ever unmapped from under an array that still refers to it.
+"""
+
+from typing import Any
+
+from uort._host import ipc
+from uort._worker import codec
+
+SMALLEST = 64 * 1024
+LARGE = 16 * 1024 * 1024
+PATIENCE = 16  # How many messages in a row may leave large memory mostly unused.
+
+# A notice is a message's size, shifted to make room for these flags.
+_NEW_MEMORY = 1
+_SINGLE_USE = 2
+_NOTHING = memoryview(bytearray())
+
+
+class Channel:
+    """One end. `write`, `wait` and `read` are safe to interrupt; `post` and `collect` are not."""
+
+    def __init__(self, link: ipc.Link) -> None:
+        self._link = link
+        self._codec = codec
+        self._bell = link
+        self.wait = self._bell.wait
+        self._outbox = self._inbox = _NOTHING
+        self._unposted: ipc.Memory | None = None
+        self._written = self._collected = 0
+        self._since_large = PATIENCE
+
+    def write(self, value: object) -> None:
+        """Put a value in shared memory, unseen by the other end until `post`."""
+        self._unposted = None
+        size = self._codec.encode(value, self._outbox)
+        room = len(self._outbox)
+        if size > room or (room > LARGE and self._since_large >= PATIENCE and size < room // 4):
+            while True:  # Again, if another thread has added to the value meanwhile.
+                memory = ipc.Memory(size + size // 4 + SMALLEST)
+                size = self._codec.encode(value, memory.view)
+                if size <= len(memory.view):
+                    break
+            self._unposted = memory
+        self._written = size
+
+    def post(self) -> None:
+        """Tell the other end about the value last written."""
+        size, flags = self._written, 0
+        if (memory := self._unposted) is not None:
+            self._unposted = None
+            self._link.give(memory)
+            # One large message, such as a model, is no reason to hold that much memory.
+            once = size > LARGE and self._since_large >= PATIENCE
+            self._outbox = _NOTHING if once else memory.view
+            flags = _NEW_MEMORY | _SINGLE_USE if once else _NEW_MEMORY
+        large = size > LARGE // 4 and size >= len(self._outbox) // 4
+        self._since_large = 0 if large else self._since_large + 1
+        self._bell.ring(size << 2 | flags)
+
+    def collect(self) -> None:
+        """Take delivery of the message that `wait` has announced."""
+        self._collected = self._bell.take()
+        if self._collected & _NEW_MEMORY:
+            self._inbox = self._link.accept()
+
+    def read(self, borrow: bool) -> Any:
+        """The value last collected. Borrowed arrays change when the other end next writes."""
+        inbox = self._inbox
+        if self._collected & _SINGLE_USE:
+            self._inbox = _NOTHING
+        return self._codec.decode(inbox, self._collected >> 2, borrow)
+
+    def close(self) -> None:
+        self._outbox = self._inbox = _NOTHING
+        self._unposted = None
+        self._link.close()

@@ -1,0 +1,194 @@
+"""An object that lives in a child process, so that its crashes and hangs are only exceptions."""
+
+import math
+import os
+import threading
+import time
+import weakref
+from collections.abc import Mapping
+from typing import Any, NoReturn, Self
+
+from uort._host import ipc
+from uort._worker.channel import Channel
+from uort._worker.errors import CannotCross, CorruptMessage, RemoteError, WorkerDied, WorkerTimeout
+from uort._worker.launch import Child
+
+__all__ = ["CannotCross", "RemoteError", "Worker", "WorkerDied", "WorkerTimeout"]
+
+_GRACE = 2.0  # Seconds that a worker gets to exit by itself.
+_SLICE = 0.1  # Seconds between checks on a silent worker, and for Ctrl-C on Windows.
+
+
+class Worker:
+    """A child process that serves an instance of `target`, given as `package.module:Class`.
+
+    `env` adds environment variables. The child's output goes to this process's standard error,
+    unless `quiet`. The constructor does not wait for the child's imports; if they fail, calls do.
+    """
+
+    def __init__(self, target: str, *, env: Mapping[str, str] = {}, quiet: bool = False) -> None:
+        self._line = _Line(target, env, quiet)
+        self._finalizer = weakref.finalize(self, self._line.close)
+
+    @property
+    def pid(self) -> int:
+        return self._line.child.process.pid
+
+    @property
+    def alive(self) -> bool:
+        return self._line.fate is None and self._line.child.process.poll() is None
+
+    def call(self, method: str, *args: object, timeout: float | None = None) -> Any:
+        """Run a method of the target and return its result, which the caller owns.
+
+        Calls from several threads queue, and each one's time limit starts with its turn. In the
+        child, array arguments are valid only until the method returns.
+
+        Raises RemoteError if the method raised, WorkerDied if the child is gone, WorkerTimeout
+        if it had to be killed, and CannotCross for an argument that cannot be sent.
+        """
+        line = self._line
+        with line.lock:
+            return line.call(method, args, timeout)
+
+    def kill(self) -> None:
+        """End the child at once, from any thread. A call in progress raises WorkerDied."""
+        self._line.kill("was killed by its parent")
+        self.close()
+
+    def close(self) -> None:
+        """End the child and free what it held. An idle child first gets to free its target."""
+        self._finalizer.detach()
+        self._line.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+class _Line:
+    """A worker's process and channel, apart from the Worker so that its finalizer can hold them."""
+
+    def __init__(self, target: str, env: Mapping[str, str], quiet: bool) -> None:
+        self.lock = threading.Lock()
+        self.fate: str | None = None  # Why no more calls can be made.
+        self._owner = os.getpid()
+        self._used = self._awaiting_reply = False
+        self._link, far = ipc.Link.pair()
+        try:
+            self._channel = Channel(self._link)
+            self.child = Child(self._link, far, {"target": target}, env, quiet)
+        except BaseException:
+            self._link.close()
+            raise
+        finally:
+            far.close()
+        _lines.add(self)
+
+    def call(self, method: str, args: tuple[object, ...], timeout: float | None) -> Any:
+        if self.fate is not None:
+            self._fail()
+        deadline = math.inf if timeout is None else time.monotonic() + timeout
+        if self._awaiting_reply:  # To a call that was interrupted.
+            self._receive(deadline, timeout)
+        self._channel.write((method, args))
+        try:
+            self._used = self._awaiting_reply = True
+            self._channel.post()
+        except BaseException as error:
+            self._broke(error)
+        self._receive(deadline, timeout)
+        try:
+            match self._channel.read(False):
+                case (True, result):
+                    return result
+                case (False, (str(message), str(kind), list(details))):
+                    raise RemoteError(message, kind, details)
+            raise CorruptMessage("it is neither a result nor an error")
+        except CorruptMessage as error:
+            self.kill(f"sent a corrupt reply ({error})")
+            self._fail()
+
+    def kill(self, fate: str) -> None:
+        if self._owner == os.getpid():
+            if self.fate is None and self.child.process.poll() is None:
+                self.fate = fate
+            self.child.process.kill()
+
+    def close(self) -> None:
+        if self._owner != os.getpid():
+            return
+        if self._awaiting_reply or not self._used:
+            self.kill("was closed")
+        self.fate = self.fate or "was closed"
+        # A thread that holds the lock finds the child dead, and releases the channel itself.
+        if self.lock.acquire(blocking=False):
+            try:
+                self._link.hang_up()
+                self._release()
+            finally:
+                self.lock.release()
+        else:
+            self.child.process.kill()
+            self.child.wait(_GRACE)
+
+    def disown(self) -> None:
+        """In a forked child: let go of the parent's worker without disturbing it."""
+        self.lock = threading.Lock()
+        self.fate = "belongs to the process that this one was forked from"
+        self._channel.close()
+
+    def _receive(self, deadline: float, timeout: float | None) -> None:
+        pause = _SLICE if timeout is None else max(0, min(_SLICE, timeout))
+        while not self._channel.wait(pause):
+            # The channel stays open after a death if some other process has inherited it.
+            if self.child.process.poll() is not None:
+                self._fail()
+            pause = min(_SLICE, deadline - time.monotonic())
+            if pause <= 0:
+                self.kill(f"passed its time limit of {timeout:g} s and was killed")
+                self._fail(WorkerTimeout)
+        try:
+            self._channel.collect()
+            self._awaiting_reply = False
+        except BaseException as error:
+            self._broke(error)
+
+    def _broke(self, error: BaseException) -> NoReturn:
+        """A message was handed over only in part, so the two ends no longer agree."""
+        if not isinstance(error, EOFError | OSError):
+            self.kill("was killed because a call to it was interrupted")
+            self._release()
+            raise error
+        if not self.child.wait(_GRACE):
+            self.kill(f"was killed because its channel failed ({error!r})")
+        self._fail()
+
+    def _fail(self, kind: type[WorkerDied] = WorkerDied) -> NoReturn:
+        words = ""
+        if self._owner == os.getpid():
+            self._release()
+            self.fate = self.fate or ipc.describe_exit(self.child.process.returncode)
+            words = self.child.last_words()
+        reason = f"the worker process {self.fate}"
+        raise kind(f"{reason}. Its last output:\n{words}" if words else reason) from None
+
+    def _release(self) -> None:
+        if not self.child.wait(_GRACE):
+            self.kill("stopped answering and was killed")
+            self.child.wait(_GRACE)
+        self._channel.close()
+
+
+_lines: weakref.WeakSet[_Line] = weakref.WeakSet()
+
+
+def _disown_all() -> None:
+    for line in list(_lines):
+        line.disown()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disown_all)
