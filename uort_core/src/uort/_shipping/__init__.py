@@ -1,0 +1,1 @@
+"""Getting UORT onto other machines: wheelhouses, bundles and frozen apps, and checking them."""

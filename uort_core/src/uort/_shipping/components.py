@@ -1,0 +1,183 @@
+"""The distributions that make up UORT at run time, whether installed or still in their wheels."""
+
+import base64
+import csv
+import re
+import zipfile
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import IO
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from uort._errors import UortError
+from uort._shipping.manifest import Digest, stays_inside
+
+CORE = "uort-core"
+RUNTIME = "onnxruntime"
+
+_PACK_GROUP = "uort.packs"
+_ADOPTED = re.compile(r"onnxruntime-(ep-.+|qnn)")
+_WHEEL_DATA = re.compile(r"[^/]+\.data/(?:(?:purelib|platlib)/(.+)|.+)")
+_INSTALLERS_OWN = re.compile(
+    r"[^/]+\.dist-info/(INSTALLER|REQUESTED|direct_url\.json|uv_\w+\.json)"
+)
+
+_NOT_CARRIED = {"numpy", "packaging", "rich", "typer"}
+"""Of the core's dependencies, the one that the application brings and the command line's."""
+
+
+@dataclass(frozen=True)
+class File:
+    """One of a distribution's files."""
+
+    name: str
+    """Its path from `site-packages`, with forward slashes."""
+    digest: Digest
+    """What the distribution's RECORD says that it holds."""
+    open: Callable[[], IO[bytes]]
+
+
+class Component:
+    """A distribution, by its `.dist-info` folder on disk or inside a wheel."""
+
+    def __init__(self, info: Path | zipfile.Path) -> None:
+        self._info = info
+        self.info_name = info.name
+        self.metadata = metadata.PathDistribution(info).metadata  # type: ignore[arg-type]
+        self.name = _name(info.name)
+        self.version = info.name.removesuffix(".dist-info").partition("-")[2]
+
+    @classmethod
+    def from_wheel(cls, wheel: zipfile.ZipFile) -> "Component":
+        """The distribution in an open wheel."""
+        for name in wheel.namelist():
+            if re.fullmatch(r"[^/]+\.dist-info/METADATA", name):
+                return cls(zipfile.Path(wheel, name.removesuffix("METADATA")))
+        raise UortError(f"{wheel.filename} is not a wheel: it has no METADATA")
+
+    @property
+    def site(self) -> Path:
+        """The folder that an installed distribution is in."""
+        return Path(str(self._info)).parent
+
+    @property
+    def own(self) -> bool:
+        """Whether it is one of UORT's."""
+        return is_own(self.name)
+
+    @property
+    def is_pack(self) -> bool:
+        """Whether it is a pack, or a vendor's plugin wheel that UORT adopts as one."""
+        declared = f"[{_PACK_GROUP}]" in self.read("entry_points.txt")
+        return declared or bool(_ADOPTED.fullmatch(self.name))
+
+    @property
+    def editable(self) -> bool:
+        """Whether its files are in a source tree, and so not in its RECORD."""
+        return bool(re.search(r'"editable":\s*true', self.read("direct_url.json")))
+
+    def read(self, name: str) -> str:
+        """A file in the `.dist-info` folder, or nothing if it is absent."""
+        file = self._info / name
+        return file.read_bytes().decode("utf-8-sig", "replace") if file.is_file() else ""
+
+    def requirements(self) -> list[Requirement]:
+        """Everything that it requires, on any platform and with any extra."""
+        return [Requirement(line) for line in self.metadata.get_all("Requires-Dist") or ()]
+
+    def files(self) -> Iterator[File]:
+        """The files that its wheel puts in `site-packages`, RECORD and scripts aside."""
+        try:
+            for row in filter(None, csv.reader(self.read("RECORD").splitlines())):
+                recorded, checksum, size = row
+                data = _WHEEL_DATA.fullmatch(recorded)
+                name = (data[1] or "") if data else recorded.replace("\\", "/")
+                algorithm, _, encoded = checksum.partition("=")
+                if algorithm == "sha256" and stays_inside(name) and _from_wheel(name):
+                    digest = Digest(base64.urlsafe_b64decode(f"{encoded}==").hex(), int(size))
+                    yield File(name, digest, self._opener(recorded))
+        except (ValueError, csv.Error) as error:
+            reason = f"the RECORD of {self.name} is damaged: {error}"
+            raise UortError(reason, f"reinstall {self.name}") from error
+
+    def _opener(self, name: str) -> Callable[[], IO[bytes]]:
+        info = self._info
+        if isinstance(info, zipfile.Path):
+            return lambda: info.root.open(name)
+        return lambda: (info.parent / name).open("rb")
+
+
+class Inventory(Mapping[str, Component]):
+    """The distributions of an environment or a wheelhouse, by canonical name."""
+
+    def __init__(self, found: Iterable[Component], markers: Mapping[str, str] = {}) -> None:
+        self._markers = markers
+        self._found: dict[str, Component] = {}
+        for component in found:
+            self._found.setdefault(component.name, component)
+        self.absent: dict[str, str] = {}
+        """The requirements that `needed_by` did not find, and who has each."""
+
+    @classmethod
+    def installed(cls, folders: Iterable[Path]) -> "Inventory":
+        """What is installed in these folders. The first copy wins, as it does on import."""
+        infos = (info for folder in folders for info in sorted(folder.glob("*.dist-info")))
+        return cls(Component(info) for info in infos if (info / "METADATA").is_file())
+
+    def __getitem__(self, name: str) -> Component:
+        return self._found[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._found)
+
+    def __len__(self) -> int:
+        return len(self._found)
+
+    def packs(self) -> list[Component]:
+        """Every pack."""
+        return [component for component in self.values() if component.is_pack]
+
+    def needed_by(self, roots: Iterable[Component], without: Iterable[str] = ()) -> list[Component]:
+        """The roots and all that they need in order to run a model, numpy aside."""
+        skipped = {"numpy", *without}
+        queue = [(root, "") for root in roots]
+        for component, extra in queue:
+            for needed in self._requires(component, extra):
+                name = canonicalize_name(needed.name)
+                if name in skipped or (component.name == CORE and name in _NOT_CARRIED):
+                    continue
+                if name not in self:
+                    self.absent[name] = component.name
+                    continue
+                wanted = [(self[name], extra) for extra in ("", *sorted(needed.extras))]
+                queue += [item for item in wanted if item not in queue]
+        return list(dict.fromkeys(component for component, _ in queue))
+
+    def _requires(self, component: Component, extra: str) -> list[Requirement]:
+        if component.name == RUNTIME:  # Only its model tools import anything but numpy.
+            return []
+        markers = {**self._markers, "extra": extra}
+        return [r for r in component.requirements() if not r.marker or r.marker.evaluate(markers)]
+
+
+def is_own(name: str) -> bool:
+    """Whether a canonical name is in UORT's family of distributions."""
+    return name.partition("-")[0] == "uort"
+
+
+def record_line(name: str, digest: Digest) -> list[str]:
+    """A file's row in a RECORD."""
+    encoded = base64.urlsafe_b64encode(bytes.fromhex(digest.sha256)).rstrip(b"=").decode()
+    return [name, f"sha256={encoded}", str(digest.size)]
+
+
+def _name(info_name: str) -> str:
+    return canonicalize_name(info_name.partition("-")[0])
+
+
+def _from_wheel(name: str) -> bool:
+    return "__pycache__" not in name.split("/") and not _INSTALLERS_OWN.fullmatch(name)

@@ -1,0 +1,114 @@
+"""UORT's own wheels, which come from the user's folders or installation and never from an index.
+
+Anyone could publish a package under one of UORT's names. So the resolver gets a private index,
+ranked first, with a page for each such name: an empty page ends the search as surely as a full one.
+"""
+
+import csv
+import html
+import io
+import re
+import shutil
+import zipfile
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from uort._errors import UortError
+from uort._shipping.components import Component, is_own, record_line
+from uort._shipping.manifest import Digest
+from uort._shipping.progress import Progress
+from uort._shipping.targets import Target
+
+
+def project(wheel: str) -> str:
+    """The canonical name of the distribution that a wheel's file name begins with."""
+    return canonicalize_name(wheel.partition("-")[0])
+
+
+def gather(
+    names: Iterable[str],
+    wheels: Iterable[Path],
+    installed: Mapping[str, Component],
+    target: Target,
+    scratch: Path,
+    progress: Progress,
+) -> dict[str, list[Path]]:
+    """The target's wheels for each of UORT's names that `names` might lead to.
+
+    Of two wheels with one file name the first is taken. Where there is none, an installed
+    distribution that suits the target is packed up again.
+    """
+    suitable: dict[str, Path] = {}
+    for wheel in wheels:
+        if is_own(project(wheel.name)) and target.rank(wheel.name) is not None:
+            suitable.setdefault(wheel.name, wheel)
+    found: dict[str, list[Path]] = {}
+    queue = list(names)
+    for name in queue:
+        if name in found or not is_own(name):
+            continue
+        found[name] = [wheel for wheel in suitable.values() if project(wheel.name) == name]
+        if not found[name] and name in installed and can_repack(installed[name], target):
+            progress.step(f"Packing the installed {name} into a wheel")
+            found[name] = [_repack(installed[name], scratch)]
+        queue += [needed for wheel in found[name] for needed in _required_names(wheel)]
+    for wheel in suitable.values():  # Someone else's distribution may ask for these.
+        if project(wheel.name) not in queue:
+            found.setdefault(project(wheel.name), []).append(wheel)
+    return found
+
+
+def write_page(page: Path, wheels: Iterable[Path]) -> None:
+    """List wheels as a package index does."""
+    links = (f'<a href="{w.absolute().as_uri()}">{html.escape(w.name)}</a>\n' for w in wheels)
+    page.parent.mkdir(parents=True, exist_ok=True)
+    page.write_text(f"<!DOCTYPE html>\n<body>\n{''.join(links)}</body>\n", encoding="utf-8")
+
+
+def can_repack(component: Component, target: Target) -> bool:
+    """Whether an installed distribution would make a wheel for the target."""
+    return not component.editable and target.rank(_wheel_name(component)) is not None
+
+
+def _required_names(wheel: Path) -> list[str]:
+    try:
+        with zipfile.ZipFile(wheel) as archive:
+            return [canonicalize_name(r.name) for r in Component.from_wheel(archive).requirements()]
+    except zipfile.BadZipFile as error:
+        raise UortError(f"{wheel} is damaged: {error}", "build or copy it again") from error
+
+
+def _wheel_name(component: Component) -> str:
+    tags = re.findall(r"^Tag: *(\S+)-(\S+)-(\S+)", component.read("WHEEL"), re.MULTILINE)
+    parts = [".".join(dict.fromkeys(part)) for part in zip(*tags, strict=True)]
+    return "-".join([component.name.replace("-", "_"), component.version, *parts]) + ".whl"
+
+
+def _repack(component: Component, folder: Path) -> Path:
+    path = folder / _wheel_name(component)
+    record_name = f"{component.info_name}/RECORD"
+    files = sorted(component.files(), key=lambda f: (".dist-info/" in f.name, f.name))
+    record = io.StringIO()
+    rows = [*(record_line(file.name, file.digest) for file in files), [record_name, "", ""]]
+    csv.writer(record, lineterminator="\n").writerows(rows)
+    with zipfile.ZipFile(path, "w") as wheel:
+        for file in files:
+            installed = component.site / file.name
+            if not installed.is_file() or Digest.of(installed) != file.digest:
+                raise UortError(f"{installed} is not as it was installed", "run `uort verify`")
+            member = _member(file.name)
+            member.file_size = file.digest.size
+            with file.open() as source, wheel.open(member, "w") as packed:
+                shutil.copyfileobj(source, packed)
+        wheel.writestr(_member(record_name), record.getvalue())
+    return path
+
+
+def _member(name: str) -> zipfile.ZipInfo:
+    """An entry with no timestamp, so that the same files always make the same wheel."""
+    member = zipfile.ZipInfo(name)
+    member.compress_type = zipfile.ZIP_DEFLATED
+    member.external_attr = 0o100644 << 16
+    return member

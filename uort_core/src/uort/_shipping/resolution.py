@@ -1,0 +1,180 @@
+"""Asking uv which wheels a target needs. It evaluates markers for the target, which pip cannot."""
+
+import os
+import re
+import sys
+import tomllib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
+from urllib.request import url2pathname
+
+from uort._errors import UortError
+from uort._packs.catalog import CATALOG
+from uort._shipping import own_wheels, tools
+from uort._shipping.components import CORE, is_own
+from uort._shipping.targets import Target
+
+_WELL_KNOWN = {CORE, "uort-all", *filter(is_own, (entry.distribution for entry in CATALOG))}
+_UNAVAILABLE = re.compile(
+    r"no versions? of ([\w.-]+)|([\w.-]+)\S* (?:has|have) no (?:usable )?wheels"
+    r"|([\w.-]+) was not found"
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sources:
+    """Where wheels may come from."""
+
+    find_links: tuple[str, ...] = ()
+    index_url: str | None = None
+    extra_index_urls: tuple[str, ...] = ()
+    no_index: bool = False
+    own_from_index: bool = False
+    """Whether an index may supply those of UORT's own wheels that are not at hand."""
+    certificates: str | None = None
+
+    def wheels(self) -> list[Path]:
+        """The wheels in the `find_links` folders."""
+        folders = filter(None, map(local_path, self.find_links))
+        return [wheel for folder in folders for wheel in sorted(folder.glob("*.whl"))]
+
+
+@dataclass(frozen=True)
+class Wheel:
+    """One wheel that the target needs."""
+
+    name: str
+    version: str
+    location: str
+    """A URL or a path."""
+    sha256: str | None
+    size: int | None
+
+    @property
+    def file(self) -> str:
+        """Its file name."""
+        path = local_path(self.location)
+        return path.name if path else unquote(urlsplit(self.location).path).rpartition("/")[2]
+
+
+class Resolver:
+    """Resolves for one target, given UORT's own wheels and the other ones already gathered."""
+
+    def __init__(
+        self,
+        uv: Sequence[str],
+        target: Target,
+        own: Mapping[str, list[Path]],
+        kept: Iterable[Path],
+        scratch: Path,
+    ) -> None:
+        self._uv, self._target, self._own, self._scratch = uv, target, own, scratch
+        self._kept = [wheel for wheel in kept if not is_own(own_wheels.project(wheel.name))]
+
+    def resolve(self, requirements: Sequence[str], sources: Sources) -> list[Wheel]:
+        """The wheels that satisfy the requirements. Versions already gathered are preferred."""
+        wanted, lock = self._scratch / "requirements.in", self._scratch / "pylock.toml"
+        wanted.write_text("\n".join(requirements), encoding="utf-8")
+        lock.write_text(self._preferences(), encoding="utf-8")
+        command = [
+            *(*self._uv, "pip", "compile", wanted.name, f"--output-file={lock.name}", "--quiet"),
+            *("--only-binary=:all:", "--no-python-downloads", "--index-strategy=first-index"),
+            *self._target.uv_options(),
+        ]
+        variables = {**self._target.uv_variables(), "UV_PYTHON": sys.executable}
+        options = self._source_options(sources, variables)
+        done = tools.run([*command, *options], variables, cwd=self._scratch)
+        if done.returncode:
+            raise self._explain(done.stderr, sources)
+        packages = tomllib.loads(lock.read_text(encoding="utf-8"))["packages"]
+        return [self._choose(package, sources) for package in packages]
+
+    def _preferences(self) -> str:
+        pins = [(own_wheels.project(wheel.name), wheel.name.split("-")[1]) for wheel in self._kept]
+        tables = [f'{{ name = "{name}", version = "{version}" }}' for name, version in pins]
+        return f'lock-version = "1.0"\ncreated-by = "uort"\npackages = [{", ".join(tables)}]\n'
+
+    def _source_options(self, sources: Sources, variables: dict[str, str]) -> list[str]:
+        """Index URLs can hold passwords, so they go in `variables` and not on the command line."""
+        index = self._scratch / "index"
+        index.mkdir(exist_ok=True)
+        for name in {*self._own, *_WELL_KNOWN}:
+            if self._own.get(name) or not sources.own_from_index:
+                own_wheels.write_page(index / name / "index.html", self._own.get(name, ()))
+        own_wheels.write_page(self._scratch / "kept.html", self._kept)
+        links = [(self._scratch / "kept.html").as_uri(), *sources.find_links]
+        options = [f"--find-links={link}" for link in links]
+        if sources.certificates:
+            variables["SSL_CERT_FILE"] = sources.certificates
+        if sources.no_index:
+            own = [wheel for wheels in self._own.values() for wheel in wheels]
+            own_wheels.write_page(self._scratch / "own.html", own)
+            return [*options, f"--find-links={(self._scratch / 'own.html').as_uri()}", "--no-index"]
+        others = [*sources.extra_index_urls, os.environ.get("UV_INDEX", "")]
+        variables["UV_INDEX"] = " ".join([index.as_uri(), *others]).strip()
+        if sources.index_url:
+            variables["UV_DEFAULT_INDEX"] = sources.index_url
+        return options
+
+    def _choose(self, package: Mapping[str, Any], sources: Sources) -> Wheel:
+        name = package["name"]
+        offered = [
+            Wheel(
+                name,
+                package.get("version", ""),
+                entry.get("url") or str(self._scratch / entry["path"]),
+                entry.get("hashes", {}).get("sha256"),
+                entry.get("size"),
+            )
+            for entry in package.get("wheels", filter(None, [package.get("archive")]))
+        ]
+        suitable = [wheel for wheel in offered if self._target.rank(wheel.file) is not None]
+        if not suitable:
+            raise self._unavailable(name, sources)
+        wheel = min(suitable, key=lambda wheel: self._target.rank(wheel.file) or 0)
+        remote_links = any(local_path(link) is None for link in sources.find_links)
+        trusted = local_path(wheel.location) or remote_links or sources.own_from_index
+        if is_own(name) and not trusted:
+            raise self._unavailable(name, sources)
+        return wheel
+
+    def _explain(self, output: str, sources: Sources) -> UortError:
+        said = " ".join(output.partition("hint:")[0].split()).removeprefix("error: ")
+        names = ["".join(groups) for groups in _UNAVAILABLE.findall(said)]
+        if not names:
+            conflict = "No solution" in said
+            fix = "ask for versions that agree" if conflict else "check the index and the network"
+            return UortError(f"uv cannot resolve the wheels for {self._target}: {said}", fix)
+        absent = next((name for name in names if self._own.get(name) == []), None)
+        if absent:
+            return self._unavailable(absent, sources)
+        error = self._unavailable(names[0], sources)
+        return UortError(f"{error.reason}. uv said: {said}", error.fix)
+
+    def _unavailable(self, name: str, sources: Sources) -> UortError:
+        reason = f"no wheel of {name} can be had for {self._target}"
+        if not is_own(name):
+            fix = (
+                "pass the index where its maker serves it with --extra-index-url, or a folder "
+                "that holds its wheel with --find-links, or leave out what needs it"
+            )
+            return UortError(reason, fix)
+        if not sources.own_from_index:
+            reason += ", as UORT's own wheels are not taken from an index without --uort-from-index"
+        target = f"--platform {self._target.platform} --python-version {self._target.python}"
+        fix = (
+            "pass a folder that holds it with --find-links, or build it in a clone of UORT with "
+            f"`nox -s wheelhouse -- {target}`"
+        )
+        return UortError(reason, fix)
+
+
+def local_path(location: str) -> Path | None:
+    """The file or folder that a path or a `file:` URL names; None for any other URL."""
+    if location.startswith("file:"):
+        url = urlsplit(location)
+        return Path(url2pathname(f"//{url.netloc}{url.path}" if url.netloc else url.path))
+    return None if "://" in location else Path(location)

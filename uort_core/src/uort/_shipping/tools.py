@@ -1,0 +1,126 @@
+"""uv and pip, which make a wheelhouse. Nearly every environment has one, and it fetches the other.
+
+Neither is a dependency of the core: uv alone would add half again to a DirectML installation.
+"""
+
+import ast
+import functools
+import importlib.util
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from packaging.version import InvalidVersion, Version
+
+from uort._errors import UortError
+from uort._shipping.progress import Progress
+
+_OLDEST_UV = "0.9"
+_UV = f"uv>={_OLDEST_UV}"
+
+
+class Tools:
+    """The commands that start uv and pip."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+        self._has_pip = importlib.util.find_spec("pip") is not None
+
+    @functools.cached_property
+    def pip(self) -> list[str]:
+        """This environment's pip, or else one that uv fetches into its cache."""
+        if self._has_pip:
+            return [sys.executable, "-P", "-m", "pip"]
+        return [*self.uv, "tool", "run", "--quiet", f"--python={sys.executable}", "pip"]
+
+    @functools.cached_property
+    def uv(self) -> list[str]:
+        """This environment's uv, the one on PATH, or else one that pip fetches into the cache."""
+        folder = _cache() / "uv"
+        here = Path(sys.executable).parent
+        searched = [here, here / "Scripts", *map(Path, os.get_exec_path()), folder / "bin"]
+        for place in filter(Path.is_absolute, searched):
+            if (found := shutil.which(str(place / "uv")) or _exe(place)) and _recent(found):
+                return [found]
+        self._fetch_uv(folder)
+        return [_exe(folder / "bin") or str(folder / "bin" / "uv")]
+
+    @functools.cached_property
+    def pip_settings(self) -> dict[str, str]:
+        """The settings that `pip download` has from its files and the environment."""
+        if not self._has_pip:
+            names = ("index-url", "find-links", "no-index", "cert")
+            return {n: os.environ.get(f"PIP_{n.upper().replace('-', '_')}", "") for n in names}
+        lines = run([*self.pip, "config", "list"]).stdout.splitlines()
+        listed = dict(line.split("=", 1) for line in lines if "=" in line)
+        return {
+            key.removeprefix(section): ast.literal_eval(value)
+            for section in ("global.", "download.", ":env:.")
+            for key, value in listed.items()
+            if key.startswith(section)
+        }
+
+    def _fetch_uv(self, folder: Path) -> None:
+        fix = f"install `{_UV}` in this environment or on PATH"
+        if not self._has_pip:
+            raise UortError("making a wheelhouse needs uv or pip, and neither is here", fix)
+        self._progress.step(f"Fetching uv, the resolver, into {folder}")
+        folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+            fetched = Path(scratch, "uv")
+            options = ["--no-user", "--only-binary=:all:", f"--target={fetched}"]
+            done = run([*self.pip, "install", "--quiet", *options, _UV])
+            if done.returncode:
+                raise UortError(f"pip could not fetch uv: {last_error(done.stderr)}", fix)
+            shutil.rmtree(folder, ignore_errors=True)
+            fetched.rename(folder)
+
+
+def run(
+    command: Sequence[str], variables: Mapping[str, str] = {}, cwd: Path | None = None
+) -> subprocess.CompletedProcess[str]:
+    """Run a tool to its end and collect what it printed."""
+    return subprocess.run(
+        command,
+        env=environment(variables),
+        cwd=cwd,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+    )
+
+
+def environment(variables: Mapping[str, str]) -> dict[str, str]:
+    """The environment for a tool whose output is read and not shown."""
+    quiet = {"NO_COLOR": "1", "PIP_DISABLE_PIP_VERSION_CHECK": "1", "PYTHONIOENCODING": "utf-8"}
+    return {**os.environ, **quiet, **variables}
+
+
+def last_error(output: str) -> str:
+    """The part of pip's output that says why it failed, on one line."""
+    lines = output.strip().splitlines() or ["it printed nothing"]
+    starts = [i for i, line in enumerate(lines) if line.lower().startswith("error")]
+    return " ".join(" ".join(lines[starts[-1] if starts else -1 :]).split())
+
+
+def _cache() -> Path:
+    import platformdirs
+
+    chosen = os.environ.get("UORT_CACHE_DIR")
+    return Path(chosen or platformdirs.user_cache_dir("uort", False)).absolute() / "tools"
+
+
+def _exe(folder: Path) -> str | None:
+    return str(folder / "uv.exe") if (folder / "uv.exe").is_file() else None
+
+
+def _recent(uv: str) -> bool:
+    try:
+        return Version(run([uv, "--version"]).stdout.split()[1]) >= Version(_OLDEST_UV)
+    except (OSError, IndexError, InvalidVersion):
+        return False
