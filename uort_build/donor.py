@@ -17,6 +17,8 @@ from packaging import tags
 from uort_build import indexes
 from uort_build.errors import BuildError
 
+_PLATFORM = re.compile(r"win_(amd64|arm64)|(linux|manylinux_2_\d+|macosx)_\w+")
+
 
 @dataclass(frozen=True)
 class Target:
@@ -30,6 +32,11 @@ class Target:
     def __post_init__(self) -> None:
         if self.python and not re.fullmatch(r"3\.\d+t?", self.python):
             raise BuildError(f"python-version must look like 3.12, not {self.python!r}.")
+        if self.platform and not _PLATFORM.fullmatch(self.platform):
+            raise BuildError(
+                "platform must be a wheel tag such as win_amd64, win_arm64, linux_x86_64, "
+                f"linux_aarch64 or macosx_14_0_arm64, not {self.platform!r}."
+            )
 
     def __str__(self) -> str:
         python = self.python or sysconfig.get_python_version()

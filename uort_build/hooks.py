@@ -7,7 +7,6 @@ from packaging.tags import parse_tag
 
 from uort_build import archives, editable, payload
 from uort_build.donor import Target
-from uort_build.errors import BuildError
 from uort_build.project import Project
 
 Settings = Mapping[str, str] | None
@@ -76,12 +75,7 @@ def build_sdist(sdist_directory: str, config_settings: Settings = None) -> str:
 
 def _wheel_tags(project: Project, settings: Settings) -> str:
     settings = settings or {}
-    target = Target(settings.get("platform"), settings.get("python-version"))
-    if wheel_tags := project.donor.tags_for(target):
-        return wheel_tags
-    raise BuildError(
-        f"{project.name} is only for {project.donor.platforms}, so it cannot be built for {target}."
-    )
+    return project.wheel_tags(Target(settings.get("platform"), settings.get("python-version")))
 
 
 def _write(

@@ -8,7 +8,8 @@ from typing import Any
 
 from pyproject_metadata import StandardMetadata
 
-from uort_build.donor import Donor
+from uort_build.donor import Donor, Target
+from uort_build.errors import BuildError
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,14 @@ class Project:
         """The wheel that its libraries come from."""
         table = self._settings["donor"]
         return Donor(table["name"], table["version"], table["platforms"], table["sha256"])
+
+    def wheel_tags(self, target: Target) -> str:
+        """The tags of its wheel for the target, which are its donor's."""
+        if wheel_tags := self.donor.tags_for(target):
+            return wheel_tags
+        raise BuildError(
+            f"{self.name} is only for {self.donor.platforms}, so it cannot be built for {target}."
+        )
 
     @property
     def copies(self) -> dict[str, str]:

@@ -16,7 +16,6 @@ you change one in place.
 import hashlib
 import json
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -24,33 +23,22 @@ import sysconfig
 import tempfile
 import time
 from pathlib import Path
-from typing import NamedTuple
 
 import platformdirs
 from filelock import FileLock
 from uv import find_uv_bin
 
-ROOT = Path(__file__).resolve().parents[2]
+from uort_build import repository
+from uort_build.donor import Target
+
+ROOT = repository.ROOT
 CACHE = platformdirs.user_cache_path("uort-tests", appauthor=False)
 
-PACKS = tuple(f"uort-pack-{name}" for name in ("openvino", "cuda", "cuda12", "tensorrt", "dml"))
-DISTRIBUTIONS = ("uort-core", *PACKS, "uort-all", "uort-all-cuda12")
+DISTRIBUTIONS = tuple(repository.names())
+PACKS = tuple(filter(repository.is_pack, DISTRIBUTIONS))
 
-_NEEDS = {
-    "uort-pack-tensorrt": ("uort-pack-cuda",),
-    "uort-all": ("uort-pack-openvino", "uort-pack-cuda", "uort-pack-tensorrt", "uort-pack-dml"),
-    "uort-all-cuda12": ("uort-pack-openvino", "uort-pack-cuda12", "uort-pack-dml"),
-}
 _LEAKS = ("PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV", "LD_LIBRARY_PATH")
 _KEEP_SECONDS = 3600
-
-
-class Target(NamedTuple):
-    """A wheel platform tag and a Python version. `HOST` leaves both to this machine."""
-
-    platform: str = ""
-    python: str = ""
-
 
 HOST = Target()
 WINDOWS = Target("win_amd64", "3.12")
@@ -75,25 +63,16 @@ def uv(*arguments, **options):
     return call(find_uv_bin(), *arguments, **options)
 
 
-def folder_of(name):
-    """A distribution's source folder."""
-    return ROOT / name.replace("-", "_")
-
-
 def supports(name, target=HOST):
     """Whether the distribution has a wheel for the target."""
-    from uort_build.donor import Target as Machine
-    from uort_build.project import Project
-
-    machine = Machine(target.platform or None, target.python or None)
-    return name not in PACKS or Project(folder_of(name)).donor.tags_for(machine) is not None
+    return repository.supports(name, target)
 
 
 def sources(name):
     """The files that a distribution is built from."""
-    folders = [folder_of(name)]
+    folders = [repository.folder(name)]
     folders += [ROOT / "uort_build"] if name in PACKS else []
-    folders += [folder_of("uort-pack-cuda") / "src"] if name == "uort-pack-cuda12" else []
+    folders += [repository.folder("uort-pack-cuda") / "src"] if name == "uort-pack-cuda12" else []
     made = {"__pycache__", "build", "dist", "lib", "runtime", "licenses", "donor.json"}
     files = (file for folder in folders for file in folder.rglob("*") if file.is_file())
     return sorted(file for file in files if made.isdisjoint(file.relative_to(ROOT).parts))
@@ -101,18 +80,23 @@ def sources(name):
 
 def build(name, target=HOST):
     """The distribution's wheel. For another machine, the core's is the pure one."""
-    settings = []
-    if name in PACKS and target != HOST:
-        settings = [f"platform={target.platform}", f"python-version={target.python}"]
-    elif name == "uort-core" and target != HOST:
-        settings = ["wheel.cmake=false"]
+    settings = repository.settings(name, target)
     state = hashlib.sha256(repr((settings, sys.version, sysconfig.get_platform())).encode())
     for file in sources(name):
         state.update(file.relative_to(ROOT).as_posix().encode() + file.read_bytes())
 
     def fill(folder):
         options = [f"--config-setting={setting}" for setting in settings]
-        uv("build", "--wheel", folder_of(name), "-o", folder, "-p", sys.executable, *options)
+        uv(
+            "build",
+            "--wheel",
+            repository.folder(name),
+            "-o",
+            folder,
+            "-p",
+            sys.executable,
+            *options,
+        )
 
     (wheel,) = _cached(f"{name}-{state.hexdigest()[:16]}", fill).glob("*.whl")
     return wheel
@@ -120,9 +104,7 @@ def build(name, target=HOST):
 
 def find_links(*requirements, target=HOST):
     """A folder with the core's wheel, those of the UORT distributions named, and what they need."""
-    names = {re.split(r"[^\w-]", str(requirement))[0] for requirement in requirements}
-    names |= {"uort-core", *(needed for name in names for needed in _NEEDS.get(name, ()))}
-    built = [build(n, target) for n in DISTRIBUTIONS if n in names and supports(n, target)]
+    built = [build(name, target) for name in sorted(repository.needed(requirements, target))]
 
     def fill(folder):
         for wheel in built:

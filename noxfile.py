@@ -1,0 +1,164 @@
+"""Every check and build. Plain `nox` runs what CI runs; `nox -l` lists the rest.
+
+Arguments after `--` go to the session's tool, as in `nox -s tests -- tests/cache -x`.
+"""
+
+import argparse
+import os
+import platform
+import shutil
+import sys
+from pathlib import Path
+
+import nox
+
+nox.needs_version = ">=2025.2.9"
+nox.options.default_venv_backend = "uv|virtualenv"
+nox.options.reuse_venv = "yes"
+
+PYPROJECT = nox.project.load_toml("pyproject.toml")
+OLDEST_RUNTIME = "onnxruntime==1.26.*"
+HAS_OPENVINO = platform.machine() in ("x86_64", "AMD64") and sys.platform != "darwin"
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+
+def group(*names: str) -> tuple[str, ...]:
+    """The requirements in these dependency groups of pyproject.toml."""
+    return nox.project.dependency_groups(PYPROJECT, *names)
+
+
+def install_uort(session: nox.Session, *requirements: str) -> None:
+    """Install the core and the OpenVINO pack as a user would, and these requirements."""
+    session.install("./uort_core", *["./uort_pack_openvino"] * HAS_OPENVINO, *requirements)
+
+
+def pytest(session: nox.Session, markers: str, *paths: str) -> None:
+    """Run the tests that have these markers. Paths given to the session replace the default."""
+    chosen = any(Path(argument.partition("::")[0]).exists() for argument in session.posargs)
+    session.run("pytest", "-m", markers, *(() if chosen else paths), *session.posargs)
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """Check the style, the layers and the GitHub workflows."""
+    session.install(*group("lint"))
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    sources = os.pathsep.join(map(str, sorted(Path().glob("uort_*/src"))))
+    session.run("lint-imports", "--no-cache", env={"PYTHONPATH": sources})
+    if shutil.which("actionlint"):
+        session.run("actionlint", external=True)
+    else:
+        session.warn("The workflows were not checked, because actionlint is not on PATH.")
+
+
+@nox.session
+def types(session: nox.Session) -> None:
+    """Check all source with strict mypy, as Linux and as Windows see it."""
+    core = nox.project.load_toml("uort_core/pyproject.toml")
+    session.install(*group("types"), *core["project"]["dependencies"])
+    for system in ("linux", "win32"):
+        cache = f"--cache-dir=.mypy_cache/{system}"
+        session.run("mypy", f"--platform={system}", cache, *session.posargs)
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """Run the tests on the newest onnxruntime."""
+    install_uort(session, *group("test"))
+    pytest(session, "not (slow or wine or ray)")
+
+
+@nox.session
+def oldest(session: nox.Session) -> None:
+    """Run the tests that lean on onnxruntime's own behaviour, on its oldest supported release."""
+    install_uort(session, OLDEST_RUNTIME, *group("test"))
+    pytest(session, "not (slow or wine or ray or wheels or gpu)", "tests/dropin", "tests/sessions")
+
+
+@nox.session
+def wine(session: nox.Session) -> None:
+    """Run the Windows wheels in Windows Python. Needs wine and micromamba."""
+    install_uort(session, *group("test"))
+    pytest(session, "wine and not slow")
+
+
+@nox.session
+def ray(session: nox.Session) -> None:
+    """Run a Ray Data job on a local Ray, in a network namespace that has only loopback."""
+    if not (shutil.which("unshare") and shutil.which("ip")):
+        session.skip("The network namespace needs Linux's unshare and ip.")
+    install_uort(session, *group("test", "ray"))
+    isolated = ["unshare", "--net", *["--map-root-user"] * (os.getuid() != 0)]
+    isolated += ["sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+    command = ["pytest", "-m", "ray", "tests/shipping", *session.posargs]
+    session.run(*isolated, *command, env={"RAY_USAGE_STATS_ENABLED": "0"}, external=True)
+
+
+@nox.session(default=False)
+def asan(session: nox.Session) -> None:
+    """Run the worker's tests on a C++ module built with sanitizers."""
+    core = nox.project.load_toml("uort_core/pyproject.toml")
+    install_uort(session, *group("test"), *core["build-system"]["requires"])
+    session.run("python", "tests/worker/asan.py", *session.posargs)
+
+
+@nox.session(default=False)
+def conformance(session: nox.Session) -> None:
+    """Run ONNX's node test cases through create_session. `-- --sample 150` runs a part."""
+    install_uort(session, *group("test"))
+    session.run("python", "-m", "benchmarks.conformance", *session.posargs)
+
+
+@nox.session(default=False)
+def apps(session: nox.Session) -> None:
+    """Run unmodified applications on UORT."""
+    install_uort(session, *group("test", "apps"))
+    pytest(session, "slow", "tests/apps")
+
+
+@nox.session(default=False)
+def bench(session: nox.Session) -> None:
+    """Run a benchmark: speed (the default), cost, isolation, verify or soak."""
+    name, *options = session.posargs or ["speed"]
+    if name.startswith("-"):
+        name, options = "speed", session.posargs
+    install_uort(session, *group("test", "bench"))
+    session.run("python", "-m", f"benchmarks.{name}", *options)
+
+
+@nox.session(default=False)
+def build(session: nox.Session) -> None:
+    """Build into dist/. Takes distributions, --platform and --python-version."""
+    session.install(*group("build"))
+    session.run("python", "-m", "uort_build", *session.posargs)
+    if built := sorted(Path("dist").glob("uort_*")):
+        session.run("twine", "check", "--strict", *built)
+
+
+@nox.session(default=False)
+def wheelhouse(session: nox.Session) -> None:
+    """Build the wheels, then run `uort wheelhouse`. Its defaults: wheelhouse/ and uort-all."""
+    parser = argparse.ArgumentParser(prog="nox -s wheelhouse --", allow_abbrev=False)
+    parser.add_argument("folder", nargs="?", default="wheelhouse")
+    parser.add_argument("distributions", nargs="*", default=["uort-all"])
+    parser.add_argument("--platform")
+    parser.add_argument("--python-version")
+    for option in ("--find-links", "-f", "--index-url", "--extra-index-url"):
+        parser.add_argument(option, dest="sources", action="append", type=f"{option}={{}}".format)
+    arguments, flags = parser.parse_known_intermixed_args(session.posargs)
+    target = []
+    if arguments.platform or arguments.python_version:
+        python = arguments.python_version or "{}.{}".format(*sys.version_info)
+        target = [f"--python-version={python}"]
+        target += [f"--platform={arguments.platform}"] * bool(arguments.platform)
+
+    session.install(*group("build"), "./uort_core")
+    built = Path(session.create_tmp(), "dist")
+    shutil.rmtree(built, ignore_errors=True)
+    ours = [name for name in arguments.distributions if name.lower().startswith("uort")]
+    session.run("python", "-m", "uort_build", f"--outdir={built}", *target, "uort-core", *ours)
+    options = [f"--find-links={built}", *target, *(arguments.sources or ()), *flags]
+    folder = Path(session.invoked_from, arguments.folder)
+    session.run("uort", "wheelhouse", folder, *arguments.distributions, *options)

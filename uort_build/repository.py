@@ -1,0 +1,65 @@
+"""The distributions in a checkout: which of them a machine can use, and which need which."""
+
+import re
+import tomllib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from packaging.utils import canonicalize_name
+
+from uort_build.donor import Target
+from uort_build.project import Project
+
+ROOT = Path(__file__).resolve().parents[1]
+CORE = "uort-core"
+
+
+def names() -> list[str]:
+    """Every distribution's name."""
+    return sorted(
+        canonicalize_name(file.parent.name) for file in ROOT.glob("uort_*/pyproject.toml")
+    )
+
+
+def folder(name: str) -> Path:
+    """A distribution's source folder."""
+    return ROOT / name.replace("-", "_")
+
+
+def is_pack(name: str) -> bool:
+    """Whether the distribution is built from a donor."""
+    return "uort-build" in _pyproject(name).get("tool", {})
+
+
+def supports(name: str, target: Target) -> bool:
+    """Whether the distribution has a wheel for the target."""
+    return not is_pack(name) or Project(folder(name)).donor.tags_for(target) is not None
+
+
+def needed(requirements: Iterable[str], target: Target) -> list[str]:
+    """The target's distributions that these requirements lead to. The core is always one."""
+    found: list[str] = []
+    queue = [CORE, *requirements]
+    for name in map(name_in, queue):
+        if name in names() and name not in found and supports(name, target):
+            found.append(name)
+            queue += _pyproject(name)["project"].get("dependencies", ())
+    return found
+
+
+def name_in(requirement: str) -> str:
+    """The canonical name that a requirement such as `uort-all[full]` begins with."""
+    return canonicalize_name(re.split(r"[^\w.-]", requirement.strip())[0])
+
+
+def settings(name: str, target: Target) -> list[str]:
+    """The config settings that build for the target. For another machine, the core is pure."""
+    if name == CORE:
+        return [] if target == Target() else ["wheel.cmake=false"]
+    chosen = {"platform": target.platform, "python-version": target.python} if is_pack(name) else {}
+    return [f"{setting}={value}" for setting, value in chosen.items() if value]
+
+
+def _pyproject(name: str) -> dict[str, Any]:
+    return tomllib.loads((folder(name) / "pyproject.toml").read_text(encoding="utf-8"))
