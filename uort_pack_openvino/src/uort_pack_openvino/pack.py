@@ -1,14 +1,106 @@
 """The pack's record and hooks."""
 
+import dataclasses
+from collections.abc import Generator, Iterator
 from pathlib import Path
 
-from uort.packs import Pack, Provider, hookimpl
+from uort.packs import (
+    Availability,
+    Candidate,
+    Pack,
+    Provider,
+    Request,
+    Setup,
+    Workload,
+    hookimpl,
+    install_command,
+)
+from uort_pack_openvino import devices, options, processor
 
+NAME = "OpenVINOExecutionProvider"
 LIBRARIES = Path(__file__).parent / "lib"
-PLUGIN = next(LIBRARIES.glob("*onnxruntime_providers_openvino_plugin*"))
+
+# Without one of these the plugin fails to load, or loads and silently offers no device.
+_NEEDED = ("providers_openvino_plugin", "openvino_intel_cpu_plugin", "openvino_onnx_frontend")
+
+
+def _library(part: str) -> Path | None:
+    return next(LIBRARIES.glob(f"*{part}*"), None)
 
 
 @hookimpl
 def uort_pack() -> Pack:
-    provider = Provider(name="OpenVINOExecutionProvider", short_name="openvino", plugin=PLUGIN)
+    provider = Provider(
+        name=NAME,
+        short_name="openvino",
+        rank=400,
+        plugin=_library(_NEEDED[0]) or LIBRARIES / _NEEDED[0],
+        narrows=("int64", "float64"),
+    )
     return Pack(name="openvino", providers=(provider,), library_dirs=(LIBRARIES,))
+
+
+@hookimpl
+def uort_availability() -> Availability:
+    for part in _NEEDED:
+        if _library(part) is None:
+            fix = install_command("uort-pack-openvino", reinstall=True)
+            return Availability(False, f"its {part} library is missing from {LIBRARIES}", fix)
+    return Availability(True, devices=("CPU",))
+
+
+@hookimpl(wrapper=True)
+def uort_load() -> Generator[None, object, object]:
+    with processor.accepted_by_plugin():
+        return (yield)
+
+
+@hookimpl
+def uort_configure(request: Request) -> Setup:
+    return options.setup(request)
+
+
+@hookimpl
+def uort_compile_cache(setup: Setup, folder: Path, filled: bool) -> Setup | None:
+    if options.names_a_cache(setup) or setup.devices[0].ep_name != NAME:
+        return None
+    # A context model starts two to three times as fast as OpenVINO's own CACHE_DIR does.
+    # The plugin remembers what it loaded by file name, so the name is as unique as the folder.
+    context = folder / f"{folder.name[-8:]}.onnx"
+    if filled:
+        return dataclasses.replace(setup, model=context)
+    config = {
+        "ep.context_enable": "1",
+        "ep.context_embed_mode": "0",
+        "ep.context_file_path": str(context),
+    }
+    return dataclasses.replace(setup, config={**setup.config, **config})
+
+
+@hookimpl
+def uort_candidates(workload: Workload) -> Iterator[Candidate]:
+    import onnxruntime
+
+    offers = (offer for offer in onnxruntime.get_ep_devices() if offer.ep_name == NAME)
+    for device in sorted({devices.name(offer) for offer in offers} - {"CPU"}):
+        if workload.reduced_precision:
+            yield Candidate(label=device, options={"device_type": device})
+        if device.startswith("GPU"):
+            exact = {"device_type": device, "precision": "FP32"}
+            yield Candidate(label=f"{device} in float32", options=exact)
+    if workload.dynamic:
+        yield Candidate(label="fixed shapes", fixed_shapes=True)
+    if workload.reduced_precision:
+        yield Candidate(label="bfloat16", options={"precision": "BF16"})
+        yield Candidate(label="float16", options={"precision": "FP16"})
+    if workload.cpus > 1:
+        yield Candidate(label="1 thread", session={"intra_op_num_threads": 1})
+    if workload.cpus > 3:
+        half = workload.cpus // 2
+        yield Candidate(label=f"{half} threads", session={"intra_op_num_threads": half})
+    for label, name, value in (
+        ("no pinning", "ENABLE_CPU_PINNING", "NO"),
+        ("hyper-threading", "ENABLE_HYPER_THREADING", "YES"),
+        ("denormals as zero", "CPU_DENORMALS_OPTIMIZATION", "YES"),
+    ):
+        yield Candidate(label=label, options={"load_config": {"CPU": {name: value}}})
