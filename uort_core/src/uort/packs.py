@@ -4,6 +4,7 @@ from uort._errors import ProviderError, UsageError
 from uort._packs.contract import (
     Availability,
     Candidate,
+    Finding,
     Pack,
     Provider,
     Request,
@@ -11,11 +12,12 @@ from uort._packs.contract import (
     Workload,
     hookimpl,
 )
-from uort._packs.install import install_command
+from uort._packs.install import install_command, uninstall_command
 
 __all__ = [
     "Availability",
     "Candidate",
+    "Finding",
     "Pack",
     "Provider",
     "ProviderError",
@@ -25,4 +27,5 @@ __all__ = [
     "Workload",
     "hookimpl",
     "install_command",
+    "uninstall_command",
 ]

@@ -132,6 +132,20 @@ class Candidate:
     """Whether to build one session for each sample's shapes."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """Something that `uort doctor` reports."""
+
+    code: str
+    """A fixed name for this kind of finding, for programs to match, such as `driver-too-old`."""
+    problem: str
+    """What was found, and what was needed."""
+    fix: str
+    """Command lines, one a line, or a sentence where no command can cure it."""
+    severity: Literal["error", "warning", "advice"] = "warning"
+    """An error is damage to the installation, and makes the doctor's exit status 1."""
+
+
 class Hooks:
     """The hooks. Only `uort_pack` is required, and a hook may leave out arguments it ignores.
 
@@ -171,3 +185,10 @@ class Hooks:
     @hookspec(firstresult=True)
     def uort_candidates(self, provider: Provider, workload: Workload) -> Iterable[Candidate] | None:
         """Propose changes for `uort tune` to try, the most promising first."""
+
+    @hookspec(firstresult=True)
+    def uort_diagnose(self) -> Iterable[Finding] | None:
+        """Tell `uort doctor` what only this pack can know, such as a clash between its libraries.
+
+        It runs in a child process, and even when `onnxruntime` cannot be imported.
+        """

@@ -7,7 +7,15 @@ from typing import Any
 
 from uort._errors import ProviderError
 from uort._host import binaries
-from uort._packs.contract import Availability, Candidate, Provider, Request, Setup, hookimpl
+from uort._packs.contract import (
+    Availability,
+    Candidate,
+    Finding,
+    Provider,
+    Request,
+    Setup,
+    hookimpl,
+)
 
 # ONNX Runtime can crash after a plugin is unregistered, so each is registered once and for good.
 _registered: set[Path] = set()
@@ -69,4 +77,9 @@ def uort_configure(request: Request) -> Setup:
 
 @hookimpl(trylast=True)
 def uort_candidates() -> Iterable[Candidate]:
+    return ()
+
+
+@hookimpl(trylast=True)
+def uort_diagnose() -> Iterable[Finding]:
     return ()

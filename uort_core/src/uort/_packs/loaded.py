@@ -16,6 +16,7 @@ from uort._packs import defaults, install
 from uort._packs.contract import (
     Availability,
     Candidate,
+    Finding,
     Hooks,
     Pack,
     Provider,
@@ -117,14 +118,11 @@ class LoadedPack:
 
     def candidates(self, provider: Provider, workload: Workload) -> list[Candidate]:
         """The changes that the pack wants tuning to try."""
-        proposed = self._call("uort_candidates", Iterable, provider=provider, workload=workload)
-        try:
-            candidates = list(proposed)  # A generator's code runs only now.
-        except Exception as error:
-            raise self._set_aside(f"uort_candidates raised {error!r}") from error
-        if not all(isinstance(candidate, Candidate) for candidate in candidates):
-            raise self._set_aside("uort_candidates gave something other than a Candidate")
-        return candidates
+        return self._collect("uort_candidates", Candidate, provider=provider, workload=workload)
+
+    def diagnose(self) -> list[Finding]:
+        """What the pack has to tell the doctor."""
+        return self._collect("uort_diagnose", Finding)
 
     @functools.cached_property
     def _defect(self) -> str | None:
@@ -144,6 +142,16 @@ class LoadedPack:
         if not isinstance(result, returns):
             raise self._set_aside(f"{hook} returned {result!r}")
         return result
+
+    def _collect(self, hook: str, kind: type, **arguments: object) -> list[Any]:
+        given = self._call(hook, Iterable, **arguments)
+        try:
+            items = list(given)  # A generator's code runs only now.
+        except Exception as error:
+            raise self._set_aside(f"{hook} raised {error!r}") from error
+        if not all(isinstance(item, kind) for item in items):
+            raise self._set_aside(f"{hook} gave something other than a {kind.__name__}")
+        return items
 
     def _set_aside(self, what: str) -> ProviderError:
         reason = f"the pack {self.origin.name} breaks the pack contract: {what}"
