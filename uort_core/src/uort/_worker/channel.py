@@ -9,6 +9,13 @@ from typing import Any
 from uort._host import ipc
 from uort._worker import codec
 
+try:
+    from uort._worker import _native
+except ImportError:  # The core was built without a compiler, or for any platform.
+    NATIVE = False
+else:
+    NATIVE = True
+
 SMALLEST = 64 * 1024
 LARGE = 16 * 1024 * 1024
 PATIENCE = 16  # How many messages in a row may leave large memory mostly unused.
@@ -22,11 +29,12 @@ _NOTHING = memoryview(bytearray())
 class Channel:
     """One end. `write`, `wait` and `read` are safe to interrupt; `post` and `collect` are not."""
 
-    def __init__(self, link: ipc.Link) -> None:
+    def __init__(self, link: ipc.Link, native: bool) -> None:
+        """With `native`, the C++ module does the work. Both ends must make the same choice."""
         self._link = link
-        self._codec = codec
-        self._bell = link
-        self.wait = self._bell.wait
+        self._bell: ipc.Link | _native.Doorbell = _native.Doorbell(link) if native else link
+        self._encode = _native.encode if native else codec.encode
+        self._decode = _native.decode if native else codec.decode
         self._outbox = self._inbox = _NOTHING
         self._unposted: ipc.Memory | None = None
         self._written = self._collected = 0
@@ -35,12 +43,12 @@ class Channel:
     def write(self, value: object) -> None:
         """Put a value in shared memory, unseen by the other end until `post`."""
         self._unposted = None
-        size = self._codec.encode(value, self._outbox)
+        size = self._encode(value, self._outbox)
         room = len(self._outbox)
         if size > room or (room > LARGE and self._since_large >= PATIENCE and size < room // 4):
             while True:  # Again, if another thread has added to the value meanwhile.
                 memory = ipc.Memory(size + size // 4 + SMALLEST)
-                size = self._codec.encode(value, memory.view)
+                size = self._encode(value, memory.view)
                 if size <= len(memory.view):
                     break
             self._unposted = memory
@@ -60,6 +68,10 @@ class Channel:
         self._since_large = 0 if large else self._since_large + 1
         self._bell.ring(size << 2 | flags)
 
+    def wait(self, timeout: float | None) -> bool:
+        """Whether a message, or the news that the other end has gone, is ready to `collect`."""
+        return self._bell.wait(timeout)
+
     def collect(self) -> None:
         """Take delivery of the message that `wait` has announced."""
         self._collected = self._bell.take()
@@ -71,9 +83,10 @@ class Channel:
         inbox = self._inbox
         if self._collected & _SINGLE_USE:
             self._inbox = _NOTHING
-        return self._codec.decode(inbox, self._collected >> 2, borrow)
+        return self._decode(inbox, self._collected >> 2, borrow)
 
     def close(self) -> None:
         self._outbox = self._inbox = _NOTHING
         self._unposted = None
+        self._bell = self._link
         self._link.close()

@@ -32,7 +32,7 @@ def main() -> NoReturn:
     from uort._worker.channel import Channel
 
     with contextlib.suppress(EOFError, ConnectionError):
-        _serve(Channel(link), setup["target"])
+        _serve(Channel(link, setup["native"]), setup["target"])
     for stream in filter(None, (sys.stdout, sys.stderr)):
         with contextlib.suppress(OSError, ValueError):
             stream.flush()

@@ -1,4 +1,4 @@
-"""Values to bytes and back, in plain Python. `cpp/` reads and writes the same format.
+"""Values to bytes and back, in plain Python. The C++ module reads and writes the same format.
 
 A value is a one-byte tag and what follows it. A count is eight bytes, in native byte order.
 
@@ -69,12 +69,14 @@ class _Writer:
         elif value is None:
             self.put(b"N")
         elif kind is list or kind is tuple:
-            self.put(_HEAD.pack(b"l" if kind is list else b"t", len(value)))
-            for item in value:
+            items = tuple(value)  # A copy, which no other thread can change.
+            self.put(_HEAD.pack(b"l" if kind is list else b"t", len(items)))
+            for item in items:
                 self.value(item, depth + 1)
         elif kind is dict:
-            self.put(_HEAD.pack(b"d", len(value)))
-            for key, item in value.items():
+            entries = value.copy()
+            self.put(_HEAD.pack(b"d", len(entries)))
+            for key, item in entries.items():
                 self.value(values.plain_key(key), depth + 1)
                 self.value(item, depth + 1)
         elif kind is bool:
@@ -97,7 +99,7 @@ class _Writer:
         self.counted(tag, name)
         self.put(struct.pack(f"={array.ndim + 1}Q", array.ndim, *array.shape))
         if not name:
-            for item in array.ravel().tolist():
+            for item in values.flat_items(array):
                 self.value(item, depth + 1)
             return
         start = self.size + -self.size % ALIGNMENT
@@ -161,7 +163,7 @@ class _Reader:
         shape = struct.unpack(f"={rank}Q", self.take(8 * rank))
         size = math.prod(shape)
         if not name:
-            return np.fromiter(self.items(size, depth), object, size).reshape(shape)
+            return values.object_array(self.items(size, depth), shape)
         dtype = values.named_dtype(name)
         self.take(-self.at % ALIGNMENT)
         # frombuffer holds on to the memory, where the ndarray constructor would not.

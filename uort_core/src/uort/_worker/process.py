@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import Any, NoReturn, Self
 
 from uort._host import ipc
-from uort._worker.channel import Channel
+from uort._worker.channel import NATIVE, Channel
 from uort._worker.errors import CannotCross, CorruptMessage, RemoteError, WorkerDied, WorkerTimeout
 from uort._worker.launch import Child
 
@@ -24,10 +24,18 @@ class Worker:
 
     `env` adds environment variables. The child's output goes to this process's standard error,
     unless `quiet`. The constructor does not wait for the child's imports; if they fail, calls do.
+    `native` chooses the C++ channel over the Python one.
     """
 
-    def __init__(self, target: str, *, env: Mapping[str, str] = {}, quiet: bool = False) -> None:
-        self._line = _Line(target, env, quiet)
+    def __init__(
+        self,
+        target: str,
+        *,
+        env: Mapping[str, str] = {},
+        quiet: bool = False,
+        native: bool = NATIVE,
+    ) -> None:
+        self._line = _Line(target, env, quiet, native)
         self._finalizer = weakref.finalize(self, self._line.close)
 
     @property
@@ -71,15 +79,15 @@ class Worker:
 class _Line:
     """A worker's process and channel, apart from the Worker so that its finalizer can hold them."""
 
-    def __init__(self, target: str, env: Mapping[str, str], quiet: bool) -> None:
+    def __init__(self, target: str, env: Mapping[str, str], quiet: bool, native: bool) -> None:
         self.lock = threading.Lock()
         self.fate: str | None = None  # Why no more calls can be made.
         self._owner = os.getpid()
         self._used = self._awaiting_reply = False
         self._link, far = ipc.Link.pair()
         try:
-            self._channel = Channel(self._link)
-            self.child = Child(self._link, far, {"target": target}, env, quiet)
+            self._channel = Channel(self._link, native)
+            self.child = Child(self._link, far, {"target": target, "native": native}, env, quiet)
         except BaseException:
             self._link.close()
             raise

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -74,6 +74,17 @@ def named_dtype(name: bytes) -> np.dtype[Any]:
     except (TypeError, ValueError, ImportError, AttributeError):
         pass
     raise CorruptMessage(f"{name[:40]!r} is not an array type")
+
+
+def flat_items(array: np.ndarray[Any, Any]) -> list[Any]:
+    """The items of an array that travels as Python objects."""
+    items: list[Any] = array.ravel().tolist()
+    return items
+
+
+def object_array(items: list[Any], shape: Sequence[int]) -> np.ndarray[Any, Any]:
+    """The array that `flat_items` took apart."""
+    return np.fromiter(items, object, len(items)).reshape(shape)
 
 
 def _type_name(value: object) -> str:

@@ -1,7 +1,8 @@
 """What joins a process to its child: a doorbell, shared memory and a tie between their lives.
 
 All of it is anonymous and inherited, so there is no name or port for another user to find, and
-nothing to clean up after a crash. Each system's `Link` has the same methods.
+nothing to clean up after a crash. Each system's `Link` has the same methods, and a `page` of
+zeroed memory that both ends share.
 """
 
 import sys

@@ -4,6 +4,7 @@ import sys
 
 assert sys.platform != "win32"
 
+import array
 import contextlib
 import ctypes
 import fcntl
@@ -18,17 +19,21 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 _PR_SET_PDEATHSIG = 1
+_MFD_CLOEXEC_AND_ALLOW_SEALING = 3
+_F_ADD_SEALS, _F_SEAL_SHRINK = 1033, 2
+_SO_NOSIGPIPE = 0x1022  # macOS
 # A write to a dead peer must not kill a program that has restored SIGPIPE's default action.
-_NO_SIGPIPE = getattr(socket, "MSG_NOSIGNAL", 0)
+_NO_SIGPIPE = socket.MSG_NOSIGNAL if sys.platform == "linux" else 0
+
+_libc = ctypes.CDLL(None)
 
 
 class Memory:
     """Shared memory of a fixed size. It stays mapped for as long as anything refers to `view`."""
 
     def __init__(self, size: int) -> None:
-        with open(_anonymous_file(size), "rb", buffering=0, closefd=True) as file:
-            self.view = memoryview(mmap.mmap(file.fileno(), size))
-            self.handle = os.dup(file.fileno())
+        self.handle = _sealed_file(size) or unlinked_file(size)
+        self.view = memoryview(mmap.mmap(self.handle, size))
 
     def __del__(self, close: Any = os.close) -> None:
         if hasattr(self, "handle"):
@@ -38,11 +43,16 @@ class Memory:
 class Link:
     """One end of the link. Its methods raise EOFError or OSError once the other end is gone."""
 
-    def __init__(self, sockets: Sequence[socket.socket]) -> None:
+    def __init__(self, sockets: Sequence[socket.socket], in_child: bool) -> None:
+        self.in_child = in_child
+        self.page = memoryview(bytearray())
         self._sockets = self._bell, self._courier, self._lifeline = sockets
         for end in sockets:
             end.setblocking(True)  # Whatever socket.setdefaulttimeout says.
             end.set_inheritable(False)
+            if sys.platform == "darwin":
+                with contextlib.suppress(OSError):  # The other end has already gone.
+                    end.setsockopt(socket.SOL_SOCKET, _SO_NOSIGPIPE, 1)
         self._poll = select.poll()
         self._poll.register(self._bell, select.POLLIN)
 
@@ -50,13 +60,17 @@ class Link:
     def pair(cls) -> tuple[Self, Self]:
         """The parent's end, and the end to hand to `spawn`."""
         near, far = zip(*(_socket_pair() for _ in range(3)), strict=True)
-        return cls(near), cls(far)
+        link, page = cls(near, False), Memory(mmap.PAGESIZE)
+        link.page = page.view
+        link.give(page)
+        return link, cls(far, True)
 
     @classmethod
     def inherit(cls, handles: Sequence[int]) -> Self:
         """The child's end. From here on, this process dies when its parent does."""
-        link = cls([socket.socket(fileno=handle) for handle in handles])
+        link = cls([socket.socket(fileno=handle) for handle in handles], True)
         _die_with_parent(link._lifeline)
+        link.page = link.accept()
         # The parent survives a crash here and may retry it many times: leave no core files.
         resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
         return link
@@ -86,7 +100,8 @@ class Link:
 
     def give(self, memory: Memory) -> None:
         """Offer memory to the other end, which must `accept` it before the next offer."""
-        socket.send_fds(self._courier, [b"m"], [memory.handle], _NO_SIGPIPE)
+        rights = socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", [memory.handle])
+        self._courier.sendmsg([b"m"], [rights], _NO_SIGPIPE)  # socket.send_fds drops its flags.
 
     def accept(self) -> memoryview:
         """Map the memory that the other end has already offered."""
@@ -106,6 +121,7 @@ class Link:
 
     def close(self) -> None:
         """Let go of this process's copy of the link. When the parent's goes, the child dies."""
+        self.page = memoryview(bytearray())
         for end in self._sockets:
             end.close()
 
@@ -125,31 +141,46 @@ def describe_exit(status: int) -> str:
         return f"was killed by signal {-status}"
 
 
+def unlinked_file(size: int) -> int:
+    """POSIX shared memory, as macOS has it: private to this user, and named only for an instant."""
+    import _posixshmem
+
+    name = f"/uort-{os.urandom(10).hex()}"  # macOS allows 31 characters.
+    handle = _posixshmem.shm_open(name, os.O_CREAT | os.O_EXCL | os.O_RDWR, 0o600)
+    _posixshmem.shm_unlink(name)
+    return _sized(handle, size)
+
+
 def _socket_pair() -> list[socket.socket]:
-    """Two joined sockets, clear of the standard streams' numbers, which a daemon leaves free."""
-    ends = []
-    for end in socket.socketpair():
-        with end:
-            ends.append(socket.socket(fileno=fcntl.fcntl(end, fcntl.F_DUPFD_CLOEXEC, 3)))
-    return ends
+    return [socket.socket(fileno=_above_streams(end.detach())) for end in socket.socketpair()]
 
 
-def _anonymous_file(size: int) -> int:
-    sealable = hasattr(os, "memfd_create") and hasattr(fcntl, "F_ADD_SEALS")
-    if sys.platform == "linux" and sealable:
-        # Unlike /dev/shm, this is not capped at 64 MB in a container.
-        handle = os.memfd_create("uort", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
-    else:
-        import _posixshmem
+def _above_streams(handle: int) -> int:
+    """Move a descriptor clear of the standard streams' numbers, which a daemon leaves free."""
+    try:
+        return fcntl.fcntl(handle, fcntl.F_DUPFD_CLOEXEC, 3)
+    finally:
+        os.close(handle)
 
-        name = f"/uort-{os.urandom(10).hex()}"
-        handle = _posixshmem.shm_open(name, os.O_CREAT | os.O_EXCL | os.O_RDWR, 0o600)
-        _posixshmem.shm_unlink(name)
+
+def _sealed_file(size: int) -> int | None:
+    """Linux's anonymous file. Unlike /dev/shm, it is not capped at 64 MB in a container."""
+    # Python has no os.memfd_create if it was built for an old C library, as conda's is.
+    if sys.platform != "linux" or not hasattr(_libc, "memfd_create"):
+        return None
+    if (created := _libc.memfd_create(b"uort", _MFD_CLOEXEC_AND_ALLOW_SEALING)) < 0:
+        return None
+    handle = _sized(created, size)
+    # If one end could shorten the file, the other's next read would be a SIGBUS.
+    with contextlib.suppress(OSError):
+        fcntl.fcntl(handle, _F_ADD_SEALS, _F_SEAL_SHRINK)
+    return handle
+
+
+def _sized(handle: int, size: int) -> int:
+    handle = _above_streams(handle)
     try:
         os.ftruncate(handle, size)
-        if sys.platform == "linux" and sealable:
-            # If one end could shorten the file, the other's next read would be a SIGBUS.
-            fcntl.fcntl(handle, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
     except BaseException:
         os.close(handle)
         raise
@@ -158,15 +189,14 @@ def _anonymous_file(size: int) -> int:
 
 def _die_with_parent(lifeline: socket.socket) -> None:
     """Have the kernel end this process, since Python cannot while native code holds the GIL."""
-    libc = ctypes.CDLL(None)
     # Nothing is ever written to the lifeline, so SIGIO means that the parent's end has closed.
-    libc.signal(signal.SIGIO, libc._exit)
+    _libc.signal(signal.SIGIO, _libc._exit)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGIO])
     fcntl.fcntl(lifeline, fcntl.F_SETOWN, os.getpid())
     fcntl.fcntl(lifeline, fcntl.F_SETFL, fcntl.fcntl(lifeline, fcntl.F_GETFL) | os.O_ASYNC)
     if sys.platform == "linux":
         # A fork that bypasses Python keeps the lifeline open. This follows the spawning thread.
-        libc.prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+        _libc.prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
     closed = select.poll()
     closed.register(lifeline, select.POLLIN)
     if closed.poll(0):
