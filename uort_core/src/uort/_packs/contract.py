@@ -43,6 +43,8 @@ class Provider:
     """Whether only one `run` may be in progress at a time, across all its sessions."""
     narrows: tuple[Literal["int64", "float64"], ...] = ()
     """The 64-bit types that it computes in 32 bits."""
+    device_options: tuple[str, ...] = ("device_id", "device_type")
+    """The options that choose its device. Each device is proved to work before its first use."""
 
 
 @dataclass(frozen=True, kw_only=True)
