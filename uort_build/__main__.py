@@ -60,7 +60,7 @@ def _plan(requirements: Sequence[str], targets: Sequence[Target]) -> list[tuple[
 
 def _build(name: str, target: Target, outdir: Path) -> None:
     """Build the sdist and then the wheel from it, which shows that the sdist is complete."""
-    command = [sys.executable, "-m", "build", "--quiet", "--installer=uv", f"--outdir={outdir}"]
+    command = [sys.executable, "-m", "build", "-qq", "--installer=uv", f"--outdir={outdir}"]
     command += [f"--config-setting={setting}" for setting in repository.settings(name, target)]
     if subprocess.run([*command, repository.folder(name)], check=False).returncode:
         raise BuildError(f"Building {name} failed, for the reason above.")

@@ -1,0 +1,29 @@
+"""The machines that packs are built for."""
+
+import pytest
+
+from tests.support import wheels
+from uort_build.donor import Target
+
+_NATIVE = Target().accepts("cp311-cp311-manylinux_2_28_x86_64")
+
+LINUX = wheels.HOST if _NATIVE else Target("linux_x86_64", "3.11")
+"""This machine where it fits, so that other tests' wheels serve."""
+
+TARGETS = {
+    "linux_x86_64": LINUX,
+    "linux_aarch64": Target("linux_aarch64", "3.13"),
+    "win_amd64": wheels.WINDOWS,
+    "win_arm64": Target("win_arm64", "3.14"),
+}
+
+each_target = pytest.mark.parametrize("target", TARGETS.values(), ids=TARGETS)
+each_pack_and_target = pytest.mark.parametrize(
+    ("name", "target"),
+    [
+        pytest.param(name, target, id=f"{name}-{platform}")
+        for platform, target in TARGETS.items()
+        for name in wheels.PACKS
+        if wheels.supports(name, target)
+    ],
+)

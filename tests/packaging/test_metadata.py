@@ -1,0 +1,114 @@
+"""Versions and dependencies: what each machine is asked to install, and beside what."""
+
+import sys
+import tomllib
+
+import pytest
+from packaging.requirements import Requirement
+
+import uort
+from tests.packaging.targets import LINUX
+from tests.support import wheels
+from uort_build import repository
+from uort_build.donor import Target
+from uort_build.project import Project
+
+MACHINES = {
+    "linux_x86_64": ("linux", "x86_64"),
+    "linux_aarch64": ("linux", "aarch64"),
+    "win_amd64": ("win32", "AMD64"),
+    "win_arm64": ("win32", "ARM64"),
+    "macosx_14_0_arm64": ("darwin", "arm64"),
+    "macosx_14_0_x86_64": ("darwin", "x86_64"),
+}
+
+
+def project(name):
+    return tomllib.loads((repository.folder(name) / "pyproject.toml").read_text("utf-8"))["project"]
+
+
+def resolve(*requirements, platform="x86_64-manylinux_2_28", target=LINUX):
+    """The versions that uv picks."""
+    pinned = wheels.uv(
+        *("pip", "compile", "-", "--no-annotate", "--no-header", "--python", sys.executable),
+        *(f"--python-platform={platform}", f"--python-version={target.python or '3.11'}"),
+        *("--find-links", wheels.find_links(*requirements, target=target)),
+        input="\n".join(requirements),
+    )
+    return dict(line.split("==") for line in pinned.stdout.split())
+
+
+@pytest.mark.parametrize("name", wheels.DISTRIBUTIONS)
+def test_every_distribution_is_of_one_release_and_licence(name):
+    ours = [Requirement(r) for r in project(name)["dependencies"] if r.startswith("uort-")]
+
+    assert project(name)["version"] == uort.__version__
+    assert all(uort.__version__ in requirement.specifier for requirement in ours)
+    licence = (repository.folder(name) / "LICENSE").read_text()
+    assert licence == (wheels.ROOT / "LICENSE").read_text()
+
+
+def test_the_packs_share_one_backend():
+    assert len({(repository.folder(name) / "backend.py").read_text() for name in wheels.PACKS}) == 1
+
+
+def test_tensorrts_library_comes_from_the_very_wheel_that_cudas_runtime_does():
+    cuda, tensorrt = (Project(repository.folder(f"uort-pack-{n}")) for n in ("cuda", "tensorrt"))
+
+    assert tensorrt.donor.sha256.items() <= cuda.donor.sha256.items()
+    assert f"uort-pack-cuda=={uort.__version__}" in project("uort-pack-tensorrt")["dependencies"]
+
+
+@pytest.mark.parametrize("platform", MACHINES)
+@pytest.mark.parametrize(
+    ("name", "left_out"),
+    [
+        ("uort-all", {"uort-pack-cuda12"}),
+        ("uort-all-cuda12", {"uort-pack-cuda", "uort-pack-tensorrt"}),
+    ],
+)
+def test_all_asks_for_exactly_the_packs_that_the_machine_has(name, left_out, platform):
+    for python in ("3.11", "3.12", "3.13", "3.14", "3.15"):
+        system, machine = MACHINES[platform]
+        markers = {"sys_platform": system, "platform_machine": machine, "python_version": python}
+        requirements = map(Requirement, project(name)["dependencies"])
+
+        asked = {r.name for r in requirements if not r.marker or r.marker.evaluate(markers)}
+
+        built = {pack for pack in wheels.PACKS if wheels.supports(pack, Target(platform, python))}
+        assert asked == {"uort-core", *built} - left_out
+
+
+@pytest.mark.wheels
+@pytest.mark.parametrize(
+    ("platform", "target", "packs"),
+    [
+        ("aarch64-apple-darwin", Target("macosx_14_0_arm64", "3.13"), ""),
+        ("aarch64-manylinux_2_34", Target("linux_aarch64", "3.13"), "cuda"),
+        ("aarch64-pc-windows-msvc", Target("win_arm64", "3.14"), "dml"),
+        ("x86_64-pc-windows-msvc", wheels.WINDOWS, "cuda dml openvino tensorrt"),
+    ],
+)
+def test_all_resolves_on_other_machines(platform, target, packs, monkeypatch):
+    monkeypatch.setenv("MACOSX_DEPLOYMENT_TARGET", "14.0")
+
+    picked = resolve("uort-all", platform=platform, target=target)
+
+    assert [name[10:] for name in picked if name.startswith("uort-pack-")] == packs.split()
+
+
+@pytest.mark.wheels
+@pytest.mark.parametrize(
+    ("name", "torch", "cudnn"),
+    [
+        ("uort-all", "torch<=2.16.0", "nvidia-cudnn-cu13"),
+        ("uort-all", "torch==2.11.*", "nvidia-cudnn-cu13"),
+        ("uort-all-cuda12", "torch==2.10.*", "nvidia-cudnn-cu12"),
+        ("uort-all-cuda12", "torch==2.7.*", "nvidia-cudnn-cu12"),
+    ],
+)
+def test_pytorch_keeps_its_version_and_shares_one_cudnn(name, torch, cudnn):
+    together = resolve(name, torch)
+
+    assert together["torch"] == resolve(torch)["torch"]
+    assert [picked for picked in together if picked.startswith("nvidia-cudnn")] == [cudnn]
