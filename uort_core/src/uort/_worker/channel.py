@@ -8,6 +8,7 @@ from typing import Any
 
 from uort._host import ipc
 from uort._worker import codec
+from uort._worker.errors import CannotCross
 
 try:
     from uort._worker import _native
@@ -18,6 +19,7 @@ else:
 
 SMALLEST = 64 * 1024
 LARGE = 16 * 1024 * 1024
+LARGEST = 2**40
 PATIENCE = 16  # How many messages in a row may leave large memory mostly unused.
 
 # A notice is a message's size, shifted to make room for these flags.
@@ -47,7 +49,7 @@ class Channel:
         room = len(self._outbox)
         if size > room or (room > LARGE and self._since_large >= PATIENCE and size < room // 4):
             while True:  # Again, if another thread has added to the value meanwhile.
-                memory = ipc.Memory(size + size // 4 + SMALLEST)
+                memory = _memory_for(size)
                 size = self._encode(value, memory.view)
                 if size <= len(memory.view):
                     break
@@ -90,3 +92,13 @@ class Channel:
         self._unposted = None
         self._bell = self._link
         self._link.close()
+
+
+def _memory_for(size: int) -> ipc.Memory:
+    try:
+        if size <= LARGEST:
+            return ipc.Memory(size + size // 4 + SMALLEST)
+        cause = f"the limit is {LARGEST:,}"
+    except OSError as error:
+        cause = str(error)
+    raise CannotCross(f"there is no shared memory for a message of {size:,} bytes: {cause}")

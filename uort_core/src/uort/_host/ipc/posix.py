@@ -1,9 +1,5 @@
 """A link on Linux and macOS: socket pairs, and memory passed along them as file descriptors."""
 
-import sys
-
-assert sys.platform != "win32"
-
 import array
 import contextlib
 import ctypes
@@ -15,8 +11,11 @@ import select
 import signal
 import socket
 import subprocess
+import sys
 from collections.abc import Sequence
 from typing import Any, Self
+
+assert sys.platform != "win32"  # Type checkers for other systems stop here.
 
 _PR_SET_PDEATHSIG = 1
 _MFD_CLOEXEC_AND_ALLOW_SEALING = 3

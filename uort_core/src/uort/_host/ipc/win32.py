@@ -1,13 +1,12 @@
 """The parts of the Windows API that a link uses. A call that fails raises OSError."""
 
-import sys
-
-assert sys.platform == "win32"
-
 import ctypes
+import sys
 from ctypes import c_size_t, c_uint64
 from ctypes.wintypes import BOOL, DWORD, HANDLE, LPHANDLE, LPVOID, UINT
 from typing import Any
+
+assert sys.platform == "win32"  # Type checkers for other systems stop here.
 
 THIS_PROCESS = -1
 INFINITE = WAIT_FAILED = 0xFFFF_FFFF

@@ -1,18 +1,18 @@
 """A link on Windows: unnamed events and file mappings, and a job object that ends the child."""
 
-import sys
-
-assert sys.platform == "win32"
-
 import ctypes
 import subprocess
+import sys
 import weakref
 from collections.abc import Sequence
 from ctypes import wintypes
 from typing import Any, Self
 
 from uort._host.ipc import win32
-from uort._host.ipc.win32 import Handle
+
+assert sys.platform == "win32"  # Type checkers for other systems stop here.
+
+Handle = win32.Handle
 
 _PAGE = 4096
 _HUNG_UP = 2**64 - 1
