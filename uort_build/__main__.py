@@ -11,15 +11,13 @@ from uort_build.donor import Target
 from uort_build.errors import BuildError
 from uort_build.project import Project
 
-PYTHONS = ("3.11", "3.12", "3.13", "3.14")
-
 
 def main(argv: Sequence[str] | None = None) -> None:
     """Build what the command line asks for."""
     arguments = _parser().parse_args(argv)
     pythons = [arguments.python_version]
     if arguments.platform and not arguments.python_version:
-        pythons = list(PYTHONS)
+        pythons = list(repository.PYTHONS)
     targets = [Target(arguments.platform, python) for python in pythons]
     for name, target in _plan(arguments.distributions, targets):
         print(f"Building {name} for {target}", flush=True)

@@ -13,6 +13,7 @@ from uort_build.project import Project
 
 ROOT = Path(__file__).resolve().parents[1]
 CORE = "uort-core"
+PYTHONS = ("3.11", "3.12", "3.13", "3.14")
 
 
 def names() -> list[str]:

@@ -5,7 +5,7 @@ import pytest
 from tests.support import wheels
 from uort_build.donor import Target
 
-_NATIVE = Target().accepts("cp311-cp311-manylinux_2_28_x86_64")
+_NATIVE = Target().accepts("py3-none-manylinux_2_28_x86_64") and wheels.supports("uort-pack-cuda")
 
 LINUX = wheels.HOST if _NATIVE else Target("linux_x86_64", "3.11")
 """This machine where it fits, so that other tests' wheels serve."""

@@ -1,6 +1,7 @@
 """Versions and dependencies: what each machine is asked to install, and beside what."""
 
 import sys
+import sysconfig
 import tomllib
 
 import pytest
@@ -31,7 +32,8 @@ def resolve(*requirements, platform="x86_64-manylinux_2_28", target=LINUX):
     """The versions that uv picks."""
     pinned = wheels.uv(
         *("pip", "compile", "-", "--no-annotate", "--no-header", "--python", sys.executable),
-        *(f"--python-platform={platform}", f"--python-version={target.python or '3.11'}"),
+        f"--python-platform={platform}",
+        f"--python-version={target.python or sysconfig.get_python_version()}",
         *("--find-links", wheels.find_links(*requirements, target=target)),
         input="\n".join(requirements),
     )

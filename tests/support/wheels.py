@@ -63,6 +63,12 @@ def uv(*arguments, **options):
     return call(find_uv_bin(), *arguments, **options)
 
 
+def conda(prefix, *arguments, **options):
+    """Install packages from conda-forge into a new folder."""
+    create = ("micromamba", "create", "--yes", "--override-channels", "--channel=conda-forge")
+    return call(*create, "--prefix", prefix, *arguments, **options)
+
+
 def supports(name, target=HOST):
     """Whether the distribution has a wheel for the target."""
     return repository.supports(name, target)

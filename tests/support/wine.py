@@ -62,10 +62,9 @@ def interpreter():
 
 def _set_up():
     shutil.rmtree(_PYTHON, ignore_errors=True)
-    wheels.call(
-        *("micromamba", "create", "--yes", "--prefix", _PYTHON, "--platform", "win-64"),
-        *("--override-channels", "--channel", "conda-forge", f"python={wheels.WINDOWS.python}"),
-        env=os.environ | {"CONDA_OVERRIDE_WIN": "10"},
+    python = f"python={wheels.WINDOWS.python}"
+    wheels.conda(
+        _PYTHON, "--platform=win-64", python, env=os.environ | {"CONDA_OVERRIDE_WIN": "10"}
     )
     (_PYTHON / "DLLs" / "_wmi.pyd").unlink()  # It crashes Wine 8, and `platform` does without it.
     shutil.rmtree(_PYTHON / "lib", ignore_errors=True)  # Laid out for Linux, and it hides `Lib`.
