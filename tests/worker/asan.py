@@ -22,8 +22,8 @@ TESTS = ("tests/worker/test_codec.py", "tests/worker/test_calls.py")
 CANARY = """
 import ctypes, numpy
 from uort._worker import _native
-small = numpy.zeros(8, numpy.uint8)
-_native.encode([None] * 8, memoryview((ctypes.c_char * 64).from_address(small.ctypes.data)))
+small = numpy.zeros(32, numpy.uint8)
+_native.encode([None] * 40, memoryview((ctypes.c_char * 64).from_address(small.ctypes.data)))
 """
 
 

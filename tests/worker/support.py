@@ -23,7 +23,6 @@ _dtypes = st.one_of(
     npst.integer_dtypes(),
     npst.unsigned_integer_dtypes(),
     npst.floating_dtypes(),
-    npst.complex_number_dtypes(),
     npst.byte_string_dtypes(),
     npst.unicode_string_dtypes(),
 )

@@ -11,7 +11,7 @@ from tests.support import wheels, wine
 
 pytestmark = pytest.mark.wheels
 
-CORE = wheels.folder_of("uort-core")
+CORE = wheels.ROOT / "uort_core"
 ROUND_TRIP = """
 import sys, numpy
 from uort._worker import channel, process
@@ -60,6 +60,17 @@ def test_an_editable_install_has_the_hook_and_follows_the_source(sources, tmp_pa
 def test_the_worker_tests_pass_on_windows(tmp_path):
     venv = wine.Venv(tmp_path / "venv").install("uort-core", "pytest", "hypothesis", "psutil")
     here = wheels.ROOT / "tests" / "worker"
-    options = ["-k", "python", "-m", "not slow", "-p", "no:cacheprovider", "--confcutdir", here]
+    options = [
+        "-k",
+        "python",
+        "-m",
+        "not slow",
+        "-p",
+        "no:cacheprovider",
+        "--confcutdir",
+        here,
+        "--tb=short",
+        "--durations=5",
+    ]
     done = venv.run("-m", "pytest", here / "test_calls.py", here / "test_lifetime.py", *options)
     assert " passed" in done.stdout.splitlines()[-1]

@@ -161,7 +161,7 @@ def test_a_target_that_cannot_be_made_fails_every_call(native):
             assert caught.value.kind == "builtins:ModuleNotFoundError"
 
 
-def test_the_worker_has_this_python_and_the_added_variables(native):
+def test_the_worker_has_this_environment_and_the_added_variables(native):
     with Worker("service:Service", env={"ADDED": "é 1"}, native=native) as worker:
         answer = worker.call("evaluate", "sys.prefix, os.environ['ADDED'], list(os.environ)")
     assert answer[:2] == (sys.prefix, "é 1")

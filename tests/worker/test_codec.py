@@ -202,8 +202,10 @@ def test_no_reference_is_leaked(codec):
         for _ in range(500):
             codec.decode(memory, codec.encode(value, memory), True)
             codec.decode(memory, len(memory), False)
-            pytest.raises(CannotCross, codec.encode, [value, len], memory[:0])
-            pytest.raises(CorruptMessage, codec.decode, memory, len(memory) - 1, True)
+            with pytest.raises(CannotCross):
+                codec.encode([value, len], memory[:0])
+            with pytest.raises(CorruptMessage):
+                codec.decode(memory, len(memory) - 1, True)
         gc.collect()
         return sys.getallocatedblocks(), [sys.getrefcount(x) for x in (array, memory, array.dtype)]
 

@@ -278,7 +278,8 @@ def test_nothing_is_left_of_a_worker_however_it_ends(native):
         return handles(), len(threads), shared_memory() if sys.platform == "linux" else None
 
     def crash(worker):
-        pytest.raises(WorkerDied, worker.call, "crash")
+        with pytest.raises(WorkerDied):
+            worker.call("crash")
 
     gc.collect()
     before, ended = held(), []

@@ -142,7 +142,7 @@ def describe_exit(status: int) -> str:
 
 def unlinked_file(size: int) -> int:
     """POSIX shared memory, as macOS has it: private to this user, and named only for an instant."""
-    import _posixshmem
+    import _posixshmem  # type: ignore[import-not-found]
 
     name = f"/uort-{os.urandom(10).hex()}"  # macOS allows 31 characters.
     handle = _posixshmem.shm_open(name, os.O_CREAT | os.O_EXCL | os.O_RDWR, 0o600)
