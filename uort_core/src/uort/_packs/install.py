@@ -7,6 +7,7 @@ one up: each is given as a folder, a wheel or a URL, or else the index is turned
 import os
 import re
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -67,21 +68,16 @@ def install_command(*distributions: str, reinstall: bool = False) -> str:
         needed = (need for w in wanted if w.own for need in IN_REPOSITORY.get(w.name, (CORE,)))
         wanted = [_Wanted(name) for name in dict.fromkeys(needed) if name not in named] + wanted
 
-    folders = provenance.wheel_folders()
+    folders = provenance.wheel_folders(IN_REPOSITORY)
     repair = ["--force-reinstall", "--no-deps"] if reinstall else []
     places = [_locate(w, folders, reinstall) for w in wanted]
     if absent := [w for w, place in zip(wanted, places, strict=True) if place is None]:
-        folder = str(folders[0]) if folders else _UNKNOWN_FOLDER
-        line = _pip("install", *repair, "--no-index", "--find-links", folder, *map("".join, wanted))
-        if not folders:
-            return f"run `{line}`, where {folder} is the folder of wheels that UORT came from"
-        return f"add {_listed(absent)}, with what it needs, to the wheels in {folder}; run `{line}`"
-
+        return _when_absent(absent, wanted, folders, repair)
     arguments = [word for place in places for word in place or ()]
-    for folder_ in folders:  # A machine that was set up from a wheelhouse may have no network.
-        complete = all(provenance.wheel(folder_, w.name, w.versions) for w in wanted)
-        if complete and (folder_ / provenance.MANIFEST).is_file():
-            return _pip("install", *repair, "--no-index", "--find-links", str(folder_), *arguments)
+    for folder in folders:  # A machine that was set up from a wheelhouse may have no network.
+        complete = all(provenance.wheel(folder, w.name, w.versions) for w in wanted)
+        if complete and (folder / provenance.MANIFEST).is_file():
+            return _pip("install", *repair, "--no-index", "--find-links", str(folder), *arguments)
     return _pip("install", *repair, *arguments)
 
 
@@ -97,12 +93,9 @@ def _locate(wanted: _Wanted, folders: list[Path], reinstall: bool) -> list[str] 
 
     if not (wanted.own or reinstall):
         return ["".join(wanted)]
-    source = provenance.source(wanted.name)
-    if source is None and wanted.name in IN_REPOSITORY:
-        source = _beside_core(wanted.name)
-    is_wheel = source and (source.path.name if source.path else source.url).endswith(".whl")
-    if source and not (is_wheel and wanted.own and wanted.versions):
-        return _arguments(wanted, source)
+    for source, version in _sources(wanted):
+        if not wanted.own or provenance.satisfies(version, wanted.versions):
+            return _arguments(wanted, source)
     if not wanted.own:
         return ["".join(wanted)]
     # Of several releases in a folder, take the one that goes with what is installed.
@@ -114,29 +107,57 @@ def _locate(wanted: _Wanted, folders: list[Path], reinstall: bool) -> list[str] 
     return None
 
 
-def _beside_core(name: str) -> "Source | None":
-    """Where the distribution is in the clone or the repository that the core came from."""
-    import dataclasses
-
+def _sources(wanted: _Wanted) -> Iterator[tuple["Source", str | None]]:
+    """Where it came from, then its place beside each of UORT's parts; with the release there."""
     from uort._packs import provenance
 
-    core, folder = provenance.source(CORE), name.replace("-", "_")
-    if core and core.path and (core.path.with_name(folder) / "pyproject.toml").is_file():
-        return dataclasses.replace(core, path=core.path.with_name(folder))
-    if core and core.subdirectory.endswith("uort_core"):
-        subdirectory = core.subdirectory.removesuffix("uort_core") + folder
-        return dataclasses.replace(core, subdirectory=subdirectory)
-    return None
+    neighbours = IN_REPOSITORY if wanted.name in IN_REPOSITORY else ()
+    for name in dict.fromkeys([wanted.name, *neighbours]):
+        source = provenance.source(name)
+        if source and name != wanted.name:
+            source = source.sibling(name.replace("-", "_"), wanted.name.replace("-", "_"))
+        if source:
+            yield source, source.project_version() or provenance.version(name)
 
 
 def _arguments(wanted: _Wanted, source: "Source") -> list[str]:
     if source.path:
         return [*["-e"] * source.editable, f"{source.path}{wanted.extras}"]
-    # The installed commit keeps all the parts alike, unless another release is what is wanted.
-    revision = source.branch if wanted.own and wanted.versions else source.commit
-    url = source.url + (revision and f"@{revision}")
+    url = source.url + (source.commit and f"@{source.commit}")
     url += source.subdirectory and f"#subdirectory={source.subdirectory}"
     return [f"{wanted.name}{wanted.extras} @ {url}"]
+
+
+def _when_absent(
+    absent: list[_Wanted], wanted: list[_Wanted], folders: list[Path], repair: list[str]
+) -> str:
+    """What to do first, when no clone, repository or folder of wheels has what is wanted."""
+    import dataclasses
+
+    from uort._packs import provenance
+
+    core = provenance.source(CORE)
+    if (
+        core
+        and (core.commit or core.project_version())
+        and all(w.name in IN_REPOSITORY for w in absent)
+    ):
+        arguments = []
+        for part in wanted:
+            source = core.sibling("uort_core", part.name.replace("-", "_")) if part.own else None
+            if source is None and part.own:
+                return f"get the whole of UORT's repository, and install {_listed(absent)} from it"
+            newest = source and dataclasses.replace(source, commit=source.branch)
+            arguments += _arguments(part, newest) if newest else ["".join(part)]
+        line = _pip("install", *repair, *arguments)
+        return (
+            f"update the clone to have {_listed(absent)}, and run `{line}`" if core.path else line
+        )
+    folder = str(folders[0]) if folders else _UNKNOWN_FOLDER
+    line = _pip("install", *repair, "--no-index", "--find-links", folder, *map("".join, wanted))
+    if folders:
+        return f"add {_listed(absent)}, with what it needs, to the wheels in {folder}; run `{line}`"
+    return f"run `{line}`, where {folder} is a folder of wheels that has {_listed(absent)}"
 
 
 def _sealed(action: str) -> str | None:

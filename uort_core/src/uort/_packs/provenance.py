@@ -4,8 +4,8 @@ import configparser
 import json
 import os
 import sys
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -30,10 +30,35 @@ class Source:
     branch: str = ""
     subdirectory: str = ""
 
+    def sibling(self, own: str, other: str) -> "Source | None":
+        """The project in folder `other` of the same repository, where this one is in `own`."""
+        if self.path and self.path.name == own and _is_project(self.path.with_name(other)):
+            return replace(self, path=self.path.with_name(other))
+        if self.subdirectory.rstrip("/").endswith(own):
+            return replace(self, subdirectory=self.subdirectory.rpartition(own)[0] + other)
+        return None
+
+    def project_version(self) -> str | None:
+        """The release that a project's folder holds now."""
+        import tomllib
+
+        try:
+            text = self.path and (self.path / "pyproject.toml").read_text(encoding="utf-8-sig")
+            return str(tomllib.loads(text or "")["project"]["version"])
+        except (OSError, ValueError, LookupError):
+            return None
+
 
 def version(name: str) -> str | None:
     """The installed version of a distribution."""
     return next((found.version for found in importlib_metadata.distributions(name=name)), None)
+
+
+def satisfies(release: str | None, versions: str) -> bool:
+    """Whether a release is in a range such as `>=1.2`. Anything is in an empty one."""
+    from packaging.specifiers import SpecifierSet
+
+    return not versions or SpecifierSet(versions).contains(release or "0", prereleases=True)
 
 
 def installer() -> str:
@@ -66,27 +91,27 @@ def bundle() -> Path | None:
     return next((folder for folder in inside if (folder / MANIFEST).is_file()), None)
 
 
-def wheel_folders() -> list[Path]:
-    """The folders that hold a wheel of the core, and so may be where it was installed from."""
-    core = source(CORE)
-    named = [core.path.parent] if core and core.path and core.path.suffix == ".whl" else []
+def wheel_folders(names: Iterable[str]) -> list[Path]:
+    """The folders with a wheel of one of these distributions, where they may have come from."""
+    names = list(names)
+    paths = (found.path for found in map(source, names) if found and found.path)
+    named = [path.parent for path in paths if path.suffix == ".whl"]
     folders = dict.fromkeys([*named, *map(_local, _find_links()), *_nearby()])
-    return [folder for folder in folders if any(_wheels(folder, CORE))]
+    return [folder for folder in folders if any(_wheels(folder, name) for name in names)]
 
 
 def wheel(folder: Path, name: str, versions: str = "") -> Path | None:
     """The folder's newest wheel of a distribution that suits this interpreter."""
-    from packaging import specifiers, tags, utils
+    from packaging import tags, utils
 
     ranks = {tag: -rank for rank, tag in enumerate(tags.sys_tags())}
-    wanted = specifiers.SpecifierSet(versions, prereleases=True)
     suitable = []
     for path in _wheels(folder, name):
         try:
             _, release, _, wheel_tags = utils.parse_wheel_filename(path.name)
         except ValueError:
             continue
-        if release in wanted:
+        if satisfies(str(release), versions):
             suitable += [(release, ranks[tag], path) for tag in wheel_tags if tag in ranks]
     return max(suitable)[2] if suitable else None
 
