@@ -143,7 +143,7 @@ class Finding:
     problem: str
     """What was found, and what was needed."""
     fix: str
-    """Command lines, one a line, or a sentence where no command can cure it."""
+    """A command line, or a sentence where no command can cure it."""
     severity: Literal["error", "warning", "advice"] = "warning"
     """An error is damage to the installation, and makes the doctor's exit status 1."""
 

@@ -1,0 +1,90 @@
+"""`uort doctor`: what works here, what does not, and the command that fixes it."""
+
+import contextlib
+import dataclasses
+import difflib
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from uort._cli import doctor_markdown, doctor_terminal, output
+from uort._doctor.examination import examine
+from uort._doctor.report import ProviderStatus, Report
+from uort._errors import UsageError
+from uort._packs import catalog
+
+
+def command(
+    model: Annotated[
+        Path | None,
+        typer.Argument(help="Also show which providers take this model, and what stays on CPU."),
+    ] = None,
+    require: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="PROVIDER",
+            help="Exit with 0 if this provider works and takes MODEL, else with 1. Repeatable.",
+        ),
+    ] = None,
+    markdown: Annotated[
+        bool,
+        typer.Option("--markdown", help="Write a report to paste, with the home folder masked."),
+    ] = False,
+    as_json: output.AsJson = False,
+) -> None:
+    """Show what works here, what does not, and the command that fixes it."""
+    if as_json and markdown:
+        raise UsageError("--json and --markdown cannot be used together")
+    if model is not None and not model.exists():
+        raise UsageError(f"{model} does not exist")
+    progress = output.console(stderr=True)
+    with (
+        progress.status("Examining", spinner="line")
+        if progress.is_terminal
+        else contextlib.nullcontext()
+    ):
+        report = examine(model)
+
+    names = [name for listed in require or () for name in listed.split(",")]
+    unmet = list(filter(None, (_shortfall(report, _find(report, name)) for name in names)))
+    ok = not unmet if names else all(finding.severity != "error" for finding in report.findings)
+    if as_json:
+        output.write_json({"ok": ok, **dataclasses.asdict(report)})
+    elif markdown:
+        print(doctor_markdown.render(report))
+    else:
+        doctor_terminal.show(report, output.console())
+    for line in unmet:
+        progress.print(output.text(f"uort: {line}", "red"), soft_wrap=True)
+    if not ok:
+        raise typer.Exit(1)
+
+
+def _find(report: Report, name: str) -> ProviderStatus:
+    """The provider with this short or full name. The runtime may not be there to ask."""
+    known = {
+        spelling.lower(): status
+        for status in report.providers
+        for spelling in (
+            status.name,
+            status.name.removesuffix("ExecutionProvider"),
+            status.short_name,
+        )
+    }
+    wanted = name.strip().lower()
+    if status := known.get(catalog.ALIASES.get(wanted, wanted)):
+        return status
+    short_names = [status.short_name for status in report.providers]
+    guesses = difflib.get_close_matches(wanted, short_names, n=1)
+    hint = f"did you mean {guesses[0]!r}?" if guesses else f"use one of: {', '.join(short_names)}"
+    raise UsageError(f"there is no provider named {name!r}", hint)
+
+
+def _shortfall(report: Report, status: ProviderStatus) -> str | None:
+    if status.state != "working":
+        return f"{status.short_name} is required, and does not work: {status.reason}"
+    for placement in report.placements:
+        if placement.provider == status.name and not placement.accepted:
+            return f"{status.short_name} is required, and refuses the model: {placement.reason}"
+    return None

@@ -1,0 +1,110 @@
+"""Whether UORT's distributions go together, and have the files and the dependencies they need."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from uort._errors import UortError
+from uort._host import binaries
+from uort._packs.contract import Finding
+from uort._packs.install import IN_REPOSITORY, install_command
+from uort._shipping.components import CORE, RUNTIME, Component, Inventory
+
+
+def parts(installed: Inventory) -> list[Component]:
+    """The core, the runtime, the packs, and all that they need in order to run a model."""
+    core = [installed[CORE]] if CORE in installed else []
+    return installed.needed_by([*core, *installed.packs()])
+
+
+def files(component: Component) -> dict[Path, int]:
+    """The files that a distribution installed, with their sizes."""
+    try:
+        return {component.site / file.name: file.digest.size for file in component.files()}
+    except UortError:
+        return {}
+
+
+def requirements(component: Component) -> Iterator[Requirement]:
+    """What a distribution requires on this platform, extras aside."""
+    for requirement in component.requirements():
+        if not requirement.marker or requirement.marker.evaluate({"extra": ""}):
+            requirement.marker = None
+            yield requirement
+
+
+def check_versions(installed: Inventory) -> Iterator[Finding]:
+    """Find UORT's own packs of another release than the core."""
+    core = installed.get(CORE)
+    for pack in installed.packs():
+        if core is None or pack.name not in IN_REPOSITORY or pack.version == core.version:
+            continue
+        older, newer = sorted([core, pack], key=lambda part: Version(part.version))
+        yield Finding(
+            code="version-mismatch",
+            problem=f"{pack.name} is {pack.version} and {CORE} is {core.version}. "
+            "They are released and tested together.",
+            fix=install_command(f"{older.name}=={newer.version}"),
+        )
+
+
+def check_requirements(installed: Inventory) -> Iterator[Finding]:
+    """Find what a pack requires and lacks, and a runtime that is too old for the core."""
+    for part in [*filter(None, [installed.get(CORE)]), *installed.packs()]:
+        unmet: dict[str, str] = {}
+        for needed in requirements(part):
+            name = canonicalize_name(needed.name)
+            found = installed.get(name)
+            if part.name == CORE and (name != RUNTIME or found is None):
+                continue  # The doctor itself runs on the rest, and `copies` finds a lost runtime.
+            if found is None:
+                unmet[str(needed)] = f"{needed}, which is not installed"
+            elif not needed.specifier.contains(found.version, prereleases=True):
+                unmet[str(needed)] = f"{needed}, but {found.version} is installed"
+        if unmet:
+            yield Finding(
+                code="requirement-unmet",
+                problem=f"{part.name} {part.version} needs {'; and '.join(unmet.values())}.",
+                fix=install_command(*unmet),
+                severity="error",
+            )
+
+
+def check_files(components: list[Component]) -> Iterator[Finding]:
+    """Find libraries that are missing, truncated or for another processor, and lost modules.
+
+    Hashing every file would take too long: `uort verify` does that.
+    """
+    for component in components:
+        recorded = files(component)
+        libraries = [path for path in recorded if binaries.is_library(path)]
+        faults = list(filter(None, map(binaries.defect, libraries)))
+        if component.own or component.name == RUNTIME:
+            modules = (path for path in recorded if path.suffix == ".py")
+            faults += [f"{path} is missing" for path in modules if not os.path.exists(path)]
+        if faults:
+            more = f" (one of {len(faults)} damaged files)" if faults[1:] else ""
+            yield Finding(
+                code="file-damaged",
+                problem=f"{faults[0]}{more}. It belongs to {component.name} {component.version}.",
+                fix=install_command(component.name, reinstall=True),
+                severity="error",
+            )
+        elif component.name == RUNTIME and (changed := _resized(component, libraries)):
+            yield Finding(
+                code="file-replaced",
+                problem=f"{changed[0]} is not the file that onnxruntime {component.version} "
+                "installed. Another build may have been copied over it.",
+                fix=install_command(RUNTIME, reinstall=True),
+            )
+
+
+def _resized(component: Component, libraries: list[Path]) -> list[Path]:
+    if component.read("INSTALLER").strip() not in ("pip", "uv"):
+        return []  # Other installers patch libraries and leave the record as it was.
+    recorded = files(component)
+    return [path for path in libraries if path.stat().st_size != recorded[path]]

@@ -1,0 +1,138 @@
+"""One run of the doctor: ask a child process, read the files meanwhile, and match up the two."""
+
+import platform
+import sys
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from uort._doctor import copies, distributions, hardware, libraries, settings
+from uort._doctor.interview import Answers, interview
+from uort._doctor.report import Machine, ProviderStatus, Report
+from uort._host import binaries, drivers, resources, system
+from uort._packs import catalog
+from uort._packs.contract import Finding
+from uort._packs.install import install_command
+from uort._shipping.components import RUNTIME, Component, Inventory
+from uort._version import __version__
+
+_SEVERITIES = ("error", "warning", "advice")
+_OF_FILES = ("file-damaged", "file-replaced", "library-missing", "runtime-hollow")
+
+
+def examine(model: Path | None = None) -> Report:
+    """Examine this installation and, if one is given, how each working provider takes a model."""
+    with ThreadPoolExecutor(1) as pool:
+        asked = pool.submit(interview, model)
+        machine = _machine()
+        installed = Inventory.installed(Path(entry) for entry in sys.path if entry)
+        parts = distributions.parts(installed)
+        of_runtime = list(copies.check(installed))
+        # Once two builds have shared a folder, the state of its files says nothing more.
+        disputed = any(f.code in ("runtime-overwritten", "runtime-hollow") for f in of_runtime)
+        checked = [part for part in parts if not (disputed and part.name == RUNTIME)]
+        of_files = list(distributions.check_files(checked))
+        others = [
+            *distributions.check_requirements(installed),
+            *distributions.check_versions(installed),
+            *settings.check_hook(installed),
+            *settings.check_cache(),
+        ]
+        answers = asked.result()
+
+    broken = answers.runtime.name is None
+    explained = broken and any(finding.severity == "error" for finding in of_runtime)
+    causes = [] if explained else list(_why_runtimes_failed(answers, parts))
+    causes += libraries.check_cpp_runtime(fatal=broken)
+    if broken and not (explained or causes or of_files or answers.blocked):
+        causes.append(_unexplained(answers))
+    causes += _why_providers_failed(answers, parts)
+
+    present = {status.short_name for status in answers.providers}
+    advice = hardware.recommend(machine.accelerators, present, hardware.this_platform())
+    findings = _in_order([*of_runtime, *causes, *of_files, *others, *answers.findings, *advice])
+    return Report(
+        uort=__version__,
+        machine=machine,
+        runtime=answers.runtime,
+        packages={part.name: part.version for part in _worth_listing(installed, parts)},
+        variables=settings.variables(),
+        providers=[*answers.providers, *_not_installed(answers.providers)],
+        findings=findings,
+        model=str(model) if model else None,
+        placements=answers.placements,
+    )
+
+
+def _machine() -> Machine:
+    return Machine(
+        system=drivers.operating_system(),
+        architecture=system.machine(),
+        container=drivers.in_container(),
+        processor=resources.processor(),
+        cpus=resources.usable_cpus(),
+        accelerators=hardware.accelerators(),
+        python=platform.python_version(),
+        executable=sys.executable,
+    )
+
+
+def _why_runtimes_failed(answers: Answers, parts: list[Component]) -> Iterator[Finding]:
+    folders = list(answers.failed_runtimes)
+    if answers.runtime.name is None and not folders:
+        folders += filter(None, [copies.imported()])
+    for folder in folders:
+        bindings = filter(binaries.is_library, folder.glob("capi/onnxruntime_pybind11_state*"))
+        yield from libraries.Libraries(parts).check(bindings)
+
+
+def _why_providers_failed(answers: Answers, parts: list[Component]) -> Iterator[Finding]:
+    """Walk the libraries of each provider that should work and does not, and give it the cause."""
+    for status in answers.providers:
+        if status.state == "available":
+            roots, folders = answers.libraries[status.name]
+            if causes := list(libraries.Libraries(parts).check(roots, folders)):
+                status.reason, status.fix = causes[0].problem, causes[0].fix
+                yield from causes
+
+
+def _unexplained(answers: Answers) -> Finding:
+    folder = next(iter(answers.failed_runtimes), None)
+    owner = folder.parents[1].name.replace("_", "-") if folder else RUNTIME
+    return Finding(
+        code="runtime-broken",
+        problem=f"`import onnxruntime` fails: {answers.runtime.reason}",
+        fix=install_command(owner, reinstall=True),
+        severity="error",
+    )
+
+
+def _not_installed(known: list[ProviderStatus]) -> Iterator[ProviderStatus]:
+    names = {status.name for status in known}
+    for entry in catalog.CATALOG:
+        if entry.name not in names:
+            yield ProviderStatus(
+                name=entry.name,
+                short_name=entry.short_name,
+                state="not installed",
+                reason=f"{entry.distribution} is not installed",
+                fix=install_command(entry.distribution),
+            )
+
+
+def _worth_listing(installed: Inventory, parts: list[Component]) -> list[Component]:
+    """What a bug report needs: UORT, each build of the runtime, and what the packs bring."""
+    brought = installed.needed_by(installed.packs(), without=["uort-core"]) if parts else []
+    named = (part for name, part in installed.items() if part.own or name.startswith(RUNTIME))
+    numpy = filter(None, [installed.get("numpy")])
+    return sorted({*brought, *named, *numpy}, key=lambda part: part.name)
+
+
+def _in_order(findings: list[Finding]) -> list[Finding]:
+    """The gravest first. Of the faulty files that one command cures, the first stands for all."""
+    kept: list[Finding] = []
+    for finding in dict.fromkeys(findings):
+        cured = any(earlier.code in _OF_FILES and earlier.fix == finding.fix for earlier in kept)
+        if not cured:
+            kept.append(finding)
+    return sorted(kept, key=lambda finding: _SEVERITIES.index(finding.severity))

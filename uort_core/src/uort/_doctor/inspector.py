@@ -1,0 +1,139 @@
+"""The part of the doctor that imports `onnxruntime` and the packs. It lives in a child process."""
+
+import dataclasses
+import functools
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from uort._errors import ProviderError, UortError
+from uort._host import binaries, resources
+from uort._packs import discovery, runtimes
+from uort._packs.contract import CPU, Provider
+from uort._packs.loaded import LoadedPack, SetAside
+
+if TYPE_CHECKING:
+    from uort._sessions.environment import Environment
+
+Record = dict[str, Any]
+
+
+class Inspector:
+    """Answers with plain values. Any call may kill the process, so each one tries one thing."""
+
+    def carried_folder(self) -> str | None:
+        """Where the runtime that is about to be imported lives, unless it is the stock one."""
+        carried = runtimes.choose().carried
+        return carried.folder if carried else None
+
+    def runtime(self) -> Record:
+        """Import `onnxruntime`, and say which build that gave and which were left on the way."""
+        import onnxruntime
+
+        choice = runtimes.imported()
+        faults = [
+            (reason, carried and carried.distribution, carried and carried.folder)
+            for reason, carried in (choice.faults if choice else ())
+        ]
+        path = str(Path(onnxruntime.__file__).parent)
+        return {**runtimes.loaded()._asdict(), "path": path, "faults": faults}
+
+    def load(self, module: str) -> None:
+        """Load one pack and ask it everything, to see whether the process survives."""
+        for pack in discovery.given([module]):
+            if isinstance(pack, LoadedPack):
+                _survey(pack)
+
+    def packs(self) -> Record:
+        """The packs' providers and findings, and the packs that were set aside."""
+        found = list(discovery.discover())
+        loaded = [pack for pack in found if isinstance(pack, LoadedPack)]
+        findings = [finding for pack in loaded for finding in _survey(pack)]
+        aside = [pack if isinstance(pack, SetAside) else pack.fault for pack in found]
+        return {
+            "providers": [(p.name, p.short_name) for pack in loaded for p in pack.pack.providers],
+            "findings": findings,
+            "set_aside": [dataclasses.asdict(pack) for pack in aside if pack],
+        }
+
+    def providers(self) -> list[Record]:
+        """Every provider that runs models, each available one tried on a known convolution."""
+        registry = self._environment._registry
+        listed = [
+            provider
+            for provider in registry.providers()
+            if provider.automatic or registry.owner(provider.name) in registry.packs
+        ]
+        records = [self._describe(provider) for provider in listed]
+        with ThreadPoolExecutor(max(2, min(4, resources.usable_cpus()))) as pool:
+            list(pool.map(self._prove, (r for r in records if r["state"] == "available")))
+        return records
+
+    def set_aside(self) -> list[Record]:
+        """The packs that have been set aside by now."""
+        return [dataclasses.asdict(pack) for pack in self._environment._registry.set_aside]
+
+    def place(self, model: str, provider: str) -> Record:
+        """What a provider makes of a model. A fault in the model itself is raised."""
+        from uort._sessions.api import explain
+
+        try:
+            session = self._environment.create_session(
+                model, prefer=[provider], strict=True, verify=False, quiet=True
+            )
+        except ProviderError as error:
+            return {"accepted": False, "reason": error.reason}
+        found = explain(session)
+        on_cpu = {} if provider == CPU else dict(found.operators.get(CPU, {}))
+        return {"accepted": True, "nodes": dict(found.nodes), "on_cpu": on_cpu}
+
+    @functools.cached_property
+    def _environment(self) -> "Environment":
+        from uort._sessions.environment import Environment
+
+        return Environment()
+
+    def _describe(self, provider: Provider) -> Record:
+        registry = self._environment._registry
+        found = registry.availability(provider.name)
+        return {
+            "name": provider.name,
+            "short_name": provider.short_name,
+            "state": "available" if found.available else "installed",
+            "reason": str(found.reason),
+            "fix": str(found.fix),
+            "devices": [str(device) for device in found.devices],
+            "versions": {str(name): str(version) for name, version in found.versions.items()},
+            "libraries": [str(path) for path in _libraries(provider)],
+            "folders": [str(path) for path in registry.owner(provider.name).pack.library_dirs],
+        }
+
+    def _prove(self, record: Record) -> None:
+        from uort._sessions import probes
+
+        try:
+            probes.prove(self._environment, record["name"], fresh=True)
+            record["state"] = "working"
+        except UortError as error:
+            record.update(reason=error.reason, fix=error.fix)
+
+
+def _survey(pack: LoadedPack) -> list[Record]:
+    for provider in pack.pack.providers:
+        pack.availability(provider)
+    try:
+        return [dataclasses.asdict(finding) for finding in pack.diagnose()]
+    except UortError as error:
+        if pack.fault:
+            return []
+        return [{"code": "pack-declined", "problem": error.reason, "fix": error.fix}]
+
+
+def _libraries(provider: Provider) -> list[Path]:
+    """What the runtime loads for a provider: its plugin, or a library beside the binding."""
+    if provider.plugin:
+        return [provider.plugin]
+    part = provider.name.removesuffix("ExecutionProvider").lower()
+    homes = (Path(c.folder, "capi") for c in runtimes.installed() if c.name == provider.runtime)
+    files = (file for home in homes for file in home.glob(f"*onnxruntime_providers_{part}.*"))
+    return list(filter(binaries.is_library, files))
