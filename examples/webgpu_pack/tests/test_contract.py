@@ -1,0 +1,5 @@
+from uort import testing
+
+
+class TestContract(testing.PackContract):
+    pack = "example"
