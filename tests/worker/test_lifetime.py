@@ -59,6 +59,17 @@ def test_closing_lets_the_target_be_freed(worker, tmp_path):
         worker.call("echo", 1)
 
 
+def test_at_exit_a_worker_serves_every_handler_and_then_frees_its_target(program, tmp_path):
+    process = program("""
+        import atexit
+        atexit.register(lambda: print(worker.call("echo", "still there")))
+        worker = start()
+        worker.call("touch_when_freed", "freed")
+    """)
+    assert output_of(process) == ["still there"]
+    assert (tmp_path / "freed").exists()
+
+
 def test_a_forgotten_worker_ends(native):
     pid = Worker("service:Service", native=native).call("evaluate", "os.getpid()")
     assert eventually(lambda: gone(pid))
@@ -102,11 +113,8 @@ def test_exit_with_daemon_threads_in_calls_is_clean(program):
         import numpy
         from uort._worker import codec
         def call_for_ever(worker, value):
-            try:
-                while True:
-                    worker.call("echo", value)
-            except WorkerDied:
-                pass
+            while True:
+                worker.call("echo", value)
         if start.keywords["native"]:
             from uort._worker import _native as codec
         def encode_for_ever(value, memory=memoryview(bytearray(9_000_000))):

@@ -36,7 +36,6 @@ class Worker:
         native: bool = NATIVE,
     ) -> None:
         self._line = _Line(target, env, quiet, native)
-        self._finalizer = weakref.finalize(self, self._line.close)
 
     @property
     def pid(self) -> int:
@@ -66,8 +65,14 @@ class Worker:
 
     def close(self) -> None:
         """End the child and free what it held. An idle child first gets to free its target."""
-        self._finalizer.detach()
         self._line.close()
+
+    def __del__(self) -> None:
+        # Not at `atexit`, when other handlers and daemon threads may still want the worker.
+        try:  # noqa: SIM105
+            self.close()
+        except Exception:  # It never started, or Python is too far gone. The system ends it.
+            pass
 
     def __enter__(self) -> Self:
         return self
@@ -77,7 +82,7 @@ class Worker:
 
 
 class _Line:
-    """A worker's process and channel, apart from the Worker so that its finalizer can hold them."""
+    """A worker's process and channel, and the state of the conversation over it."""
 
     def __init__(self, target: str, env: Mapping[str, str], quiet: bool, native: bool) -> None:
         self.lock = threading.Lock()
