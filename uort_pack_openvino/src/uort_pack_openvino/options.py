@@ -13,7 +13,7 @@ Properties = dict[str, dict[str, Any]]
 _PRECISION = "INFERENCE_PRECISION_HINT"
 _HINTS = {"FP32": "f32", "FP16": "f16", "BF16": "bf16"}
 _COUNTS = {"num_of_threads": "INFERENCE_NUM_THREADS", "num_streams": "NUM_STREAMS"}
-_TRANSLATED = {"precision", "cache_dir", "model_priority", "device_id", "load_config", *_COUNTS}
+_TRANSLATED = {"device_type", "device_id", "precision", "cache_dir", "model_priority", *_COUNTS}
 _CONFIG_LIMIT = 1 << 20
 
 
@@ -29,7 +29,7 @@ def setup(request: Request) -> Setup:
         properties[kind] = {**_older(options, kind, request.threads), **properties.get(kind, {})}
 
     passed = {key: str(value) for key, value in options.items() if key not in _TRANSLATED}
-    passed |= {"device_type": device_type, "load_config": json.dumps(properties)}
+    passed |= {"load_config": json.dumps(properties)}
     if shapes := ",".join(
         f"{name}{list(shape)}" for name, shape in request.shapes.items() if shape
     ):
@@ -60,9 +60,7 @@ def _older(options: Mapping[str, Any], kind: str, threads: int) -> dict[str, str
         )
     if precision == "ACCURACY":
         properties["EXECUTION_MODE_HINT"] = "ACCURACY"
-    if kind == "CPU":  # Left alone, OpenVINO computes in bfloat16 on processors that have it.
-        properties[_PRECISION] = _HINTS.get(precision, "f32")
-    elif kind == "GPU" and precision:
+    if kind == "CPU" or (kind == "GPU" and precision):  # Left alone, OpenVINO computes in bfloat16 on processors that have it.
         properties[_PRECISION] = _HINTS.get(precision, "f32")
     for option, name in _COUNTS.items():
         count = str(options.get(option, 0))

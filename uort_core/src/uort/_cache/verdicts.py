@@ -14,8 +14,9 @@ _HOUR = 3600
 class Verdict:
     """The record for one model, provider, set of options, set of libraries and machine.
 
-    Its fields are `check` (`right`, `wrong` or `not checkable`) with its `reason`, `slower` (the
-    reason, or empty if it is not), and `deaths`, `death` and `avoid_until`.
+    Its fields are `check` (`right`, `wrong` or `not checkable`) with its `reason`; `slower` (the
+    reason, or empty if it is not) with the `elements` of the input that was timed; `refused`; and
+    `survived`, or else `deaths`, `death` and `avoid_until`.
     """
 
     def __init__(self, store: Store, key: str | None, subject: Record) -> None:
@@ -26,7 +27,8 @@ class Verdict:
 
     def note(self, **fields: object) -> None:
         """Add to what is known."""
-        self.known = {**self.known, **fields, "time": time.time()}
+        stored = self._key and self._store.get("verdicts", self._key)  # By another session.
+        self.known = {**self.known, **(stored or {}), **fields, "time": time.time()}
         if self._key:
             self._store.put("verdicts", self._key, self.known)
 
@@ -37,12 +39,13 @@ class Verdict:
         """
         deaths = self.known.get("deaths", 0) + 1
         pause = 0 if deaths == 1 else _HOUR * 8 ** min(deaths - 2, 3)
-        self.note(deaths=deaths, death=reason, avoid_until=time.time() + pause, avoided=False)
+        until = time.time() + pause
+        self.note(deaths=deaths, death=reason, avoid_until=until, avoided=False, survived=False)
 
     def note_survival(self) -> None:
-        """Lift the suspicion that earlier deaths raised."""
-        if self.suspect:
-            self.note(deaths=0, death="")
+        """A process came through its first run, which lifts any suspicion."""
+        if not self.known.get("survived"):
+            self.note(survived=True, deaths=0, death="")
 
     @property
     def suspect(self) -> bool:
@@ -63,7 +66,7 @@ class Verdict:
     @contextlib.contextmanager
     def watching(self, activity: str) -> Iterator[None]:
         """Leave a mark while the provider does something that might kill this process."""
-        if self._key is None or self.known.get("check") == "right":
+        if self._key is None or self.known.get("survived"):
             yield
             return
         mark = f"{self._key}.{os.urandom(6).hex()}"

@@ -47,7 +47,7 @@ class Model:
 
 def identify(given: ModelLike, store: Store, data_folder: str = "") -> Model:
     """Look at a model. One that cannot be read is returned without a digest, not refused."""
-    source = _source(given)
+    source = normalised(given)
     folder = os.path.dirname(source) if isinstance(source, str) else os.path.abspath(data_folder)
     try:
         digest, size = (
@@ -79,7 +79,8 @@ def head(source: str | bytes) -> bytes:
         return file.read(256)
 
 
-def _source(given: object) -> str | bytes:
+def normalised(given: object) -> str | bytes:
+    """An absolute path, or bytes."""
     if isinstance(given, str | os.PathLike):
         return str(Path(os.fsdecode(given)).absolute())
     if isinstance(given, bytes | bytearray | memoryview):

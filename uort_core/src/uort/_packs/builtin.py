@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterator
 from pathlib import Path
 
-from uort._packs import runtimes
+from uort._packs import defaults, runtimes
 from uort._packs.contract import (
     CPU,
     Candidate,
@@ -22,15 +22,11 @@ _REMOTE = "AzureExecutionProvider"
 
 @hookimpl
 def uort_pack() -> Pack:
-    import onnxruntime
+    from onnxruntime.capi import _pybind_state as binding
 
     # A carried runtime's accelerators belong to their packs, which know what each one needs.
     stock = runtimes.loaded().name == runtimes.STOCK
-    plugins = {
-        device.ep_name
-        for device in onnxruntime.get_ep_devices()
-        if "library_path" in device.ep_metadata
-    }
+    plugins = defaults.plugin_names()
     others = [
         Provider(
             name=name,
@@ -38,7 +34,7 @@ def uort_pack() -> Pack:
             rank=900 if name == _REMOTE else 600,
             automatic=name != _REMOTE,
         )
-        for name in onnxruntime.capi._pybind_state.get_available_providers()
+        for name in binding.get_available_providers()
         if name != CPU and name not in plugins and (stock or name == _REMOTE)
     ]
     return Pack(

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 from uort._errors import ProviderError
@@ -18,35 +17,43 @@ from uort._packs.contract import (
 )
 
 # ONNX Runtime can crash after a plugin is unregistered, so each is registered once and for good.
-_registered: set[Path] = set()
+registered: set[str] = set()
 
 
 def register(provider: Provider) -> None:
     """Register the provider's plugin library with the runtime, unless it is there already."""
-    import onnxruntime
+    from onnxruntime.capi import _pybind_state as binding
 
-    if provider.plugin is None or provider.plugin in _registered:
+    if provider.plugin is None or provider.name in registered:
         return
     if problem := binaries.defect(provider.plugin):
         raise ProviderError(problem, "run `uort doctor`")
     if not plugin_devices(provider):  # The program may have registered its own copy.
         try:
-            onnxruntime.register_execution_provider_library(provider.name, str(provider.plugin))
+            binding.register_execution_provider_library(provider.name, str(provider.plugin))
         except Exception as error:
             raise ProviderError(
                 f"its library will not load: {error}", "run `uort doctor`"
             ) from error
-    _registered.add(provider.plugin)
+        registered.add(provider.name)
 
 
 def plugin_devices(provider: Provider) -> tuple[Any, ...]:
     """The `OrtEpDevice`s that a plugin offers, including its meta-devices such as `NAME.AUTO`."""
-    import onnxruntime
+    from onnxruntime.capi import _pybind_state as binding
 
     if provider.plugin is None:
         return ()
-    offered = onnxruntime.get_ep_devices()
+    offered = binding.get_ep_devices()
     return tuple(device for device in offered if device.ep_name.partition(".")[0] == provider.name)
+
+
+def plugin_names() -> set[str]:
+    """The providers of every registered plugin, whoever registered it."""
+    from onnxruntime.capi import _pybind_state as binding
+
+    offered = binding.get_ep_devices()
+    return {device.ep_name for device in offered if "library_path" in device.ep_metadata}
 
 
 def with_device(request: Request, setup: Setup) -> Setup:

@@ -1,9 +1,11 @@
 """One pack, validated, with its hooks behind typed methods that contain its failures."""
 
+import contextlib
+import contextvars
 import dataclasses
 import functools
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -27,6 +29,12 @@ from uort._packs.contract import (
 from uort._version import __version__
 
 _loading = threading.RLock()
+_hooks_running = contextvars.ContextVar("hooks_running", default=False)
+
+
+def in_a_hook() -> bool:
+    """Whether a pack's code is the caller, which must see the runtime as it really is."""
+    return _hooks_running.get()
 
 
 @dataclass(frozen=True)
@@ -76,6 +84,11 @@ class LoadedPack:
             self._hooks.check_pending()
         except pluggy.PluginValidationError as error:
             raise ProviderError(f"it breaks the pack contract: {error}", origin.repair()) from error
+
+    @property
+    def reaches_workers(self) -> bool:
+        """Whether another process can load the same pack."""
+        return self.origin.distribution is not None or self.origin.module not in (None, "__main__")
 
     def availability(self, provider: Provider) -> Availability:
         """Whether the provider could run here. Never raises."""
@@ -134,7 +147,8 @@ class LoadedPack:
         if self.fault is not None:
             raise ProviderError(self.fault.reason, self.fault.fix)
         try:
-            result = getattr(self._hooks.hook, hook)(**arguments)
+            with _running_a_hook():
+                result = getattr(self._hooks.hook, hook)(**arguments)
         except (ProviderError, UsageError):
             raise
         except (Exception, SystemExit) as error:
@@ -146,7 +160,8 @@ class LoadedPack:
     def _collect(self, hook: str, kind: type, **arguments: object) -> list[Any]:
         given = self._call(hook, Iterable, **arguments)
         try:
-            items = list(given)  # A generator's code runs only now.
+            with _running_a_hook():
+                items = list(given)  # A generator's code runs only now.
         except Exception as error:
             raise self._set_aside(f"{hook} raised {error!r}") from error
         if not all(isinstance(item, kind) for item in items):
@@ -157,6 +172,15 @@ class LoadedPack:
         reason = f"the pack {self.origin.name} breaks the pack contract: {what}"
         self.fault = SetAside(self.origin.name, reason, self.origin.repair())
         return ProviderError(reason, self.fault.fix)
+
+
+@contextlib.contextmanager
+def _running_a_hook() -> Iterator[None]:
+    before = _hooks_running.set(True)
+    try:
+        yield
+    finally:
+        _hooks_running.reset(before)
 
 
 def _check(pack: Pack, origin: Origin) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from uort._errors import UsageError
+from uort._errors import ProviderError, UsageError
 from uort._packs import builtin, catalog, discovery, install
 from uort._packs.contract import Availability, Provider
 from uort._packs.loaded import LoadedPack, Origin, SetAside
@@ -13,10 +13,10 @@ class Registry:
 
     def __init__(self, packs: Iterable[object] | None = None) -> None:
         found = list(discovery.discover() if packs is None else discovery.given(packs))
-        self.discovered = packs is None
+        self._discovered = packs is None
         self.packs = [pack for pack in found if isinstance(pack, LoadedPack)]
         self._unusable = [pack for pack in found if isinstance(pack, SetAside)]
-        self._builtin = LoadedPack(builtin, Origin("onnxruntime"))
+        self._builtin = LoadedPack(builtin, Origin("onnxruntime", builtin.__name__))
         self._owners: dict[str, tuple[Provider, LoadedPack]] = {}
         self._availability: dict[str, Availability] = {}
         for pack in (*self.packs, self._builtin):
@@ -36,6 +36,25 @@ class Registry:
         """What `onnxruntime.get_available_providers()` answers."""
         listed = sorted(self.providers(), key=lambda provider: provider.list_rank or provider.rank)
         return [provider.name for provider in listed if self.availability(provider.name).available]
+
+    def importable_packs(self) -> list[str] | None:
+        """What gives another process the same packs: their modules, or None to discover them."""
+        modules = (pack.origin.module for pack in self.packs if pack.reaches_workers)
+        return None if self._discovered else [module for module in modules if module]
+
+    def has(self, name: str) -> bool:
+        """Whether the provider with this full name is installed."""
+        return name in self._owners
+
+    def is_builtin(self, name: str) -> bool:
+        """Whether the provider is one that the runtime offers with no pack."""
+        return self.has(name) and self.owner(name) is self._builtin
+
+    def require(self, name: str) -> None:
+        """Raise ProviderError, with the reason and the fix, unless the provider is available."""
+        found = self.availability(name)
+        if not found.available:
+            raise ProviderError(found.reason, found.fix)
 
     def provider(self, name: str) -> Provider:
         """The installed provider with this full name."""

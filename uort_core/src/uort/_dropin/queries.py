@@ -1,0 +1,72 @@
+"""Upstream's questions about providers and devices, answered with the packs in view."""
+
+import contextlib
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from uort._errors import ProviderError
+from uort._packs import defaults, loaded, runtimes
+from uort._packs.contract import Request
+from uort._sessions import environment, probes
+
+
+def available_providers(stock: Callable[[], list[str]]) -> list[str]:
+    """The available providers, best first, with any that the program registered itself."""
+    registry = environment.default()._registry
+    *best, cpu = registry.available()
+    plugins = defaults.plugin_names()
+    own = [name for name in stock() if name in plugins and not registry.has(name.partition(".")[0])]
+    return [*best, *own, cpu]
+
+
+def ep_devices(stock: Callable[[], list[Any]]) -> list[Any]:
+    """Every device, those of the plugin packs included."""
+    _register_plugins()
+    return stock()
+
+
+def unless_registered(stock: Callable[..., None], name: str, *args: Any) -> None:
+    """Register or unregister a plugin for the program, unless UORT has registered that provider."""
+    if name not in defaults.registered:
+        stock(name, *args)
+
+
+def set_policy(stock: Callable[..., None], *args: Any, **kwargs: Any) -> None:
+    """Let a selection policy choose among the plugin packs' devices too."""
+    _register_plugins()
+    stock(*args, **kwargs)
+
+
+def add_provider(
+    stock: Callable[..., None], options: Any, name: str, provider_options: Mapping[str, Any]
+) -> None:
+    """`SessionOptions.add_provider`, which is how `ModelCompiler` is given a provider."""
+    env = environment.default()
+    registry = env._registry
+    if not registry.has(name) or registry.is_builtin(name):
+        stock(options, name, provider_options)
+        return
+    provider = registry.provider(name)
+    if provider.runtime not in (None, runtimes.loaded().name):
+        raise ProviderError(
+            f"{name} is not part of the runtime in this process",
+            f"set UORT_RUNTIME={provider.runtime}",
+        )
+    probes.prove(env, name, provider_options)
+    threads = options.intra_op_num_threads
+    request = Request(provider=provider, options=provider_options, threads=threads)
+    setup = registry.owner(name).configure(request)
+    if provider.plugin is None:
+        stock(options, name, dict(setup.options))
+    else:
+        options.add_provider_for_devices(list(setup.devices), dict(setup.options))
+
+
+def _register_plugins() -> None:
+    env = environment.default()
+    if not loaded.in_a_hook():
+        for provider in env._registry.providers():
+            if provider.plugin is not None:
+                with contextlib.suppress(ProviderError):  # `uort doctor` gives the reason.
+                    probes.prove(env, provider.name)
+                    env._registry.owner(provider.name).load(provider)

@@ -1,0 +1,78 @@
+"""Where a session runs and how it got there, as `uort.explain` tells it."""
+
+import dataclasses
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from uort._host import system
+from uort._packs import runtimes
+
+Outcome = Literal["running", "unavailable", "failed", "crashed", "wrong", "slower"]
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """What came of one provider."""
+
+    provider: str
+    outcome: Outcome
+    reason: str = ""
+    fix: str = ""
+
+    def __str__(self) -> str:
+        if self.outcome == "running":
+            return f"{self.provider} is running"
+        fix = f". Fix: {self.fix}" if self.fix else ""
+        return system.printable(f"{self.provider} is not used: {self.reason.rstrip('.')}{fix}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explanation:
+    """A snapshot. `str()` gives it for people, and `to_dict()` for programs."""
+
+    provider: str
+    """The provider that runs most nodes."""
+    attempts: tuple[Attempt, ...] = ()
+    operators: dict[str, dict[str, int]] = field(default_factory=dict)
+    """For each provider, its nodes by operator. Empty where the runtime does not say."""
+    check: Literal["off", "pending", "right", "not checkable"] = "off"
+    notes: tuple[str, ...] = ()
+    tuned: str | None = None
+    """The set-up that `uort tune` found, if it is in use."""
+    from_cache: bool = False
+    worker_pid: int | None = None
+    runtime: runtimes.Loaded = field(default_factory=runtimes.loaded)
+
+    @property
+    def nodes(self) -> dict[str, int]:
+        """How many nodes each provider runs."""
+        return {provider: sum(ops.values()) for provider, ops in self.operators.items()}
+
+    @property
+    def place(self) -> str:
+        """Where the session runs, in a few words."""
+        nodes = self.nodes
+        details = [
+            f"{nodes[self.provider]} of {sum(nodes.values())} nodes" if len(nodes) > 1 else "",
+            f"tuned: {self.tuned}" if self.tuned else "",
+            "in a worker process" if self.worker_pid else "",
+        ]
+        said = "; ".join(filter(None, details))
+        return f"{self.provider} ({said})" if said else self.provider
+
+    def to_dict(self) -> dict[str, Any]:
+        """The same as plain data, ready for JSON."""
+        return dataclasses.asdict(self) | {"nodes": self.nodes, "runtime": self.runtime._asdict()}
+
+    def __str__(self) -> str:
+        runtime = f"ONNX Runtime {self.runtime.version} ({self.runtime.name})"
+        if self.runtime.name != runtimes.STOCK:
+            runtime += f"; the stock runtime is {self.runtime.stock_version or 'missing'}"
+        lines = [
+            f"Runs on {self.place}",
+            *(str(attempt) for attempt in self.attempts if attempt.outcome != "running"),
+            *([] if self.check == "off" else [f"Check against the CPU provider: {self.check}"]),
+            *self.notes,
+            runtime,
+        ]
+        return system.printable("\n  ".join(lines))

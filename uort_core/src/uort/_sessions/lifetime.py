@@ -1,0 +1,96 @@
+"""Keeping `fork` and the interpreter's exit safe for native sessions.
+
+A forked child hangs if it frees a session whose threads it did not inherit. A daemon thread that
+returns from native code while the interpreter shuts down aborts the process.
+"""
+
+import atexit
+import ctypes
+import os
+import threading
+import time
+import weakref
+from collections.abc import Callable
+from typing import Any, Protocol, TypeVar
+
+T = TypeVar("T")
+
+_LONGEST_WAIT_AT_EXIT = 60
+
+
+class Inherited(Protocol):
+    """Something that must be put right in a forked child."""
+
+    def after_fork(self) -> None: ...
+
+
+_inherited: "weakref.WeakSet[Inherited]" = weakref.WeakSet()
+_started_here: set[str] = set()
+_started_by_ancestor: set[str] = set()
+_calls: list[None] = []  # One item for each call in progress; cheaper than a locked counter.
+_exiting_thread: int | None = None
+
+
+def watch(item: Inherited) -> None:
+    """Call the item's `after_fork` in every forked child, for as long as it lives."""
+    _inherited.add(item)
+
+
+def note_started(provider: str) -> None:
+    """The provider now has threads or a device context in this process."""
+    _started_here.add(provider)
+
+
+def lost_in_fork(provider: str) -> bool:
+    """Whether the provider was started before a fork, so that it can create no session here."""
+    return provider in _started_by_ancestor
+
+
+def leak(native: object) -> None:
+    """Never free the object."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(native))
+
+
+def guarded(function: Callable[..., T]) -> Callable[..., T]:
+    """The native call, made so that the exit waits for it and it cannot start during the exit."""
+
+    def call(*args: Any) -> T:
+        _calls.append(None)
+        try:
+            if _exiting_thread is not None and _exiting_thread != threading.get_ident():
+                _calls.pop()
+                threading.Event().wait()  # The process ends around this daemon thread.
+            return function(*args)
+        finally:
+            _calls.pop()
+
+    return call
+
+
+class _LastAtExit:
+    """`atexit` frees its handlers once all have run, so this waits after every one of them."""
+
+    exiting = False
+
+    def __call__(self) -> None:
+        self.exiting = True
+
+    def __del__(self) -> None:
+        global _exiting_thread
+        if self.exiting:
+            _exiting_thread = threading.get_ident()
+            deadline = time.monotonic() + _LONGEST_WAIT_AT_EXIT
+            while _calls and time.monotonic() < deadline:
+                time.sleep(0.002)
+
+
+def _after_fork() -> None:
+    _calls.clear()
+    _started_by_ancestor.update(_started_here)
+    for item in list(_inherited):
+        item.after_fork()
+
+
+atexit.register(_LastAtExit())
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,175 @@
+"""Telling the caller's mistakes from a provider's failures, and naming them."""
+
+import functools
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from onnxruntime.capi import _pybind_state as binding
+
+from uort._errors import InputError, ModelError, ProviderError, UortError
+from uort._model import defects, samples
+from uort._model.source import Model
+from uort._packs import runtimes
+from uort._sessions.description import Argument, Signature
+from uort._sessions.options import Options
+
+_DTYPES = {"float": "float32", "double": "float64"}
+_LONGEST_REASON = 400
+
+# A source position and a C++ signature, which the runtime puts before many of its messages.
+_NOISE = re.compile(
+    r"\[ONNXRuntimeError\] : \d+ : \w+ : "
+    r"|(?:Check '.*?' failed at |Exception from )?\S+\.(?:cc|cpp|hpp|h):\d+:?\s"
+    r"(?:[^()\n]*?onnxruntime::[^()\n]*\([^\n]*?\)(?: const)? )?"
+)
+
+
+def summary(error: BaseException) -> str:
+    """An exception's message on one line, less what only the runtime's authors need."""
+    if isinstance(error, UortError):
+        return error.reason
+    text = " ".join(_NOISE.sub("", str(error)).split()) or type(error).__name__
+    half = _LONGEST_REASON // 2
+    return text if len(text) <= _LONGEST_REASON else f"{text[:half]} ... {text[-half:]}"
+
+
+def as_provider_error(error: Exception, doing: str, fix: str) -> ProviderError:
+    """Any exception from a provider, as a reason and a fix."""
+    if isinstance(error, UortError):
+        return ProviderError(error.reason, error.fix or fix)
+    return ProviderError(f"it failed {doing}: {summary(error)}", fix)
+
+
+def of_model(model: Model, options: Options) -> UortError | None:
+    """Why no provider could load the model, if that is so."""
+    quiet = options.over({"log_severity_level": 4, "enable_profiling": False}, {}).build()
+    try:
+        binding.InferenceSession(quiet, model.source, isinstance(model.source, str), False)
+    except Exception as error:
+        named = defects.of_file(model) or too_new(model)
+        return blend(named or ModelError(f"{model.name} is not valid: {summary(error)}"), error)
+    return defects.of_file(model) if model.digest is None else None
+
+
+def too_new(model: Model) -> ModelError | None:
+    """The error for a model whose IR version or opsets the loaded runtime does not know."""
+    facts, runtime = model.facts, runtimes.loaded()
+    if not facts.ir_version or _accepts(facts.ir_version, tuple(facts.opsets.items())):
+        return None
+    unknown = [
+        f"opset {version}{f' of {domain}' if domain else ''}"
+        for domain, version in facts.opsets.items()
+        if not _accepts(8, ((domain, version),))
+    ]
+    what = unknown[0] if unknown else f"IR version {facts.ir_version}"
+    fix = "export it for an older one, or upgrade onnxruntime"
+    where = f"ONNX Runtime {runtime.version}"
+    if runtime.name != runtimes.STOCK:
+        where += f" as carried by the {runtime.name} pack"
+        fix = f"set UORT_RUNTIME=stock to use ONNX Runtime {runtime.stock_version}"
+    return ModelError(f"{model.name} uses {what}, which is too new for {where}", fix)
+
+
+def of_call(signature: Signature, output_names: Any, feed: Any) -> InputError | None:
+    """What is wrong with the arguments of a `run`, as far as the model's signature shows."""
+    if not isinstance(feed, Mapping):
+        return InputError(f"the inputs must be a dict by name, not {type(feed).__name__}")
+    inputs = {argument.name: argument for argument in signature.inputs + signature.initializers}
+    outputs = [output.name for output in signature.outputs]
+    if isinstance(output_names, str):
+        return InputError("the output names must be a list", f"pass [{output_names!r}]")
+    for name in output_names or ():
+        if name not in outputs:
+            return InputError(f"the model has no output {name!r}; its outputs are {outputs}")
+    for name in feed:
+        if name not in inputs:
+            known = [argument.name for argument in signature.inputs]
+            return InputError(f"the model has no input {name!r}; its inputs are {known}")
+    of_values = (_of_value(inputs[name], value) for name, value in feed.items())
+    return of_missing(signature, feed) or next(filter(None, of_values), None)
+
+
+def of_missing(signature: Signature, feed: Mapping[str, Any]) -> InputError | None:
+    """The error for the first required input that the feed lacks."""
+    for argument in signature.inputs:
+        if argument.name not in feed and not argument.type.startswith("optional"):
+            return InputError(f"the input {argument.name!r} ({_spelt(argument)}) is missing")
+    return None
+
+
+def element_type(argument: Argument) -> str | None:
+    """NumPy's name for a tensor's element type, or `string`; None if it is not a tensor."""
+    match = re.fullmatch(r"tensor\((\w+)\)", argument.type)
+    return _DTYPES.get(match[1], match[1]) if match else None
+
+
+def blend(ours: UortError, upstream: BaseException) -> UortError:
+    """Our error, which is also of the class that the runtime raised, for code that catches that."""
+    kind = type(upstream)
+    if isinstance(upstream, UortError):  # It may have been blended already.
+        kind = getattr(kind, "upstream", kind)
+    if isinstance(ours, kind) or issubclass(kind, UortError):
+        return ours
+    try:
+        blended = _blended(type(ours), kind, ours.reason, ours.fix)
+    except TypeError:  # The two classes cannot be combined.
+        blended = ours
+    blended.__cause__ = upstream
+    return blended
+
+
+def _blended(ours: type[UortError], theirs: type, reason: str, fix: str) -> UortError:
+    return _both(ours, theirs)(reason, fix)
+
+
+@functools.cache
+def _both(ours: type[UortError], theirs: type) -> type[UortError]:
+    def reduce(error: UortError) -> tuple[Any, ...]:
+        return _blended, (ours, theirs, error.reason, error.fix)
+
+    members = {"__module__": ours.__module__, "__reduce__": reduce, "upstream": theirs}
+    return type(ours.__name__, (ours, theirs), members)
+
+
+@functools.cache
+def _accepts(ir_version: int, opsets: tuple[tuple[str, int], ...]) -> bool:
+    quiet = onnxruntime.SessionOptions()
+    quiet.log_severity_level, quiet.intra_op_num_threads = 4, 1
+    try:
+        binding.InferenceSession(quiet, samples.identity(ir_version, dict(opsets)), False, False)
+    except Exception:
+        return False
+    return True
+
+
+def _of_value(argument: Argument, value: object) -> InputError | None:
+    wanted = element_type(argument)
+    if wanted is None or not isinstance(value, np.ndarray):
+        if wanted is None or isinstance(value, list | onnxruntime.OrtValue):
+            return None
+        reason = f"the input {argument.name!r} must be a numpy array, not {type(value).__name__}"
+        return InputError(reason, "convert it with numpy.asarray")
+    given = "string" if value.dtype.kind in "OSUT" else value.dtype.name
+    if given != wanted and hasattr(np, wanted if wanted != "string" else "str_"):
+        reason = f"the input {argument.name!r} must be {wanted}, not {given}"
+        return InputError(reason, f"convert it with .astype({wanted.replace('string', 'str')!r})")
+    sizes = zip(argument.shape, value.shape, strict=False)
+    fits = all(size == actual for size, actual in sizes if isinstance(size, int) and size >= 0)
+    # The runtime shows a scalar and a tensor of unknown rank alike, as having no dimensions.
+    if argument.shape and not (fits and value.ndim == len(argument.shape)):
+        return InputError(
+            f"the input {argument.name!r} must have the shape {_dims(argument)}, "
+            f"not {list(value.shape)}"
+        )
+    return None
+
+
+def _dims(argument: Argument) -> str:
+    return f"[{', '.join('?' if dim is None else str(dim) for dim in argument.shape)}]"
+
+
+def _spelt(argument: Argument) -> str:
+    return f"{element_type(argument) or argument.type} {_dims(argument)}"
