@@ -2,9 +2,11 @@
 
 import base64
 import csv
+import hashlib
 import re
 import zipfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -13,12 +15,14 @@ from typing import IO
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from uort._errors import UortError
+from uort._errors import UortError, UsageError
+from uort._packs import catalog
 from uort._shipping.manifest import Digest, stays_inside
 
 CORE = "uort-core"
 RUNTIME = "onnxruntime"
 
+_CHUNK = 1 << 20
 _PACK_GROUP = "uort.packs"
 _ADOPTED = re.compile(r"onnxruntime-(ep-.+|qnn)")
 _WHEEL_DATA = re.compile(r"[^/]+\.data/(?:(?:purelib|platlib)/(.+)|.+)")
@@ -26,7 +30,7 @@ _INSTALLERS_OWN = re.compile(
     r"[^/]+\.dist-info/(INSTALLER|REQUESTED|direct_url\.json|uv_\w+\.json)"
 )
 
-_NOT_CARRIED = {"numpy", "packaging", "rich", "typer"}
+_NOT_CARRIED = {"numpy", "packaging", "pefile", "pyelftools", "rich", "typer"}
 """Of the core's dependencies, the one that the application brings and the command line's."""
 
 
@@ -39,6 +43,21 @@ class File:
     digest: Digest
     """What the distribution's RECORD says that it holds."""
     open: Callable[[], IO[bytes]]
+    origin: str = ""
+    """Where it is read from, for messages."""
+
+    def chunks(self) -> Iterator[bytes]:
+        """Its contents. Raises UortError, at the latest after the last, if they have changed."""
+        sha256, fix = hashlib.sha256(), "run `uort verify`, which names all that is damaged"
+        try:
+            with self.open() as file:
+                while chunk := file.read(_CHUNK):
+                    sha256.update(chunk)
+                    yield chunk
+        except (FileNotFoundError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+            raise UortError(f"{self.origin} is missing or damaged", fix) from error
+        if sha256.hexdigest() != self.digest.sha256:
+            raise UortError(f"{self.origin} is not as its maker recorded it", fix)
 
 
 class Component:
@@ -47,7 +66,7 @@ class Component:
     def __init__(self, info: Path | zipfile.Path) -> None:
         self._info = info
         self.info_name = info.name
-        self.metadata = metadata.PathDistribution(info).metadata  # type: ignore[arg-type]
+        self.metadata = metadata.PathDistribution(info).metadata
         self.name = _name(info.name)
         self.version = info.name.removesuffix(".dist-info").partition("-")[2]
 
@@ -61,7 +80,7 @@ class Component:
 
     @property
     def site(self) -> Path:
-        """The folder that an installed distribution is in."""
+        """The folder that an installed distribution is in, or else its wheel."""
         return Path(str(self._info)).parent
 
     @property
@@ -99,7 +118,7 @@ class Component:
                 algorithm, _, encoded = checksum.partition("=")
                 if algorithm == "sha256" and stays_inside(name) and _from_wheel(name):
                     digest = Digest(base64.urlsafe_b64decode(f"{encoded}==").hex(), int(size))
-                    yield File(name, digest, self._opener(recorded))
+                    yield File(name, digest, self._opener(recorded), str(self.site / recorded))
         except (ValueError, csv.Error) as error:
             reason = f"the RECORD of {self.name} is damaged: {error}"
             raise UortError(reason, f"reinstall {self.name}") from error
@@ -141,10 +160,29 @@ class Inventory(Mapping[str, Component]):
         """Every pack."""
         return [component for component in self.values() if component.is_pack]
 
+    def choose(self, names: Sequence[str] | None) -> list[Component]:
+        """The packs with these distribution, pack or provider names; all of them for None."""
+        if names is None:
+            return self.packs()
+        known = {pack.name: pack for pack in self.packs()}
+        short = {re.sub("^(uort-pack|onnxruntime(-ep)?)-", "", name): name for name in known}
+        spellings = {e.short_name: e.distribution for e in catalog.CATALOG}
+        spellings |= {e.name.lower(): e.distribution for e in catalog.CATALOG} | short
+        chosen = []
+        for given in names:
+            name = re.sub(r"[-_.]+", "-", given.strip()).lower()
+            name = spellings.get(catalog.ALIASES.get(name, name), name)
+            if name in known:
+                chosen.append(known[name])
+            elif name not in ("none", "cpu"):
+                fix = f"choose from: {', '.join([*sorted(short), 'none'])}"
+                raise UsageError(f"the pack {given!r} is not there", fix)
+        return chosen
+
     def needed_by(self, roots: Iterable[Component], without: Iterable[str] = ()) -> list[Component]:
         """The roots and all that they need in order to run a model, numpy aside."""
         skipped = {"numpy", *without}
-        queue = [(root, "") for root in roots]
+        queue = [(root, extra) for root in roots for extra in self._extras_at_hand(root)]
         for component, extra in queue:
             for needed in self._requires(component, extra):
                 name = canonicalize_name(needed.name)
@@ -156,6 +194,14 @@ class Inventory(Mapping[str, Component]):
                 wanted = [(self[name], extra) for extra in ("", *sorted(needed.extras))]
                 queue += [item for item in wanted if item not in queue]
         return list(dict.fromkeys(component for component, _ in queue))
+
+    def _extras_at_hand(self, root: Component) -> Iterator[str]:
+        """No extra, and each of a pack's extras whose libraries are all there."""
+        yield ""
+        extras = root.metadata.get_all("Provides-Extra") if root.own and root.is_pack else ()
+        for extra in extras or ():
+            if all(canonicalize_name(r.name) in self for r in self._requires(root, extra)):
+                yield extra
 
     def _requires(self, component: Component, extra: str) -> list[Requirement]:
         if component.name == RUNTIME:  # Only its model tools import anything but numpy.

@@ -8,7 +8,6 @@ import csv
 import html
 import io
 import re
-import shutil
 import zipfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -17,7 +16,6 @@ from packaging.utils import canonicalize_name
 
 from uort._errors import UortError
 from uort._shipping.components import Component, is_own, record_line
-from uort._shipping.manifest import Digest
 from uort._shipping.progress import Progress
 from uort._shipping.targets import Target
 
@@ -95,13 +93,10 @@ def _repack(component: Component, folder: Path) -> Path:
     csv.writer(record, lineterminator="\n").writerows(rows)
     with zipfile.ZipFile(path, "w") as wheel:
         for file in files:
-            installed = component.site / file.name
-            if not installed.is_file() or Digest.of(installed) != file.digest:
-                raise UortError(f"{installed} is not as it was installed", "run `uort verify`")
             member = _member(file.name)
             member.file_size = file.digest.size
-            with file.open() as source, wheel.open(member, "w") as packed:
-                shutil.copyfileobj(source, packed)
+            with wheel.open(member, "w") as packed:
+                packed.writelines(file.chunks())
         wheel.writestr(_member(record_name), record.getvalue())
     return path
 

@@ -61,7 +61,10 @@ class Wheel:
 
 
 class Resolver:
-    """Resolves for one target, given UORT's own wheels and the other ones already gathered."""
+    """Resolves for one target, given UORT's own wheels and the other ones already gathered.
+
+    `preferred` names every wheel gathered before, so that a damaged one comes back as it was.
+    """
 
     def __init__(
         self,
@@ -69,10 +72,12 @@ class Resolver:
         target: Target,
         own: Mapping[str, list[Path]],
         kept: Iterable[Path],
+        preferred: Iterable[str],
         scratch: Path,
     ) -> None:
         self._uv, self._target, self._own, self._scratch = uv, target, own, scratch
         self._kept = [wheel for wheel in kept if not is_own(own_wheels.project(wheel.name))]
+        self._preferred = [name for name in preferred if not is_own(own_wheels.project(name))]
 
     def resolve(self, requirements: Sequence[str], sources: Sources) -> list[Wheel]:
         """The wheels that satisfy the requirements. Versions already gathered are preferred."""
@@ -93,7 +98,7 @@ class Resolver:
         return [self._choose(package, sources) for package in packages]
 
     def _preferences(self) -> str:
-        pins = [(own_wheels.project(wheel.name), wheel.name.split("-")[1]) for wheel in self._kept]
+        pins = [(own_wheels.project(name), name.split("-")[1]) for name in self._preferred]
         tables = [f'{{ name = "{name}", version = "{version}" }}' for name, version in pins]
         return f'lock-version = "1.0"\ncreated-by = "uort"\npackages = [{", ".join(tables)}]\n'
 

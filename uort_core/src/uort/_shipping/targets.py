@@ -120,7 +120,7 @@ class Target:
         if self._system == "macosx":
             _, major, minor, machine = self.platform.split("_", 3)
             return list(tags.mac_platforms((int(major), int(minor)), machine))
-        names = []
+        names: list[str] = []
         for glibc in range(self._glibc, 4, -1):
             names += filter(None, [f"manylinux_2_{glibc}", _OLD_MANYLINUX.get(glibc)])
         return [f"{name}_{self.machine}" for name in (*names, "linux")]

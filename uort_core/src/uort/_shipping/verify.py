@@ -3,7 +3,7 @@
 import os
 import stat
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -70,14 +70,30 @@ def compare(folder: Path, expected: Mapping[str, Digest]) -> list[Problem]:
     manifest says, nothing outside the folder is read.
     """
     found = dict(walk(folder))
-    found.pop(manifest.NAME, None)
-    problems = [Problem("extra", name) for name in found.keys() - expected.keys()]
+    problems = [Problem("extra", name) for name in strays(folder, expected)]
     problems += [Problem("missing", name) for name in expected.keys() - found.keys()]
     present = {name: digest for name, digest in expected.items() if name in found}
     odd = {name for name in present if not found[name]}
     problems += [Problem("changed", name, "it is not a plain file") for name in odd]
     problems += _check(folder, {name: present[name] for name in present.keys() - odd})
     return sorted(problems, key=lambda problem: problem.path)
+
+
+def strays(folder: Path, expected: Container[str], prefix: str = "") -> list[str]:
+    """The files under `folder/prefix` that are not expected, by their paths from `folder`."""
+    present = (prefix + name for name, _ in walk(folder / prefix))
+    unlisted = (name for name in present if name not in expected and name != manifest.NAME)
+    return sorted(name for name in unlisted if not _is_alias(folder, name, expected))
+
+
+def _is_alias(folder: Path, name: str, expected: Container[str]) -> bool:
+    """Whether it is a link such as `libx.so` to `libx.so.1.2`, as some plugins make on import."""
+    link = folder / name
+    if ".so" not in link.name or not link.is_symlink():
+        return False
+    target = os.readlink(link)
+    suffix = target.removeprefix(link.name)
+    return target.startswith(f"{link.name}.") and "/" not in suffix and name + suffix in expected
 
 
 def walk(folder: Path) -> Iterator[tuple[str, bool]]:
@@ -145,8 +161,9 @@ def _installation(folders: list[Path]) -> Report:
     installed = Inventory.installed(folders)
     if CORE not in installed:
         raise UsageError(f"{CORE} is not installed here", "name a wheelhouse or a bundle")
-    problems, unchecked, digests = [], [], []
-    strays: dict[Path, dict[str, str]] = {}
+    problems, unchecked = [], []
+    digests: list[Digest] = []
+    extra: dict[Path, dict[str, str]] = {}
     for component in installed.needed_by([installed[CORE], *installed.packs()]):
         expected = {file.name: file.digest for file in component.files()}
         if component.editable or not expected:
@@ -157,10 +174,9 @@ def _installation(folders: list[Path]) -> Report:
         problems += [problem._replace(distribution=component.name) for problem in found]
         packages = {name.partition("/")[0] for name in expected} - {component.info_name}
         for package in filter(lambda name: (component.site / name).is_dir(), packages):
-            present = (f"{package}/{name}" for name, _ in walk(component.site / package))
-            unlisted = {name: component.name for name in present if name not in expected}
-            strays.setdefault(component.site, {}).update(unlisted)
-    for site, names in strays.items():
+            unlisted = strays(component.site, expected, f"{package}/")
+            extra.setdefault(component.site, {}).update(dict.fromkeys(unlisted, component.name))
+    for site, names in extra.items():
         # Several distributions can share one folder, as vendors' libraries do.
         for other in installed.values():
             for file in other.files() if names and other.site == site else ():

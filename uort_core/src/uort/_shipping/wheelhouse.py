@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import os
+import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -27,6 +28,7 @@ EVERYTHING = "uort-all"
 
 _LOCK_HEADER = "# uort lock file, format"
 _LOCK_FORMAT = 1
+_WHEEL = re.compile(r"[\w.]+-[\w.+!]+-[\w.-]+\.whl")
 
 
 class Result(NamedTuple):
@@ -58,13 +60,16 @@ def build(
     wanted = _by_name(before.requested if before else ()) | asked
     wanted = wanted or _by_name(_default(sources, installed, target))
     with workspace(folder) as scratch:
-        intact = _intact(folder, before)
+        listed = _listed(before)
+        intact = _intact(folder, listed)
         kept = [folder / name for name in intact]
         own = own_wheels.gather(
             wanted, [*sources.wheels(), *kept], installed, target, scratch, progress
         )
         progress.step(f"Resolving {' '.join(wanted.values())} for {target}")
-        resolver = Resolver(tools.uv, target, own, [] if upgrade else kept, scratch)
+        resolver = Resolver(
+            tools.uv, target, own, [] if upgrade else kept, () if upgrade else listed, scratch
+        )
         wheels = []
         if kept and not upgrade:  # A wheelhouse that lacks nothing needs no network.
             with contextlib.suppress(UortError):
@@ -95,9 +100,9 @@ def build(
         for name in (LOCK, manifest.NAME):
             (scratch / name).replace(folder / name)
     # Only wheels that an earlier run put here are removed, and none from a folder that is a source.
-    superseded = sorted(intact.keys() - files.keys() - _names_in(folder, sources.wheels()))
+    superseded = sorted(listed.keys() - files.keys() - _names_in(folder, sources.wheels()))
     for name in superseded:
-        (folder / name).unlink()
+        (folder / name).unlink(missing_ok=True)
     return Result(record, sorted(fetcher.added), superseded)
 
 
@@ -174,10 +179,13 @@ def _complete(sources: Sources, pip: Mapping[str, str]) -> Sources:
     )
 
 
-def _intact(folder: Path, before: Manifest | None) -> dict[str, Digest]:
-    """The wheels from earlier runs that are still as they were."""
+def _listed(before: Manifest | None) -> dict[str, Digest]:
+    """The wheels from earlier runs."""
     files = before.files if before else {}
-    wheels = {name: files[name] for name in files if name.endswith(".whl") and "/" not in name}
+    return {name: files[name] for name in files if _WHEEL.fullmatch(name)}
+
+
+def _intact(folder: Path, wheels: Mapping[str, Digest]) -> dict[str, Digest]:
     damaged = {problem.path for problem in verify.compare(folder, wheels)} if wheels else set()
     return {name: digest for name, digest in wheels.items() if name not in damaged}
 

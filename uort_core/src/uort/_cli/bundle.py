@@ -1,0 +1,52 @@
+"""`uort bundle`: write ONNX Runtime, UORT and its packs as one folder to copy."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from uort._cli import output, transfer
+from uort._errors import UsageError
+from uort._shipping import bundle, licences
+
+
+def command(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write onnxruntime/.")],
+    more_packs: Annotated[list[str] | None, typer.Argument(metavar="", hidden=True)] = None,
+    packs: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME...", help="Such as `openvino dml`, or `none`. Default: all."),
+    ] = None,
+    wheelhouse: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Take a wheelhouse's wheels, not this environment's."),
+    ] = None,
+    msvc_runtime: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Carry Microsoft's C++ runtime, from this folder."),
+    ] = None,
+    as_json: output.AsJson = False,
+) -> None:
+    """Write one onnxruntime folder that works with nothing but numpy beside it."""
+    if more_packs and not packs:
+        raise UsageError(f"{more_packs[0]!r} is a second folder", "put --packs before packs' names")
+    names = ",".join([*packs, *(more_packs or ())]).split(",") if packs else None
+    with transfer.Display() as display:
+        path, record, components = bundle.build(
+            folder, names, wheelhouse=wheelhouse, msvc_runtime=msvc_runtime, progress=display
+        )
+    if as_json:
+        rows = [
+            {**entry._asdict(), "terms": entry.terms.text, "limited": entry.terms.limited}
+            for entry in components
+        ]
+        output.write_json({**transfer.report(path, record), "components": rows})
+        return
+    lines = [
+        f"{path} holds {', '.join(record.requested) or 'no packs'}, {output.size(record.size)}, "
+        f"for Python {record.python} on {record.platform}.",
+        "Copy it into site-packages, or beside an embedded python.exe, along with numpy.",
+    ]
+    if limited := [entry.name for entry in components if entry.terms.limited]:
+        lines.append(f"Passing on {', '.join(limited)} is limited: see its {licences.SUMMARY}.")
+    output.console().print(output.text("\n".join(lines)), soft_wrap=True)

@@ -1,0 +1,167 @@
+"""ONNX Runtime, UORT and its packs as one plain folder, which needs nothing but numpy beside it."""
+
+import contextlib
+import shutil
+import sys
+import zipfile
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from uort._errors import UortError, UsageError
+from uort._shipping import layout, licences, manifest, msvc, verify
+from uort._shipping.components import CORE, RUNTIME, Component, File, Inventory
+from uort._shipping.manifest import Manifest
+from uort._shipping.progress import Progress
+from uort._shipping.targets import Target
+from uort._shipping.workspace import remove, workspace
+
+_PREVIOUS = ".uort-previous"
+_MSVC = "msvc-runtime"
+
+
+class Result(NamedTuple):
+    """A finished bundle."""
+
+    folder: Path
+    manifest: Manifest
+    components: list[licences.Entry]
+
+
+def build(
+    parent: Path,
+    packs: Sequence[str] | None = None,
+    *,
+    wheelhouse: Path | None = None,
+    msvc_runtime: Path | None = None,
+    progress: Progress = Progress(),  # noqa: B008
+) -> Result:
+    """Write `parent/onnxruntime` from a wheelhouse, or else from this environment.
+
+    `packs` defaults to all that are there. A `parent` named `onnxruntime` is itself the bundle.
+    """
+    parent = parent.absolute()
+    folder = parent if parent.name == RUNTIME else parent / RUNTIME
+    with _source(wheelhouse) as (inventory, target):
+        plan = layout.Layout(inventory, inventory.choose(packs), target)
+        contents = plan.files()
+        entries = [licences.entry(component) for component in plan.components]
+        if msvc_runtime:
+            libraries = msvc.libraries(msvc_runtime, target)
+            contents[_MSVC] = layout.beside_binaries(_all(contents.values()), libraries)
+            entries.append(licences.Entry(_MSVC, "14", "Visual Studio licence", licences.MSVC))
+        contents[CORE].append(
+            layout.generated(licences.SUMMARY, licences.summary(entries).encode())
+        )
+        record = Manifest(
+            kind="bundle",
+            platform=target.platform,
+            python=target.python,
+            requested=tuple(sorted(c.name for c in plan.components if c.is_pack)),
+            files={file.name: file.digest for file in _all(contents.values())},
+        )
+        with workspace(folder.parent) as scratch:
+            _recover(folder)
+            _require_ours(folder)
+            _require_room(scratch, record.size)
+            _write(scratch / RUNTIME, contents, progress)
+            record.write(scratch / RUNTIME)
+            _swap(scratch / RUNTIME, folder)
+    return Result(folder, record, entries)
+
+
+@contextlib.contextmanager
+def _source(wheelhouse: Path | None) -> Iterator[tuple[Inventory, Target]]:
+    with contextlib.ExitStack() as opened:
+        if wheelhouse is None:
+            target = Target.parse()
+            inventory = Inventory.installed(Path(entry) for entry in sys.path if entry)
+        else:
+            record = _wheelhouse(wheelhouse)
+            target = Target.parse(record.platform, record.python)
+            wheels = (wheelhouse / name for name in record.files if name.endswith(".whl"))
+            found = [_open(wheel, opened) for wheel in wheels]
+            inventory = Inventory(found, target.markers())
+        if CORE not in inventory:
+            raise UsageError(f"{wheelhouse or 'this environment'} has no {CORE}", f"add {CORE}")
+        yield inventory, target
+
+
+def _wheelhouse(folder: Path) -> Manifest:
+    fix = "name a folder that `uort wheelhouse` made"
+    if not (folder / manifest.NAME).is_file():
+        raise UsageError(f"{folder} is not a wheelhouse: it has no {manifest.NAME}", fix)
+    record = Manifest.read(folder)
+    if record.kind != "wheelhouse":
+        raise UsageError(f"{folder} is a {record.kind}", fix)
+    for problem in verify.compare(folder, record.files):
+        if problem.state != "extra" and problem.path.endswith(".whl"):
+            reason = f"{folder / problem.path} is {problem.state} since the wheelhouse was made"
+            raise UortError(reason, "copy it again, or rerun `uort wheelhouse`")
+    return record
+
+
+def _open(wheel: Path, opened: contextlib.ExitStack) -> Component:
+    try:
+        return Component.from_wheel(opened.enter_context(zipfile.ZipFile(wheel)))
+    except zipfile.BadZipFile as error:
+        raise UortError(f"{wheel} is damaged: {error}", "rerun `uort wheelhouse`") from error
+
+
+def _all(groups: Iterable[list[File]]) -> list[File]:
+    return [file for files in groups for file in files]
+
+
+def _require_ours(folder: Path) -> None:
+    """Replacing a folder deletes it, so it may hold only what an earlier run put there."""
+    if folder.is_symlink() or folder.is_file():
+        raise UsageError(f"{folder} is not a plain folder", "move it away, or use another folder")
+    if not folder.exists() or not any(folder.iterdir()):
+        return
+    record = Manifest.read(folder) if (folder / manifest.NAME).exists() else None
+    if record is None or record.kind != "bundle":
+        reason = f"{folder} was not written by `uort bundle`, so it will not be replaced"
+        raise UsageError(reason, "move it away, or use another folder")
+    if extra := verify.strays(folder, record.files):
+        more = f" and {len(extra) - 1} more" * (len(extra) > 1)
+        reason = f"{folder} holds {extra[0]}{more}, which `uort bundle` did not write"
+        raise UsageError(reason, "move out what `uort verify` lists as extra")
+
+
+def _require_room(folder: Path, size: int) -> None:
+    if (free := shutil.disk_usage(folder).free) < size:
+        reason = (
+            f"the bundle needs {size // 10**6:,} MB, and its disk has {free // 10**6:,} MB free"
+        )
+        raise UortError(reason, "make room, or take fewer packs with --packs")
+
+
+def _write(folder: Path, contents: dict[str, list[File]], progress: Progress) -> None:
+    progress.expect(sum(file.digest.size for file in _all(contents.values())))
+    written = 0
+    for name, files in contents.items():
+        for file in files:
+            (folder / file.name).parent.mkdir(parents=True, exist_ok=True)
+            with (folder / file.name).open("xb") as copy:
+                for chunk in file.chunks():
+                    written += copy.write(chunk)
+                    progress.reach(written)
+        progress.finish(name, sum(file.digest.size for file in files), "added")
+
+
+def _swap(new: Path, folder: Path) -> None:
+    """Replace the folder. At every moment the old bundle or the new one is whole."""
+    if folder.exists():
+        folder.rename(folder.with_name(_PREVIOUS))
+    try:
+        new.rename(folder)
+    finally:
+        _recover(folder)
+
+
+def _recover(folder: Path) -> None:
+    """Finish a swap: bring the old bundle back if nothing took its place, or else delete it."""
+    previous = folder.with_name(_PREVIOUS)
+    if previous.exists() and not folder.exists():
+        previous.rename(folder)
+    remove(previous)

@@ -1,0 +1,66 @@
+"""What a frozen app needs that PyInstaller cannot find by following imports."""
+
+import importlib.machinery
+import importlib.util
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from uort._shipping import layout, verify
+from uort._shipping.components import CORE, RUNTIME, Component, Inventory
+
+
+class Needs(NamedTuple):
+    """Hidden imports, and files with the folder in the app that each goes to."""
+
+    modules: list[str]
+    files: list[tuple[str, str]]
+
+
+def needs(packs: str | Sequence[str] | None = None) -> Needs:
+    """For the installed packs with these names, or for all of them.
+
+    Every file keeps its place, so packs find their libraries and runtimes as they do unfrozen.
+    """
+    inventory = Inventory.installed(Path(entry) for entry in sys.path if entry)
+    chosen = inventory.choose(packs.split(",") if isinstance(packs, str) else packs)
+    core = Path(__file__).parents[1]
+    names = [name for name, _ in _in_folder(core) if not layout.COMMAND_LINE.fullmatch(name)]
+    modules = ["_uort_hook", RUNTIME, *_modules(names)]
+    files = [
+        item for name in (CORE, RUNTIME) if name in inventory for item in _info(inventory[name])
+    ]
+    for component in inventory.needed_by(chosen, without=[CORE, RUNTIME]):
+        own = [item for item in _files(component) if not layout.FOR_COMPILERS.fullmatch(item[0])]
+        files += [*_info(component), *own]
+        if component.is_pack:  # A carried runtime is no module of its pack: it stays as files.
+            modules += _modules(name for name, _ in own if f"/{RUNTIME}/" not in name)
+    places = {name: (str(path), str(PurePosixPath(name).parent)) for name, path in files}
+    return Needs(modules, list(places.values()))
+
+
+def _files(component: Component) -> Iterator[tuple[str, Path]]:
+    if not component.editable:
+        yield from ((file.name, component.site / file.name) for file in component.files())
+    elif spec := importlib.util.find_spec(component.name.replace("-", "_")):
+        for folder in spec.submodule_search_locations or ():
+            yield from _in_folder(Path(folder))
+
+
+def _info(component: Component) -> Iterator[tuple[str, Path]]:
+    """Its metadata, less the note of where on the developer's machine it was installed from."""
+    found = _in_folder(component.site / component.info_name)
+    return (item for item in found if item[1].name != "direct_url.json")
+
+
+def _in_folder(folder: Path) -> Iterator[tuple[str, Path]]:
+    return ((f"{folder.name}/{name}", folder / name) for name, _ in verify.walk(folder))
+
+
+def _modules(names: Iterable[str]) -> Iterator[str]:
+    suffixes = set(importlib.machinery.all_suffixes()) - {".so"}  # Any library may end in that.
+    for name in names:
+        path, dot, suffix = name.partition(".")
+        if dot + suffix in suffixes:
+            yield path.removesuffix("/__init__").replace("/", ".")

@@ -1,0 +1,157 @@
+"""Where each file goes in a bundle.
+
+onnxruntime/
+    __init__.py            boot.py
+    stock/                 the stock `onnxruntime` package, unchanged
+    _uort/                 the core, the packs, their libraries and their metadata
+        _uort_vendor/      the core's dependencies
+    licenses/, LICENSES.md
+"""
+
+import csv
+import functools
+import hashlib
+import io
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path, PurePosixPath
+
+from uort._errors import UortError
+from uort._shipping import licences, vendoring
+from uort._shipping.components import CORE, RUNTIME, Component, File, Inventory, record_line
+from uort._shipping.manifest import Digest
+from uort._shipping.targets import Target
+
+PRIVATE = "_uort"
+STOCK = "stock"
+
+COMMAND_LINE = re.compile(
+    r"uort\.pth|uort/(__main__\.py|(_cli|_doctor|_shipping|testing)[/.].*)|.*/entry_points\.txt"
+)
+FOR_COMPILERS = re.compile(r"(.*/)?include/.*|.*\.(h|hpp|a|lib)")
+
+
+class Layout:
+    """The contents of a bundle of these packs: for each component, its files by their new names."""
+
+    def __init__(self, inventory: Inventory, packs: Sequence[Component], target: Target) -> None:
+        core = inventory.needed_by([inventory[CORE]], without=vendoring.REPLACED)
+        for_packs = inventory.needed_by(packs, without=[CORE, RUNTIME])
+        self.components = list(dict.fromkeys([*core, *for_packs]))
+        _require_whole(inventory, self.components)
+        self._target = target
+        self._shared = {component.name for component in for_packs}
+        self._vendored = {component.name for component in core} - {CORE, RUNTIME}
+        self._private = {
+            re.split(r"[/.]", file.name)[0]
+            for name in self._vendored
+            for file in inventory[name].files()
+            if not file.name.startswith(inventory[name].info_name)
+        }
+
+    def files(self) -> dict[str, list[File]]:
+        """Each component's files. No two have the same name."""
+        owners: dict[str, tuple[str, Digest]] = {}
+        placed: dict[str, list[File]] = {}
+        for component in self.components:
+            placed[component.name] = []
+            for file in (*self._place(component), *_notices(component)):
+                owner, digest = owners.setdefault(file.name.lower(), (component.name, file.digest))
+                if owner == component.name:
+                    placed[owner].append(file)
+                elif digest != file.digest:
+                    name = file.name.removeprefix(f"{PRIVATE}/")
+                    reason = f"{owner} and {component.name} both have the file {name}"
+                    raise UortError(reason, "leave out a pack that needs one of them, with --packs")
+        return placed
+
+    def _place(self, component: Component) -> Iterator[File]:
+        files = list(component.files())
+        if component.name in self._vendored:
+            code = (file for file in files if not file.name.startswith(component.info_name))
+            for file in map(self._rewritten, code):
+                yield _moved(file, f"{PRIVATE}/{vendoring.PACKAGE}/{file.name}")
+            if component.name not in self._shared:  # A pack's library may import it unrenamed.
+                return
+        if component.name == RUNTIME:
+            yield self._boot(component.version)
+            for file in files:
+                if file.name.startswith(f"{RUNTIME}/"):
+                    yield _moved(file, STOCK + file.name.removeprefix(RUNTIME))
+            files = [file for file in files if file.name.startswith(component.info_name)]
+        elif component.name == CORE:
+            files = [self._rewritten(f) for f in files if not COMMAND_LINE.fullmatch(f.name)]
+            yield generated(f"{PRIVATE}/{vendoring.PACKAGE}/__init__.py", b"")
+        elif component.own:
+            files = [f if f"/{RUNTIME}/" in f.name else self._rewritten(f) for f in files]
+        else:  # Nothing loads these at run time, and vendors' licences seldom cover them.
+            files = [file for file in files if not FOR_COMPILERS.fullmatch(file.name)]
+        for file in (*files, _record(component, files)):
+            yield _moved(file, f"{PRIVATE}/{file.name}")
+
+    def _boot(self, version: str) -> File:
+        target, system = self._target, self._target.markers()["sys_platform"]
+        boot = Path(__file__).with_name("boot.py").read_text(encoding="utf-8")
+        interpreter = f"Python {target.python} on {system} {target.machine}"
+        return generated(
+            "__init__.py",
+            boot.replace("{interpreter}", interpreter).replace("{version}", version).encode(),
+        )
+
+    def _rewritten(self, file: File) -> File:
+        if not file.name.endswith(".py"):
+            return file
+        content = b"".join(file.chunks())
+        return generated(file.name, vendoring.rewrite(content, self._private))
+
+
+def generated(name: str, content: bytes) -> File:
+    """A file that is made here and not copied."""
+    digest = Digest(hashlib.sha256(content).hexdigest(), len(content))
+    return File(name, digest, functools.partial(io.BytesIO, content))
+
+
+def beside_binaries(files: Iterable[File], libraries: Mapping[str, Path]) -> list[File]:
+    """The libraries, in each folder of Windows binaries.
+
+    Windows looks beside the binary that it is loading, so this serves Python and C alike.
+    """
+    names = {file.name for file in files}
+    folders = {PurePosixPath(name).parent for name in names if name.endswith((".dll", ".pyd"))}
+    taken = {name.lower() for name in names}
+    copies = []
+    for name, path in libraries.items():
+        library = generated(name, path.read_bytes())
+        copies += [_moved(library, str(folder / name)) for folder in sorted(folders)]
+    return [file for file in copies if file.name.lower() not in taken]
+
+
+def _require_whole(inventory: Inventory, components: Iterable[Component]) -> None:
+    for name, needer in inventory.absent.items():
+        raise UortError(f"{needer} needs {name}, which is not there", f"install or add {name}")
+    for component in components:
+        if component.editable or not any(component.files()):
+            reason = f"{component.name} has no record of its files, as in an editable install"
+            raise UortError(reason, "install it from a wheel, or bundle from a --wheelhouse")
+
+
+def _moved(file: File, name: str) -> File:
+    return File(name, file.digest, file.open, file.origin)
+
+
+def _notices(component: Component) -> Iterator[File]:
+    files = [file for file in component.files() if licences.is_notice(file.name)]
+    in_metadata_first = sorted(files, key=lambda f: not f.name.startswith(component.info_name))
+    seen = set()
+    for file in in_metadata_first:
+        name = file.name.removeprefix(f"{component.info_name}/").removeprefix("licenses/")
+        if file.digest not in seen and name not in seen:
+            seen |= {file.digest, name}
+            yield _moved(file, f"{licences.FOLDER}/{component.name}/{name}")
+
+
+def _record(component: Component, files: Iterable[File]) -> File:
+    text = io.StringIO()
+    rows = (record_line(file.name, file.digest) for file in sorted(files, key=lambda f: f.name))
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    return generated(f"{component.info_name}/RECORD", text.getvalue().encode())

@@ -1,0 +1,111 @@
+"""Each component's licence files, and a summary of what they ask of someone who passes it on."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from uort._shipping.components import Component
+
+SUMMARY = "LICENSES.md"
+FOLDER = "licenses"
+
+_NOTICE = re.compile(
+    r"\.dist-info/licenses/|(^|/)(licen[cs]e|copying|notice|eula|third.?party|acknowledge?ments)"
+    r"[\w-]*(\.(txt|md|rst|apache|bsd))?$",
+    re.IGNORECASE,
+)
+
+
+class Terms(NamedTuple):
+    """What a licence asks of whoever redistributes."""
+
+    text: str
+    limited: bool = False
+    """Whether it asks for more than keeping the notices."""
+
+
+_OPEN = Terms("May be passed on with its licence and notices.")
+_UNKNOWN = Terms("Read its licence before you pass it on.", limited=True)
+_OPEN_LICENCE = re.compile(r"(MIT|BSD|Apache|ISC|PSF|Zlib|0BSD)\b[\w .,-]*", re.IGNORECASE)
+
+# Matched against "<distribution> <licence>". Some wheels declare only their own code's licence.
+_LIMITED = {
+    r"^\S*tensorrt-rtx": (
+        "The plugin is open source, but NVIDIA's TensorRT-RTX and CUDA libraries in it are not. "
+        "Pass them on only as their agreement allows: "
+        "<https://docs.nvidia.com/deeplearning/tensorrt-rtx/latest/reference/sla.html>"
+    ),
+    r"^nvidia-|^tensorrt-|NVIDIA": (
+        "NVIDIA allows only the files that its licence lists to be passed on, and only within an "
+        "application that adds material functionality, for that application's use alone, under "
+        "terms consistent with NVIDIA's. They may not be distributed on their own."
+    ),
+    r"Microsoft-DirectML": (
+        "`DirectML.dll` is under Microsoft's own terms, which cover use on Windows and "
+        "distribution within an application, not on its own. The pack's NOTICE links to them."
+    ),
+}
+
+MSVC = Terms(
+    "Microsoft lets licensed Visual Studio users pass these files on, unchanged, with an "
+    "application: <https://learn.microsoft.com/cpp/windows/redistributing-visual-cpp-files>",
+    limited=True,
+)
+
+
+class Entry(NamedTuple):
+    """One row of the summary."""
+
+    name: str
+    version: str
+    licence: str
+    terms: Terms
+
+
+def is_notice(name: str) -> bool:
+    """Whether a distribution's file is a licence or a notice."""
+    return bool(_NOTICE.search(name))
+
+
+def entry(component: Component) -> Entry:
+    """What the component's metadata says of its licence, and the terms that follow."""
+    licence = _declared(component)
+    subject = f"{component.name} {licence}"
+    limits = (Terms(text, True) for key, text in _LIMITED.items() if re.search(key, subject))
+    parts = re.split(r" (?:AND|OR) ", licence)
+    default = _OPEN if all(_OPEN_LICENCE.fullmatch(part) for part in parts) else _UNKNOWN
+    return Entry(component.name, component.version, licence, next(limits, default))
+
+
+def summary(entries: Iterable[Entry]) -> str:
+    """The text of LICENSES.md."""
+    lines = [
+        "# Licences",
+        "",
+        f"Each component's licence and notice files are in `{FOLDER}/`, under its name. This table",
+        "is a guide to them, and they prevail. Components with limited terms come first.",
+        "",
+        "UORT changed one thing in the packages under `_uort/_uort_vendor`: they import themselves",
+        "by that name.",
+        "",
+        "| Component | Version | Licence | Redistribution |",
+        "|---|---|---|---|",
+    ]
+    for name, version, licence, terms in sorted(entries, key=lambda e: (not e.terms.limited, e)):
+        text = f"**Limited.** {terms.text}" if terms.limited else terms.text
+        licence = re.sub(r"([\\|<\[`])", r"\\\1", licence)
+        lines.append(f"| {name} | {version} | {licence} | {text} |")
+    return "\n".join(lines) + "\n"
+
+
+def _declared(component: Component) -> str:
+    fields = component.metadata
+    classifiers = [c for c in fields.get_all("Classifier") or () if c.startswith("License ::")]
+    offered = [
+        *(fields.get_all("License-Expression") or ()),
+        *(fields.get_all("License") or ()),
+        " AND ".join(classifier.rpartition(":: ")[2] for classifier in classifiers),
+    ]
+    # Older wheels paste the whole text into `License`.
+    short = (text.strip() for text in offered if "\n" not in text.strip())
+    return next(filter(None, short), "not declared")
