@@ -112,6 +112,13 @@ def conformance(session: nox.Session) -> None:
 
 
 @nox.session(default=False)
+def slow(session: nox.Session) -> None:
+    """Run the tests that are too long for CI."""
+    install_uort(session, *group("test"))
+    pytest(session, "slow and not ray", "--ignore=tests/apps")
+
+
+@nox.session(default=False)
 def apps(session: nox.Session) -> None:
     """Run unmodified applications on UORT."""
     install_uort(session, *group("test", "apps"))
@@ -154,11 +161,10 @@ def wheelhouse(session: nox.Session) -> None:
         target = [f"--python-version={python}"]
         target += [f"--platform={arguments.platform}"] * bool(arguments.platform)
 
-    session.install(*group("build"), "./uort_core")
+    session.install(*group("build"), "-Cwheel.cmake=false", "./uort_core")
     built = Path(session.create_tmp(), "dist")
     shutil.rmtree(built, ignore_errors=True)
     ours = [name for name in arguments.distributions if name.lower().startswith("uort")]
     session.run("python", "-m", "uort_build", f"--outdir={built}", *target, "uort-core", *ours)
     options = [f"--find-links={built}", *target, *(arguments.sources or ()), *flags]
-    folder = Path(session.invoked_from, arguments.folder)
-    session.run("uort", "wheelhouse", folder, *arguments.distributions, *options)
+    session.run("uort", "wheelhouse", arguments.folder, *arguments.distributions, *options)

@@ -30,8 +30,10 @@ class Target:
     """A CPython version, such as `3.12`, or `3.14t` for a free-threaded build."""
 
     def __post_init__(self) -> None:
-        if self.python and not re.fullmatch(r"3\.\d+t?", self.python):
-            raise BuildError(f"python-version must look like 3.12, not {self.python!r}.")
+        if self.python and not re.fullmatch(r"3\.(1[1-9]|[2-9]\d)t?", self.python):
+            raise BuildError(
+                f"python-version must be 3.11 or later, such as 3.12, not {self.python!r}."
+            )
         if self.platform and not _PLATFORM.fullmatch(self.platform):
             raise BuildError(
                 "platform must be a wheel tag such as win_amd64, win_arm64, linux_x86_64, "

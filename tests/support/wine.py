@@ -6,9 +6,9 @@
         assert "DirectML" in venv.run("-m", "uort", "doctor").stdout
 
 `Venv` has the methods of `wheels.Venv` and installs Windows wheels. Making one skips the test if
-Wine or micromamba is absent. A `Path` given as an argument or a variable is translated for Windows;
-`windows_path` does the same for one that goes inside a string. `install` makes no `Scripts/*.exe`,
-so use `-m`, or install with `pip`.
+Wine or micromamba is absent (in CI, it fails). A `Path` given as an argument or a variable is
+translated for Windows; `windows_path` does the same for one that goes inside a string. `install`
+makes no `Scripts/*.exe`, so use `-m`, or install with `pip`.
 
 The interpreter and Wine's own folder are made once, in the user's cache folder.
 """
@@ -51,7 +51,8 @@ def interpreter():
         pytest.skip("Windows Python runs under Wine only on Linux x86-64")
     for program in ("wine", "micromamba"):
         if not shutil.which(program):
-            pytest.skip(f"running Windows Python needs {program}, which is not on PATH")
+            give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+            give_up(f"running Windows Python needs {program}, which is not on PATH")
     _HOME.mkdir(parents=True, exist_ok=True)
     with FileLock(_HOME / "lock"):
         if not (_HOME / "ready").exists():
