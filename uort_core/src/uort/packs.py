@@ -1,6 +1,7 @@
 """Everything that a provider pack needs from the core. See docs/writing-a-pack.md."""
 
 from uort._errors import ProviderError, UsageError
+from uort._host.search import find_library
 from uort._packs.contract import (
     Availability,
     Candidate,
@@ -25,6 +26,7 @@ __all__ = [
     "Setup",
     "UsageError",
     "Workload",
+    "find_library",
     "hookimpl",
     "install_command",
     "uninstall_command",

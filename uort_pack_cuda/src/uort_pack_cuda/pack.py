@@ -1,9 +1,65 @@
 """The pack's record and hooks."""
 
-from uort.packs import Pack, Provider, hookimpl
+from collections.abc import Iterator
+
+from uort.packs import (
+    Availability,
+    Candidate,
+    Finding,
+    Pack,
+    Provider,
+    Request,
+    Setup,
+    Workload,
+    hookimpl,
+)
+
+from . import build, devices, libraries, options
+
+NAME = "CUDAExecutionProvider"
 
 
 @hookimpl
 def uort_pack() -> Pack:
-    provider = Provider(name="CUDAExecutionProvider", short_name="cuda", rank=200)
-    return Pack(name="cuda", providers=(provider,))
+    provider = Provider(name=NAME, short_name="cuda", rank=200, runtime=build.NAME)
+    return Pack(name=build.NAME, providers=(provider,))
+
+
+@hookimpl
+def uort_availability() -> Availability:
+    return devices.availability(devices.Demand())
+
+
+@hookimpl
+def uort_load() -> None:
+    libraries.load()
+
+
+@hookimpl
+def uort_configure(request: Request) -> Setup:
+    device_id, gpu = devices.select(request.options, devices.Demand())
+    given = {str(name): options.text(value) for name, value in request.options.items()}
+    tf32 = options.switch("use_tf32", given.get("use_tf32", True)) and gpu.capability >= 80
+    return Setup(
+        options={**given, "device_id": str(device_id)}, precision="tf32" if tf32 else "float32"
+    )
+
+
+@hookimpl
+def uort_candidates(workload: Workload) -> Iterator[Candidate]:
+    # The default search times every algorithm again for each new shape.
+    yield Candidate(label="heuristic convolutions", options={"cudnn_conv_algo_search": "HEURISTIC"})
+    yield Candidate(label="channels last", options={"prefer_nhwc": True})
+    if workload.dynamic:
+        yield Candidate(label="fixed shapes", fixed_shapes=True)
+    yield Candidate(label="default convolutions", options={"cudnn_conv_algo_search": "DEFAULT"})
+    yield Candidate(label="1-D convolutions as rows", options={"cudnn_conv1d_pad_to_nc1d": True})
+    yield Candidate(label="fused bias", options={"fuse_conv_bias": True})
+    yield Candidate(label="one stream", options={"use_ep_level_unified_stream": True})
+
+
+@hookimpl
+def uort_diagnose() -> Iterator[Finding]:
+    from . import diagnosis
+
+    return diagnosis.findings()

@@ -1,9 +1,39 @@
-"""The pack's record and hooks."""
+"""The pack's record and hooks. Each hook hands over to the module of the provider in question."""
 
-from uort.packs import Pack, Provider, hookimpl
+from collections.abc import Iterable
+from pathlib import Path
+
+from uort.packs import Availability, Candidate, Pack, Provider, Request, Setup, Workload, hookimpl
+from uort_pack_tensorrt import classic, rtx
 
 
 @hookimpl
 def uort_pack() -> Pack:
-    provider = Provider(name="TensorrtExecutionProvider", short_name="tensorrt", rank=100)
-    return Pack(name="tensorrt", providers=(provider,))
+    return Pack(name="tensorrt", providers=(classic.provider(), rtx.provider()))
+
+
+@hookimpl
+def uort_availability(provider: Provider) -> Availability:
+    return rtx.availability() if provider.name == rtx.NAME else classic.availability()
+
+
+@hookimpl
+def uort_load(provider: Provider) -> None:
+    (rtx.load if provider.name == rtx.NAME else classic.load)()
+
+
+@hookimpl
+def uort_configure(request: Request) -> Setup:
+    return (rtx.setup if request.provider.name == rtx.NAME else classic.setup)(request)
+
+
+@hookimpl
+def uort_compile_cache(request: Request, setup: Setup, folder: Path, filled: bool) -> Setup | None:
+    if request.provider.name == rtx.NAME:
+        return rtx.cached(setup, folder, filled=filled)
+    return classic.cached(setup, folder)
+
+
+@hookimpl
+def uort_candidates(provider: Provider, workload: Workload) -> Iterable[Candidate]:
+    return (rtx.candidates if provider.name == rtx.NAME else classic.candidates)(workload)

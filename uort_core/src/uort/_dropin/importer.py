@@ -1,5 +1,6 @@
 """Importing `onnxruntime`: choose the runtime, run it, then attach the packs."""
 
+import contextlib
 import os
 import sys
 import threading
@@ -99,10 +100,8 @@ def _try_carried(
     try:
         with builds.undone_on_failure(module):
             build.check()
-            rules = carried.rules()
-            build.run(module)
-            if hasattr(rules, "attach"):
-                rules.attach(module)
+            with getattr(carried.rules(), "importing", contextlib.nullcontext)(module):
+                build.run(module)
     except Exception as error:
         reason = f"the {carried.name} runtime failed to import: {error}"
         return runtimes.Choice(None, reason, (*choice.faults, (reason, carried)))

@@ -5,18 +5,23 @@ import types
 from collections.abc import Callable, Iterable, Iterator
 
 from uort._errors import UortError
+from uort._packs import adopted
 from uort._packs.contract import ENTRY_POINT_GROUP
 from uort._packs.loaded import LoadedPack, Origin, SetAside
 
 
 def discover() -> Iterator[LoadedPack | SetAside]:
-    """Every pack that declares an entry point."""
-    import importlib_metadata
-
-    for entry in importlib_metadata.entry_points(group=ENTRY_POINT_GROUP):
-        dist = entry.dist
-        origin = Origin(entry.name, entry.value, *((dist.name, dist.version) if dist else ()))
-        yield _open(entry.load, origin)
+    """Every pack that declares an entry point, and then the vendors' plugin wheels."""
+    declared = list(_declared())
+    yield from declared
+    providers = [
+        p for pack in declared if isinstance(pack, LoadedPack) for p in pack.pack.providers
+    ]
+    for wheel in adopted.wheels():
+        if not wheel.covered_by(providers):
+            pack = _adopt(wheel, {provider.name for provider in providers})
+            if isinstance(pack, SetAside) or pack.pack.providers:
+                yield pack
 
 
 def given(packs: Iterable[object]) -> Iterator[LoadedPack | SetAside]:
@@ -28,6 +33,20 @@ def given(packs: Iterable[object]) -> Iterator[LoadedPack | SetAside]:
             yield _open(lambda: pack, Origin(pack.__name__, pack.__name__))  # noqa: B023
         else:
             yield _open(lambda: pack, Origin(type(pack).__name__))  # noqa: B023
+
+
+def _declared() -> Iterator[LoadedPack | SetAside]:
+    import importlib_metadata
+
+    for entry in importlib_metadata.entry_points(group=ENTRY_POINT_GROUP):
+        dist = entry.dist
+        origin = Origin(entry.name, entry.value, *((dist.name, dist.version) if dist else ()))
+        yield _open(entry.load, origin)
+
+
+def _adopt(wheel: adopted.Wheel, taken: set[str]) -> LoadedPack | SetAside:
+    origin = Origin(wheel.name, None, wheel.distribution, wheel.version)
+    return _open(lambda: adopted.Adopted(wheel, taken), origin)
 
 
 def _open(load: Callable[[], object], origin: Origin) -> LoadedPack | SetAside:

@@ -3,10 +3,11 @@
 A runtime pack is recognised by its files, because reading entry points would slow the import:
 
     uort_pack_NAME/runtime/onnxruntime/   the build
-    uort_pack_NAME/carried.py             `RANK`, `objection()` and, if need be, `attach(module)`
+    uort_pack_NAME/carried.py             `RANK`, `objection()` and maybe `importing(module)`
 
 `objection()` says why this machine cannot use the build, or gives None. It runs during
-`import onnxruntime`, so it must be quick and start no device. `attach` runs after that import.
+`import onnxruntime`, so it must be quick and start no device. `importing` is a context manager
+around the import of the build.
 """
 
 import contextlib

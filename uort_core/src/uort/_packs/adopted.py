@@ -1,0 +1,144 @@
+"""Vendors' plugin wheels, which declare no entry point, adopted as packs.
+
+ONNX Runtime's packaging guidance gives such a wheel a module with `get_library_path()` and
+`get_ep_names()`. Nothing more is known of the plugin, so its record makes the safe assumptions.
+"""
+
+import importlib
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from uort._errors import ProviderError
+from uort._host import binaries, libraries
+from uort._packs import catalog, defaults, install
+from uort._packs.contract import Availability, Pack, Provider, Request, Setup, hookimpl
+
+_PLUGIN_WHEEL = re.compile(r"onnxruntime-(ep-.+|qnn)")
+
+
+class Wheel(NamedTuple):
+    """An installed plugin wheel."""
+
+    distribution: str
+    version: str
+    module: str
+    folder: Path
+    """The module's folder."""
+
+    @property
+    def name(self) -> str:
+        """What follows `onnxruntime-ep-`."""
+        return self.distribution.removeprefix("onnxruntime-").removeprefix("ep-")
+
+    def covered_by(self, providers: Iterable[Provider]) -> bool:
+        """Whether a pack already has its provider, as far as can be told without importing it."""
+        return any(
+            provider.short_name == self.name
+            or (provider.plugin is not None and provider.plugin.is_relative_to(self.folder))
+            for provider in providers
+        )
+
+    def check(self) -> None:
+        """Raise ProviderError if a library is truncated: the module may load it on import."""
+        for file in sorted(self.folder.glob("*")):
+            damaged = binaries.is_library(file) and binaries.defect(file)
+            if damaged and "truncated" in damaged:
+                raise ProviderError(damaged)
+
+
+def wheels() -> Iterator[Wheel]:
+    """Every installed plugin wheel. Only folders' names are read of the other distributions."""
+    import importlib_metadata
+
+    seen = set()
+    for found in importlib_metadata.distributions():
+        name = _name(found)
+        if _PLUGIN_WHEEL.fullmatch(name) and name not in seen:
+            seen.add(name)
+            module = _module(found.read_text("RECORD") or "", name)
+            yield Wheel(name, found.version, module, Path(str(found.locate_file(module))))
+
+
+class Adopted:
+    """The hooks of a pack for one plugin wheel. Creating it imports the wheel's module."""
+
+    def __init__(self, wheel: Wheel, taken: Iterable[str] = ()) -> None:
+        wheel.check()
+        module = importlib.import_module(wheel.module)
+        self._wheel = wheel
+        self._library = Path(_ask(module, "get_library_path", "library_path")).absolute()
+        names = _ask(module, "get_ep_names", "get_ep_name", "ep_name")
+        names = [names] if isinstance(names, str) else names
+        self.providers = tuple(self._provider(name) for name in names if name not in set(taken))
+
+    @hookimpl
+    def uort_pack(self) -> Pack:
+        return Pack(name=self._wheel.name, providers=self.providers)
+
+    @hookimpl
+    def uort_availability(self, provider: Provider) -> Availability:
+        """Only the plugin knows which devices it supports, so this registers it."""
+        if problem := binaries.defect(self._library):
+            repair = install.install_command(self._wheel.distribution, reinstall=True)
+            return Availability(False, problem, repair)
+        libraries.add_folder(self._library.parent)
+        defaults.register(provider)
+        if offered := defaults.plugin_devices(provider):
+            return Availability(
+                True, devices=tuple(_describe(*each) for each in enumerate(offered))
+            )
+        fix = "check that the hardware it is made for is there, with its driver"
+        return Availability(False, "its library found no device that it supports", fix)
+
+    @hookimpl
+    def uort_configure(self, request: Request) -> Setup:
+        options = {str(name): _text(value) for name, value in request.options.items()}
+        asked = options.pop("device_id", "0")
+        numbered = {str(index): device for index, device in enumerate(request.devices)}
+        if asked not in numbered:
+            listed = "; ".join(_describe(*each) for each in enumerate(request.devices))
+            reason = f"it has no device with device_id {asked!r}: it offers {listed or 'none'}"
+            raise ProviderError(reason, "correct device_id, or leave it out")
+        return Setup(options=options, devices=(numbered[asked],))
+
+    def _provider(self, name: str) -> Provider:
+        known = {entry.name: entry.short_name for entry in catalog.CATALOG}
+        short_name = known.get(name, name.removesuffix("ExecutionProvider").lower())
+        # WebGPU, for one, crashes when two sessions run at once.
+        return Provider(name=name, short_name=short_name, plugin=self._library, serial=True)
+
+
+def _name(found: Any) -> str:
+    folder = getattr(found, "_path", None)  # Parsing every METADATA would take far longer.
+    name = folder.name.partition("-")[0] if folder is not None else found.name
+    return re.sub(r"[-_.]+", "-", name or "").lower()
+
+
+def _module(record: str, name: str) -> str:
+    """The wheel's top package, whose name may lack a suffix such as `-cu13`."""
+    paths = (line.partition(",")[0] for line in record.splitlines())
+    packages = [match[1] for path in paths if (match := re.fullmatch(r"(\w+)/__init__\.py", path))]
+    usual = name.replace("-", "_")
+    return usual if usual in packages or not packages else packages[0]
+
+
+def _ask(module: ModuleType, *functions: str) -> Any:
+    for function in functions:
+        if callable(getattr(module, function, None)):
+            return getattr(module, function)()
+    reason = f"{module.__name__} has no {functions[0]}(), which ONNX Runtime asks of a plugin wheel"
+    raise ProviderError(reason, "ask its maker for one, or write a pack for it")
+
+
+def _describe(index: int, offered: Any) -> str:
+    device = offered.device
+    name = device.metadata.get("Description") or f"{device.vendor} {device.type.name}".strip()
+    return f"device_id {index}: {name} ({device.vendor_id:04x}:{device.device_id:04x})"
+
+
+def _text(value: object) -> str:
+    """Plugins read a switch as a digit."""
+    return str(int(value)) if isinstance(value, bool) else str(value)

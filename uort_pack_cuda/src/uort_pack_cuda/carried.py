@@ -1,0 +1,68 @@
+"""When to import this pack's runtime, and what to change in it. It runs during that import."""
+
+import contextlib
+import functools
+from collections.abc import Iterator
+from types import ModuleType
+from typing import Any
+
+from . import build, driver, kernel, support
+
+RANK = 200 if build.CUDA == 13 else 210
+
+
+def objection() -> str | None:
+    """Why this machine cannot use the runtime. The driver is asked only if the records say no."""
+    recorded = kernel.read()
+    if recorded is not None and support.obstacle(recorded) is None:
+        return None
+    obstacle = support.obstacle(driver.read())
+    return obstacle and obstacle.reason
+
+
+@contextlib.contextmanager
+def importing(onnxruntime: ModuleType) -> Iterator[None]:
+    """Arrange to load NVIDIA's libraries when a program asks for CUDA outside a session."""
+    yield
+    make_device = onnxruntime.OrtDevice.make
+    register_allocator = onnxruntime.create_and_register_allocator_v2
+    upstream_preload = onnxruntime.preload_dlls
+
+    # Every `OrtValue` and I/O binding on a device goes through this.
+    @functools.wraps(make_device)
+    def make(ort_device_name: str, *args: Any, **kwargs: Any) -> Any:
+        if ort_device_name in ("cuda", "gpu"):
+            _load()
+        return make_device(ort_device_name, *args, **kwargs)
+
+    @functools.wraps(register_allocator)
+    def create_and_register_allocator_v2(provider: str, *args: Any) -> Any:
+        if provider == "CUDAExecutionProvider":
+            _load()
+        return register_allocator(provider, *args)
+
+    # Upstream's looks for NVIDIA's wheels beside its own folder, which here is a private one.
+    @functools.wraps(upstream_preload)
+    def preload_dlls(
+        cuda: bool = True, cudnn: bool = True, msvc: bool = True, directory: str | None = None
+    ) -> None:
+        from uort import ProviderError
+
+        from . import libraries
+
+        if not directory:
+            with contextlib.suppress(ProviderError):  # Upstream's prints what is missing.
+                libraries.load(cuda=cuda, cudnn=cudnn)
+        upstream_preload(cuda, cudnn, msvc, directory)
+
+    onnxruntime.OrtDevice.make = staticmethod(make)
+    vars(onnxruntime).update(
+        create_and_register_allocator_v2=create_and_register_allocator_v2, preload_dlls=preload_dlls
+    )
+
+
+@functools.cache
+def _load() -> None:
+    from . import libraries
+
+    libraries.load()

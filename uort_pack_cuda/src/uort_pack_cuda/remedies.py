@@ -1,0 +1,127 @@
+"""What to do about each obstacle, and which of the two CUDA packs this machine needs."""
+
+import os
+import platform
+
+from uort.packs import install_command, uninstall_command
+
+from . import build, driver, visibility
+from .support import Obstacle
+
+_OTHER = {12: 13, 13: 12}
+_SYSTEM = "windows" if build.FOR_WINDOWS else "linux"
+
+OTHER_CUDA = _OTHER[build.CUDA]
+DISTRIBUTIONS = {12: "uort-pack-cuda12", 13: "uort-pack-cuda"}
+
+CODE = {
+    (12, "linux"): build.Code((60, 70, 75, 80, 86, 90), (90,)),
+    (12, "windows"): build.Code((52, 61, 75, 86, 89), (90,)),
+    (13, "linux"): build.Code((75, 80, 86, 89, 90, 120)),
+    (13, "windows"): build.Code((75, 80, 86, 89, 120)),
+}
+"""Each pack's GPU code on x86-64, for when it is not installed. A test compares it with theirs."""
+
+BOTH = (
+    "uort-pack-cuda and uort-pack-cuda12 are both installed, "
+    "and their cuDNN wheels overwrite each other"
+)
+
+_INSTALL_DRIVER = f"install NVIDIA driver {build.OLDEST_DRIVER[build.CUDA]} or newer"
+_GIVE_GPU = "start the container with its GPU, as in `docker run --gpus all`"
+_PLAIN = {
+    "driver-absent": f"on a machine with an NVIDIA GPU, {_INSTALL_DRIVER}",
+    "driver-not-loaded": "restart the machine, and check that `nvidia-smi` lists the GPU",
+    "driver-mismatch": "restart the machine",
+    "driver-no-access": "give this user access to the GPU, and check with `nvidia-smi`",
+    "driver-broken": "reinstall the NVIDIA driver",
+    "no-gpu": "check that `nvidia-smi` lists the GPU",
+    "gpus-hidden": f"unset {visibility.VARIABLE}, or set it to a GPU that `nvidia-smi -L` lists",
+}
+
+
+def fix(obstacle: Obstacle) -> str:
+    """The way round an obstacle."""
+    if obstacle.code in ("driver-absent", "driver-not-loaded", "no-gpu") and in_container():
+        return _GIVE_GPU
+    if obstacle.code in _PLAIN:
+        return _PLAIN[obstacle.code]
+    if other_pack_suits(obstacle.gpus):
+        return swap_command()
+    if obstacle.code == "driver-too-old":
+        return _INSTALL_DRIVER
+    if build.FOR_WINDOWS:
+        return install_command("uort-pack-dml")
+    return "choose another provider: no CUDA pack has code for this GPU and driver"
+
+
+def reason(obstacle: Obstacle) -> str:
+    """The obstacle's reason, with the pack that would get past it."""
+    if other_pack_suits(obstacle.gpus):
+        return f"{obstacle.reason}; {DISTRIBUTIONS[OTHER_CUDA]} is the pack for this machine"
+    return obstacle.reason
+
+
+def other_pack_suits(gpus: tuple[driver.Gpu, ...]) -> bool:
+    """Whether the other CUDA pack runs on this driver and one of these GPUs."""
+    found = driver.read()
+    if isinstance(found, driver.NoDriver) or not found.runs(OTHER_CUDA):
+        return False
+    if platform.machine().lower() not in ("x86_64", "amd64"):
+        return False
+    return any(CODE[OTHER_CUDA, _SYSTEM].runs_on(gpu.capability) for gpu in gpus)
+
+
+def swap_command() -> str:
+    """Replace this pack with the other. Their cuDNN wheels share files, so both go first."""
+    removal = uninstall_command(*_with_dependants(build.CUDA), *_installed(*_cudnn_wheels()))
+    return f"{removal} && {install_command(DISTRIBUTIONS[OTHER_CUDA])}"
+
+
+def both_installed() -> bool:
+    """Whether the other CUDA pack is installed as well."""
+    import importlib.util
+
+    other = importlib.util.find_spec(DISTRIBUTIONS[OTHER_CUDA].replace("-", "_"))
+    return other is not None and other.origin is not None
+
+
+def keep_one_command() -> str:
+    """Remove whichever CUDA pack suits this machine less, and put back the other's cuDNN."""
+    found = driver.read()
+    keep = 13
+    if isinstance(found, driver.Driver) and found.gpus:
+        has_code = any(CODE[13, _SYSTEM].runs_on(gpu.capability) for gpu in found.gpus)
+        keep = 13 if has_code and found.runs(13) else 12
+    spare = [*_with_dependants(_OTHER[keep]), *_installed(f"nvidia-cudnn-cu{_OTHER[keep]}")]
+    repair = install_command(f"nvidia-cudnn-cu{keep}", reinstall=True)
+    return f"{uninstall_command(*spare)} && {repair}"
+
+
+def in_container() -> bool:
+    """Whether this process runs in a container."""
+    markers = ("/.dockerenv", "/run/.containerenv", "/.singularity.d")
+    return "KUBERNETES_SERVICE_HOST" in os.environ or any(map(os.path.exists, markers))
+
+
+def version(distribution: str) -> str | None:
+    """The installed release of a distribution."""
+    import importlib_metadata
+
+    try:
+        return importlib_metadata.version(distribution)
+    except importlib_metadata.PackageNotFoundError:
+        return None
+
+
+def _with_dependants(cuda: int) -> list[str]:
+    dependants = ("uort-all", "uort-pack-tensorrt") if cuda == 13 else ("uort-all-cuda12",)
+    return [*_installed(*dependants), DISTRIBUTIONS[cuda]]
+
+
+def _cudnn_wheels() -> list[str]:
+    return [f"nvidia-cudnn-cu{cuda}" for cuda in DISTRIBUTIONS]
+
+
+def _installed(*distributions: str) -> list[str]:
+    return [name for name in distributions if version(name)]

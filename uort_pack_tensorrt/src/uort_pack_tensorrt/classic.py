@@ -1,0 +1,155 @@
+"""`TensorrtExecutionProvider`: the CUDA runtime's provider for TensorRT 10."""
+
+import dataclasses
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import uort
+from uort.packs import (
+    Availability,
+    Candidate,
+    Provider,
+    ProviderError,
+    Request,
+    Setup,
+    Workload,
+    install_command,
+)
+from uort_pack_cuda import build, devices, libraries, options, remedies
+from uort_pack_tensorrt import profiles
+
+NAME = "TensorrtExecutionProvider"
+
+_EXTRA = "uort-pack-tensorrt[full]"
+_DEMAND = devices.Demand(lambda sm: sm >= 75, "TensorRT is for compute capability 7.5 or later")
+_PROVIDER = libraries.Family(
+    "uort-pack-tensorrt",
+    ("libonnxruntime_providers_tensorrt.so",),
+    ("onnxruntime_providers_tensorrt.dll",),
+)
+_TENSORRT = libraries.Family(
+    "tensorrt-cu13-libs",
+    ("libnvinfer.so.10", "libnvonnxparser.so.10", "libnvinfer_plugin.so.10"),
+    ("nvinfer_10.dll", "nvonnxparser_10.dll", "nvinfer_plugin_10.dll", "nvinfer_builder_*.dll"),
+)
+
+# ONNX Runtime reads these as `True` or `False` alone, and so too all that end in `_enable`.
+_SWITCHES = (
+    "has_user_compute_stream",
+    "trt_detailed_build_log",
+    "trt_dump_ep_context_model",
+    "trt_dump_subgraphs",
+    "trt_engine_hw_compatible",
+    "trt_force_sequential_engine_build",
+    "trt_force_timing_cache",
+    "trt_int8_use_native_calibration_table",
+    "trt_layer_norm_fp32_fallback",
+)
+_ENGINE_CACHE_OPTIONS = {
+    "trt_engine_cache_enable",
+    "trt_engine_cache_path",
+    "trt_dump_ep_context_model",
+    "trt_weight_stripped_engine_enable",
+}
+
+
+def provider() -> Provider:
+    """Its record."""
+    return Provider(
+        name=NAME,
+        short_name="tensorrt",
+        rank=100,
+        runtime=build.NAME,
+        companions=("CUDAExecutionProvider",),
+        narrows=("float64",),
+    )
+
+
+def availability() -> Availability:
+    """Whether the GPU, the CUDA pack and TensorRT 10 are all there."""
+    try:
+        found = devices.availability(_DEMAND)
+    except ProviderError as error:
+        if _installed():
+            raise
+        reason = f"{error.reason}; it also needs the TensorRT 10 libraries of {_EXTRA}"
+        raise ProviderError(reason, error.fix) from None
+    libraries.files(_PROVIDER, [Path(build.CAPI)])
+    # A system's copy has no wheel to give a version, but an upgrade changes its size.
+    library = _files()[0]
+    release = f"{library.resolve().name}, {library.stat().st_size} bytes"
+    if library.parent in libraries.package_folders("tensorrt_libs"):
+        release = remedies.version(_TENSORRT.wheel) or release
+    return dataclasses.replace(found, versions={**found.versions, "tensorrt": release})
+
+
+def load() -> None:
+    """Load CUDA's libraries and then TensorRT's."""
+    libraries.load()
+    for file in _files():
+        uort.preload(file)
+
+
+def setup(request: Request) -> Setup:
+    """The caller's options, spelt as the provider wants them."""
+    device_id, gpu = devices.select(request.options, _DEMAND)
+    given = {str(name): _text(str(name), value) for name, value in request.options.items()}
+    if not any(name.startswith("trt_profile_") for name in given):
+        given |= profiles.covering([request.shapes], "trt")
+    found = Setup(options={**given, "device_id": str(device_id)})
+    if "True" in (given.get("trt_bf16_enable"), given.get("trt_int8_enable")):
+        return dataclasses.replace(found, precision="bfloat16")
+    if given.get("trt_fp16_enable") == "True":
+        return dataclasses.replace(found, precision="float16")
+    return dataclasses.replace(found, precision="tf32" if gpu.capability >= 80 else "float32")
+
+
+def cached(setup: Setup, folder: Path) -> Setup | None:
+    """Keep engines and timings in the folder, unless the caller has a cache of their own.
+
+    The provider's own key for an engine ignores weights, so each model needs a folder to itself.
+    """
+    if _ENGINE_CACHE_OPTIONS & setup.options.keys():
+        return None
+    cache = {"trt_engine_cache_enable": "True", "trt_engine_cache_path": str(folder)}
+    if not any(name.startswith("trt_timing_cache") for name in setup.options):
+        cache |= {"trt_timing_cache_enable": "True", "trt_timing_cache_path": str(folder)}
+    return dataclasses.replace(setup, options={**setup.options, **cache})
+
+
+def candidates(workload: Workload) -> Iterator[Candidate]:
+    """What `uort tune` should try."""
+    if workload.reduced_precision:
+        yield Candidate(label="float16", options={"trt_fp16_enable": True})
+    if workload.dynamic:
+        if profile := profiles.covering(workload.shapes, "trt"):
+            yield Candidate(label="one profile", options=profile)
+        yield Candidate(label="fixed shapes", fixed_shapes=True)
+    yield Candidate(label="longer build", options={"trt_builder_optimization_level": 5})
+    if workload.reduced_precision:
+        yield Candidate(label="bfloat16", options={"trt_bf16_enable": True})
+
+
+def _text(name: str, value: Any) -> str:
+    if name.endswith("_enable") or name in _SWITCHES:
+        return str(options.switch(name, value))
+    return options.text(value)
+
+
+def _installed() -> bool:
+    try:
+        return bool(_files())
+    except ProviderError:
+        return False
+
+
+def _files() -> list[Path]:
+    wheel = libraries.package_folders("tensorrt_libs")
+    try:
+        return libraries.files(_TENSORRT, wheel, system=True)
+    except ProviderError as error:
+        if (remedies.version(_TENSORRT.wheel) or "").startswith("10."):
+            raise  # The right wheel is there, and damaged.
+        reason = f"TensorRT 10 is not installed ({error.reason.partition(':')[0]})"
+        raise ProviderError(f"{reason}: it comes with {_EXTRA}", install_command(_EXTRA)) from None
