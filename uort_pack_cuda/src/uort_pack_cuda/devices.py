@@ -46,8 +46,20 @@ def availability(demand: Demand) -> Availability:
     return Availability(True, devices=tuple(usable), versions={"driver": found.version, **versions})
 
 
-def select(options: Mapping[str, Any], demand: Demand) -> tuple[int, driver.Gpu]:
-    """The `device_id` for a session, and its GPU: the caller's, or else the first that will do."""
+class Selection(NamedTuple):
+    """The GPU for one session."""
+
+    device_id: int
+    gpu: driver.Gpu
+
+    @property
+    def options(self) -> dict[str, str]:
+        """The provider options that choose it. The default needs none."""
+        return {"device_id": str(self.device_id)} if self.device_id else {}
+
+
+def select(options: Mapping[str, Any], demand: Demand) -> Selection:
+    """The GPU with the caller's `device_id`, or else the first that will do."""
     gpus = _by_device_id()
     asked = options.get("device_id")
     if asked is None:
@@ -59,7 +71,7 @@ def select(options: Mapping[str, Any], demand: Demand) -> tuple[int, driver.Gpu]
         reason = f"there is no GPU with device_id {device_id}: {listed or 'none is visible'}"
         raise ProviderError(reason, f"correct device_id, or {visibility.VARIABLE}")
     if demand.met_by(gpus[device_id].capability):
-        return device_id, gpus[device_id]
+        return Selection(device_id, gpus[device_id])
     obstacle = support.unsuited((gpus[device_id],), demand.needs)
     if any(demand.met_by(gpu.capability) for gpu in gpus):
         raise ProviderError(obstacle.reason, "leave out device_id, to get a GPU that it runs on")

@@ -4,6 +4,7 @@ A library that is already loaded is used as it is. Otherwise PyTorch's own copy 
 it has one, so that a later `import torch` finds what it expects. NVIDIA's wheels come last.
 """
 
+import contextlib
 import functools
 import importlib.util
 import sys
@@ -61,8 +62,8 @@ CUDNN = Family(
 
 PROVIDER = Family(
     build.DISTRIBUTION,
-    ("libonnxruntime_providers_cuda.so", "libonnxruntime_providers_shared.so"),
-    ("onnxruntime_providers_cuda.dll", "onnxruntime_providers_shared.dll"),
+    ("libonnxruntime_providers_cuda.so", "libonnxruntime_providers_shared.so", "*pybind11*.so"),
+    ("onnxruntime_providers_cuda.dll", "onnxruntime_providers_shared.dll", "*pybind11*.pyd"),
 )
 
 
@@ -77,8 +78,12 @@ def load(*, cuda: bool = True, cudnn: bool = True) -> None:
     """Load the libraries for the life of the process. That does not initialise CUDA."""
     for family in (*(FAMILIES if cuda else ()), *([CUDNN] if cudnn else [])):
         front, *parts = files(family, _folders())
-        for file in (*_other_release_needs(family, front.parent), *parts, front):
-            uort.preload(file)
+        for part in (*_other_release_needs(family, front.parent), *parts):
+            # Python binds every symbol at once, so a part that NVIDIA loads lazily, or only on a
+            # newer driver, may refuse. If it is really needed, the provider will say so.
+            with contextlib.suppress(ProviderError):
+                uort.preload(part)
+        uort.preload(front)
 
 
 def runtime_library() -> Path:
@@ -90,7 +95,8 @@ def files(family: Family, folders: list[Path], *, system: bool = False) -> list[
     """The family's files, with the one that stands for it first."""
     repair = functools.partial(install_command, family.wheel, reinstall=True)
     try:
-        front = find_library(family.names[0], folders, system=system)
+        in_use = [file.parent for file in map(find_library, family.names) if file is not None]
+        front = find_library(family.names[0], [*in_use, *folders], system=system)
         if front is None:
             raise ProviderError(f"{family.names[0]} is missing: it comes with {family.wheel}")
         found = [front]

@@ -37,12 +37,10 @@ def uort_load() -> None:
 
 @hookimpl
 def uort_configure(request: Request) -> Setup:
-    device_id, gpu = devices.select(request.options, devices.Demand())
+    chosen = devices.select(request.options, devices.Demand())
     given = {str(name): options.text(value) for name, value in request.options.items()}
-    tf32 = options.switch("use_tf32", given.get("use_tf32", True)) and gpu.capability >= 80
-    return Setup(
-        options={**given, "device_id": str(device_id)}, precision="tf32" if tf32 else "float32"
-    )
+    tf32 = options.switch("use_tf32", given.get("use_tf32", True)) and chosen.gpu.capability >= 80
+    return Setup(options=given | chosen.options, precision="tf32" if tf32 else "float32")
 
 
 @hookimpl

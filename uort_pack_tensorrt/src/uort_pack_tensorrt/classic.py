@@ -93,16 +93,16 @@ def load() -> None:
 
 def setup(request: Request) -> Setup:
     """The caller's options, spelt as the provider wants them."""
-    device_id, gpu = devices.select(request.options, _DEMAND)
+    chosen = devices.select(request.options, _DEMAND)
     given = {str(name): _text(str(name), value) for name, value in request.options.items()}
     if not any(name.startswith("trt_profile_") for name in given):
         given |= profiles.covering([request.shapes], "trt")
-    found = Setup(options={**given, "device_id": str(device_id)})
+    found = Setup(options=given | chosen.options)
     if "True" in (given.get("trt_bf16_enable"), given.get("trt_int8_enable")):
         return dataclasses.replace(found, precision="bfloat16")
     if given.get("trt_fp16_enable") == "True":
         return dataclasses.replace(found, precision="float16")
-    return dataclasses.replace(found, precision="tf32" if gpu.capability >= 80 else "float32")
+    return dataclasses.replace(found, precision="tf32") if chosen.gpu.capability >= 80 else found
 
 
 def cached(setup: Setup, folder: Path) -> Setup | None:

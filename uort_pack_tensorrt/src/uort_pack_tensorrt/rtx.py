@@ -57,16 +57,13 @@ def load() -> None:
 
 def setup(request: Request) -> Setup:
     """The caller's options, and the plugin's device for their `device_id`."""
-    device_id, _ = devices.select(request.options, _DEMAND)
+    chosen = devices.select(request.options, _DEMAND)
     given = {str(name): options.text(value) for name, value in request.options.items()}
     if not any(name.startswith("nv_profile_") for name in given):
         given |= profiles.covering([request.shapes], "nv")
-    offered = (d for d in request.devices if d.ep_options.get("device_id") == str(device_id))
-    return Setup(
-        options={**given, "device_id": str(device_id)},
-        devices=tuple(offered)[:1],
-        precision="tf32",
-    )
+    wanted = str(chosen.device_id)
+    offered = (each for each in request.devices if each.ep_options.get("device_id") == wanted)
+    return Setup(options=given | chosen.options, devices=tuple(offered)[:1], precision="tf32")
 
 
 def cached(setup: Setup, folder: Path, *, filled: bool) -> Setup | None:

@@ -4,11 +4,15 @@ import contextlib
 import os
 import sys
 from collections.abc import Iterator
-from importlib.machinery import SourceFileLoader
+from importlib.machinery import EXTENSION_SUFFIXES, SourceFileLoader
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from uort._host import binaries
+
 _BINDING = "onnxruntime_pybind11_state"
+
+_displaced: list[object] = []
 
 
 class Build(NamedTuple):
@@ -30,12 +34,9 @@ class Build(NamedTuple):
 
     def check(self) -> None:
         """Raise ImportError if its binding is damaged. A truncated one would kill the process."""
-        from pathlib import Path
-
-        from uort._host import binaries
-
-        for binding in Path(self.folder, "capi").glob(f"{_BINDING}*"):
-            if binaries.is_library(binding) and (problem := binaries.defect(binding)):
+        for suffix in EXTENSION_SUFFIXES:
+            binding = os.path.join(self.folder, "capi", _BINDING + suffix)
+            if os.path.exists(binding) and (problem := binaries.defect(binding)):
                 raise ImportError(problem)
 
     def run(self, module: ModuleType) -> None:
@@ -67,3 +68,24 @@ def undone_on_failure(module: ModuleType) -> Iterator[None]:
         for name in left:
             del sys.modules[name]
         raise
+
+
+@contextlib.contextmanager
+def apart_from_other_bindings() -> Iterator[None]:
+    """Let a binding load although another build's did, before that build failed.
+
+    pybind11 keeps its modules and types in the interpreter's state, where two bindings collide.
+    With those entries out of sight the second makes its own, and holds on to them.
+    """
+    import ctypes
+
+    api = ctypes.PyDLL(ctypes.pythonapi._name, handle=ctypes.pythonapi._handle)
+    api.PyInterpreterState_Get.restype = api.PyInterpreterState_GetDict.restype = ctypes.c_void_p
+    address = api.PyInterpreterState_GetDict(ctypes.c_void_p(api.PyInterpreterState_Get()))
+    state = ctypes.cast(address, ctypes.py_object).value
+    hidden = {key: state.pop(key) for key in list(state) if str(key).startswith("__pybind11")}
+    try:
+        yield
+    finally:
+        _displaced.extend(state[key] for key in hidden if key in state)
+        state.update(hidden)

@@ -81,12 +81,13 @@ def _import(module: ModuleType, stock: builds.Build) -> None:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     earlier = runtimes.imported()
     choice = earlier or runtimes.choose()
-    if choice.carried is not None:
-        choice = _try_carried(module, choice, choice.carried)
+    if tried := choice.carried:
+        choice = _try_carried(module, choice, tried)
     for fault in () if earlier else choice.faults:
         _report(*fault)
     if choice.carried is None:
-        stock.run(module)
+        with builds.apart_from_other_bindings() if tried else contextlib.nullcontext():
+            stock.run(module)
     if earlier is None:
         runtimes.remember(choice, stock.folder)
     _attach(module)

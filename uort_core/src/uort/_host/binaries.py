@@ -1,10 +1,11 @@
 """A cheap look at a shared library's headers, made before the system's loader maps it.
 
 The loader maps a truncated library without complaint, and the process then dies of SIGBUS.
+`import onnxruntime` uses this module, which therefore does without pathlib.
 """
 
+import os
 import struct
-from pathlib import Path
 from typing import BinaryIO
 
 from uort._host import system
@@ -13,17 +14,17 @@ _ELF_MACHINES = {3: "x86", 62: "x86_64", 183: "aarch64"}
 _PE_MACHINES = {0x14C: "x86", 0x8664: "x86_64", 0xAA64: "aarch64"}
 
 
-def is_library(path: Path) -> bool:
+def is_library(path: os.PathLike[str]) -> bool:
     """Whether the file is named like a shared library."""
-    name = path.name.lower()
+    name = os.path.basename(path).lower()
     return name.endswith((".dll", ".pyd", ".so", ".dylib")) or ".so." in name
 
 
-def defect(path: Path) -> str | None:
+def defect(path: str | os.PathLike[str]) -> str | None:
     """Why this process cannot map the library, or None if its headers show nothing wrong."""
     try:
-        size = path.stat().st_size
-        with path.open("rb") as file:
+        size = os.path.getsize(path)
+        with open(path, "rb") as file:
             magic = file.read(4)
             if magic == b"\x7fELF":
                 machine, needed = _elf_extent(file)
