@@ -2,13 +2,14 @@
 
 import base64
 import csv
+import functools
 import hashlib
 import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from importlib import metadata
+from importlib.metadata import PackageMetadata, PathDistribution
 from pathlib import Path
 from typing import IO
 
@@ -66,7 +67,6 @@ class Component:
     def __init__(self, info: Path | zipfile.Path) -> None:
         self._info = info
         self.info_name = info.name
-        self.metadata = metadata.PathDistribution(info).metadata
         self.name = _name(info.name)
         self.version = info.name.removesuffix(".dist-info").partition("-")[2]
 
@@ -77,6 +77,11 @@ class Component:
             if re.fullmatch(r"[^/]+\.dist-info/METADATA", name):
                 return cls(zipfile.Path(wheel, name.removesuffix("METADATA")))
         raise UortError(f"{wheel.filename} is not a wheel: it has no METADATA")
+
+    @functools.cached_property
+    def metadata(self) -> PackageMetadata:
+        """Read late, so that an unrelated distribution costs no time and its damage no error."""
+        return PathDistribution(self._info).metadata
 
     @property
     def site(self) -> Path:
