@@ -89,7 +89,9 @@ def _why_runtimes_failed(answers: Answers, parts: list[Component]) -> Iterator[F
 def _why_providers_failed(answers: Answers, parts: list[Component]) -> Iterator[Finding]:
     """Walk the libraries of each provider that should work and does not, and give it the cause."""
     for status in answers.providers:
-        if status.state == "available":
+        if status.name in answers.libraries and (
+            status.state == "available" or "uort doctor" in status.fix
+        ):
             roots, folders = answers.libraries[status.name]
             if causes := list(libraries.Libraries(parts).check(roots, folders)):
                 status.reason, status.fix = causes[0].problem, causes[0].fix

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from uort._errors import ProviderError, UortError
 from uort._host import binaries, resources
-from uort._packs import discovery, runtimes
+from uort._packs import adopted, discovery, runtimes
 from uort._packs.contract import CPU, Provider
 from uort._packs.loaded import LoadedPack, SetAside
 
@@ -38,17 +38,18 @@ class Inspector:
         path = str(Path(onnxruntime.__file__).parent)
         return {**runtimes.loaded()._asdict(), "path": path, "faults": faults}
 
-    def load(self, module: str) -> None:
-        """Load one pack and ask it everything, to see whether the process survives."""
-        for pack in discovery.given([module]):
+    def load(self, name: str, with_runtime: bool) -> None:
+        """Load one pack's module or one plugin wheel, to see whether the process survives."""
+        wheels = [adopted.Adopted(w) for w in adopted.wheels() if w.distribution == name]
+        for pack in discovery.given(wheels or [name]):
             if isinstance(pack, LoadedPack):
-                _survey(pack)
+                _survey(pack, with_runtime)
 
-    def packs(self) -> Record:
+    def packs(self, with_runtime: bool) -> Record:
         """The packs' providers and findings, and the packs that were set aside."""
         found = list(discovery.discover())
         loaded = [pack for pack in found if isinstance(pack, LoadedPack)]
-        findings = [finding for pack in loaded for finding in _survey(pack)]
+        findings = [finding for pack in loaded for finding in _survey(pack, with_runtime)]
         aside = [pack if isinstance(pack, SetAside) else pack.fault for pack in found]
         return {
             "providers": [(p.name, p.short_name) for pack in loaded for p in pack.pack.providers],
@@ -118,8 +119,8 @@ class Inspector:
             record.update(reason=error.reason, fix=error.fix)
 
 
-def _survey(pack: LoadedPack) -> list[Record]:
-    for provider in pack.pack.providers:
+def _survey(pack: LoadedPack, with_runtime: bool) -> list[Record]:
+    for provider in pack.pack.providers if with_runtime else ():  # It may import the runtime.
         pack.availability(provider)
     try:
         return [dataclasses.asdict(finding) for finding in pack.diagnose()]

@@ -8,9 +8,10 @@ import importlib_metadata
 
 from uort._doctor.report import Placement, ProviderStatus, Runtime
 from uort._errors import ModelError, UortError
-from uort._packs import runtimes
+from uort._packs import adopted, runtimes
 from uort._packs.contract import CPU, ENTRY_POINT_GROUP, Finding
 from uort._packs.install import install_command, uninstall_command
+from uort._worker.errors import RemoteError
 
 if TYPE_CHECKING:
     from uort._worker.process import Worker
@@ -100,10 +101,11 @@ def _runtime(child: _Child) -> Answers:
 
 
 def _packs(child: _Child, answers: Answers) -> None:
+    with_runtime = answers.runtime.name is not None
     try:
-        found = child.ask("packs")
+        found = child.ask("packs", with_runtime)
     except UortError as error:
-        answers.findings += _fatal_packs(child) or [_inspection_failed(error)]
+        answers.findings += _fatal_packs(child, with_runtime) or [_inspection_failed(error)]
         return
     answers.findings += [Finding(**finding) for finding in found["findings"]]
     answers.findings += map(_set_aside, found["set_aside"])
@@ -114,16 +116,20 @@ def _packs(child: _Child, answers: Answers) -> None:
     ]
 
 
-def _fatal_packs(child: _Child) -> list[Finding]:
+def _fatal_packs(child: _Child, with_runtime: bool) -> list[Finding]:
     """The packs that end a process, found by trying them one at a time."""
+    entries = importlib_metadata.entry_points(group=ENTRY_POINT_GROUP)
+    suspects = [(e.name, e.module, e.dist.name if e.dist else e.name) for e in entries]
+    suspects += [(w.name, w.distribution, w.distribution) for w in adopted.wheels()]
     findings = []
-    for entry in importlib_metadata.entry_points(group=ENTRY_POINT_GROUP):
+    for name, what, distribution in suspects:
         try:
-            child.ask("load", entry.module)
+            child.ask("load", what, with_runtime)
+        except RemoteError:  # The core sets such a pack aside.
+            continue
         except UortError as error:
-            problem = f"Loading the pack {entry.name} ends the program: {_cause(error)}"
-            fix = uninstall_command(entry.dist.name if entry.dist else entry.name)
-            findings.append(_error("pack-crashes", problem, fix))
+            problem = f"Loading the pack {name} ends the program: {_cause(error)}"
+            findings.append(_error("pack-crashes", problem, uninstall_command(distribution)))
     return findings
 
 
@@ -145,8 +151,6 @@ def _providers(child: _Child, answers: Answers) -> None:
 
 
 def _placements(child: _Child, model: Path, answers: Answers) -> list[Placement]:
-    from uort._worker.errors import RemoteError
-
     placements = {}
     working = [status.name for status in answers.providers if status.state == "working"]
     for name in sorted(working, key=lambda name: name != CPU):  # It is the judge of the model.
