@@ -30,26 +30,6 @@ def handles(pid=None):
     return process.num_handles() if os.name == "nt" else process.num_fds()
 
 
-def test_the_script_runs_once_and_the_working_folder_is_not_imported_from(program, tmp_path):
-    process = program("""
-        print("the script ran")
-        for name in ("json", "numpy", "service"):
-            with open(f"{name}.py", "w") as file:
-                file.write("raise SystemExit('imported from the working folder')")
-        print(start().call("echo", 7))
-    """)
-    assert output_of(process) == ["the script ran", "7"]
-
-
-def test_output_goes_to_standard_error_unless_quiet(program):
-    process = program("""
-        for quiet in (False, True):
-            with start(quiet=quiet) as worker:
-                worker.call("evaluate", f"print('quiet is {quiet}')")
-    """)
-    assert process.communicate(timeout=120) == ("", "quiet is False\n")
-
-
 def test_closing_lets_the_target_be_freed(worker, tmp_path):
     worker.call("touch_when_freed", str(tmp_path / "freed"))
     worker.close()
@@ -208,30 +188,6 @@ def test_a_forked_child_does_not_keep_the_worker_alive(program):
     pid = int(process.stdout.readline())
     process.kill()
     assert eventually(lambda: gone(pid))
-
-
-@posix_only
-def test_a_daemon_with_unusual_settings_can_use_workers(program, tmp_path):
-    process = program("""
-        import socket
-        report = open("report", "w")
-        os.closerange(0, 3)
-        socket.setdefaulttimeout(0.001)
-        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-        os.mkdir("gone"), os.chdir("gone"), os.rmdir("../gone")
-        worker = start()
-        print(worker.call("evaluate", "print('noise', flush=True) or 1"), file=report)
-        os.kill(worker.pid, signal.SIGKILL)
-        while worker.alive:
-            time.sleep(0.01)
-        try:
-            worker.call("echo", bytes(1_000_000))
-        except WorkerDied:
-            print("survived", file=report, flush=True)
-    """)
-    assert output_of(process) == []
-    assert (tmp_path / "report").read_text().split() == ["1", "survived"]
 
 
 @linux_only

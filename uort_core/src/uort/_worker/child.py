@@ -15,8 +15,14 @@ if TYPE_CHECKING:
     from uort._worker.channel import Channel
 
 
+hooked = False
+"""Whether this program calls `serve_if_worker` when it starts."""
+
+
 def serve_if_worker() -> None:
     """In a frozen app that UORT started as a worker, serve and exit. Otherwise do nothing."""
+    global hooked
+    hooked = True
     if sys.argv[1:] == [FROZEN_MARKER] and SETUP_VARIABLE in os.environ:
         main()
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy
 
 from uort._host import ipc, system
-from uort._worker import FROZEN_MARKER, SETUP_VARIABLE
+from uort._worker import FROZEN_MARKER, SETUP_VARIABLE, child
 from uort._worker.errors import WorkerDied
 
 # The path travels in a variable of our own: an embedded Python ignores PYTHONPATH.
@@ -23,6 +23,8 @@ _BOOTSTRAP = (
     f"import os, sys; sys.path[:] = os.environ.pop('{_PATH_VARIABLE}').split(chr(10)); "
     "from uort._worker import child; child.main()"
 )
+# A worker does no algebra with numpy, which would start a thread for every processor.
+_DEFAULTS = {"OPENBLAS_NUM_THREADS": "1"}
 _FLAGS = {
     "-I": "isolated",
     "-E": "ignore_environment",
@@ -35,11 +37,26 @@ _FLAGS = {
 def command() -> tuple[list[str], dict[str, str]]:
     """The command line that starts a worker, and the environment variables that it needs."""
     if getattr(sys, "frozen", False):
-        return [sys.executable, FROZEN_MARKER], {}
-    python, variables = ipc.interpreter()
+        if not child.hooked:  # The app would run again, and start a worker of its own, and so on.
+            raise WorkerDied("this frozen app cannot start a worker", "freeze it with PyInstaller")
+        return [sys.executable, FROZEN_MARKER], {"PYINSTALLER_RESET_ENVIRONMENT": "0"}
+    python, variables = ipc.interpreter(_python())
     flags = [flag for flag, name in _FLAGS.items() if getattr(sys.flags, name)]
     variables[_PATH_VARIABLE] = "\n".join(search_path())
     return [python, "-P", *flags, "-c", _BOOTSTRAP], variables
+
+
+def _python() -> str:
+    """Where Python is embedded, as in uWSGI, `sys.executable` is the host program instead."""
+    if os.path.basename(sys.executable or "").lower().startswith("python"):
+        return sys.executable
+    for prefix in (sys.exec_prefix, sys.base_exec_prefix):
+        for name in ipc.PYTHON_NAMES:
+            if os.path.isfile(python := os.path.join(prefix, name)):
+                return python
+    if sys.executable and sys.orig_argv:  # It was started as a Python, whatever its name.
+        return sys.executable
+    raise WorkerDied(f"a worker could not start: there is no Python program in {sys.exec_prefix}")
 
 
 def search_path() -> list[str]:
@@ -73,7 +90,7 @@ class Child:
     ) -> None:
         argv, variables = command()
         variables[SETUP_VARIABLE] = json.dumps({**setup, "handles": far.handles()})
-        environment = {**os.environ, **env, **variables}
+        environment = {**_DEFAULTS, **os.environ, **env, **variables}
         started: Future[subprocess.Popen[bytes]] = Future()
         self._tail: collections.deque[int] = collections.deque(maxlen=2000)
 
@@ -97,10 +114,7 @@ class Child:
 
         self._keeper = threading.Thread(target=keep, name="uort-worker", daemon=True)
         self._keeper.start()
-        try:
-            self.process = started.result()
-        except OSError as error:
-            raise WorkerDied(f"a worker could not start from {argv[0]!r}: {error}") from error
+        self.process = started.result()
 
     def wait(self, timeout: float) -> bool:
         """Whether the process has ended, within that many seconds."""

@@ -35,7 +35,10 @@ class Worker:
         quiet: bool = False,
         native: bool = NATIVE,
     ) -> None:
-        self._line = _Line(target, env, quiet, native)
+        try:
+            self._line = _Line(target, env, quiet, native)
+        except OSError as error:
+            raise WorkerDied(f"a worker could not start: {error}") from error
 
     @property
     def pid(self) -> int:

@@ -8,8 +8,8 @@ zeroed memory that both ends share.
 import sys
 
 if sys.platform == "win32":
-    from uort._host.ipc.windows import Link, Memory, describe_exit, interpreter
+    from uort._host.ipc.windows import PYTHON_NAMES, Link, Memory, describe_exit, interpreter
 else:
-    from uort._host.ipc.posix import Link, Memory, describe_exit, interpreter
+    from uort._host.ipc.posix import PYTHON_NAMES, Link, Memory, describe_exit, interpreter
 
-__all__ = ["Link", "Memory", "describe_exit", "interpreter"]
+__all__ = ["PYTHON_NAMES", "Link", "Memory", "describe_exit", "interpreter"]

@@ -17,6 +17,8 @@ from typing import Any, Self
 
 assert sys.platform != "win32"  # Type checkers for other systems stop here.
 
+PYTHON_NAMES = (f"bin/python{sys.version_info.major}.{sys.version_info.minor}",)
+
 _PR_SET_PDEATHSIG = 1
 _MFD_CLOEXEC_AND_ALLOW_SEALING = 3
 _F_ADD_SEALS, _F_SEAL_SHRINK = 1033, 2
@@ -125,9 +127,9 @@ class Link:
             end.close()
 
 
-def interpreter() -> tuple[str, dict[str, str]]:
-    """The program that runs this Python, and the environment variables that it needs."""
-    return sys.executable, {}
+def interpreter(python: str) -> tuple[str, dict[str, str]]:
+    """The program to start in order to run that Python, and the variables that it needs."""
+    return python, {}
 
 
 def describe_exit(status: int) -> str:
@@ -151,7 +153,9 @@ def unlinked_file(size: int) -> int:
 
 
 def _socket_pair() -> list[socket.socket]:
-    return [socket.socket(fileno=_above_streams(end.detach())) for end in socket.socketpair()]
+    first, second = socket.socketpair()
+    with first, second:
+        return [socket.socket(fileno=_above_streams(end.detach())) for end in (first, second)]
 
 
 def _above_streams(handle: int) -> int:

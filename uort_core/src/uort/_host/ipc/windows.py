@@ -14,6 +14,8 @@ assert sys.platform == "win32"  # Type checkers for other systems stop here.
 
 Handle = win32.Handle
 
+PYTHON_NAMES = ("python.exe",)
+
 _PAGE = 4096
 _HUNG_UP = 2**64 - 1
 _CRASHES = {
@@ -152,11 +154,11 @@ class Link:
         return ready
 
 
-def interpreter() -> tuple[str, dict[str, str]]:
-    """The program that runs this Python, and the environment variables that it needs."""
+def interpreter(python: str) -> tuple[str, dict[str, str]]:
+    """The program to start in order to run that Python, and the variables that it needs."""
     # A virtual environment's python.exe only starts the real one, which has to be our child.
-    real = getattr(sys, "_base_executable", sys.executable)
-    return real, {} if real == sys.executable else {"__PYVENV_LAUNCHER__": sys.executable}
+    real = getattr(sys, "_base_executable", python) if python == sys.executable else python
+    return real, {} if real == python else {"__PYVENV_LAUNCHER__": python}
 
 
 def describe_exit(status: int) -> str:
