@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from uort._errors import ProviderError
-from uort._host import binaries
+from uort._host import binaries, paths
 from uort._packs.contract import (
     Availability,
     Candidate,
@@ -30,7 +30,9 @@ def register(provider: Provider) -> None:
         raise ProviderError(problem, "run `uort doctor`")
     if not plugin_devices(provider):  # The program may have registered its own copy.
         try:
-            binding.register_execution_provider_library(provider.name, str(provider.plugin))
+            binding.register_execution_provider_library(
+                provider.name, paths.narrow(provider.plugin)
+            )
         except Exception as error:
             raise ProviderError(
                 f"its library will not load: {error}", "run `uort doctor`"

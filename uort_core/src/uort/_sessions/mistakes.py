@@ -23,7 +23,8 @@ _LONGEST_REASON = 400
 _NOISE = re.compile(
     r"\[ONNXRuntimeError\] : \d+ : \w+ : "
     r"|(?:Check '.*?' failed at |Exception from )?\S+\.(?:cc|cpp|hpp|h):\d+:?\s"
-    r"(?:[^()\n]*?onnxruntime::[^()\n]*\([^\n]*?\)(?: const)? )?"
+    r"(?:onnxruntime::[\w:~]+ (?![\w:]*(?:::|\())"  # On Windows, the function's name alone.
+    r"|[^()\n]*?onnxruntime::[^()\n]*\([^\n]*?\)(?: const)? )?"
 )
 
 
