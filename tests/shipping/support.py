@@ -33,6 +33,12 @@ def run(provider, **options):
 """
 """The start of a program that runs the model in `sys.argv[1]` as an application would."""
 
+_AS_INTEL = """
+    check(ort->GetEpDevices(env, &devices, &count));
+    ((uint32_t *)ort->EpDevice_Device(devices[0]))[1] = 0x8086;
+"""
+"""C that makes the processor pass for Intel's, as the OpenVINO plugin accepts no other."""
+
 
 def convolution():
     """A model's bytes: `x`, N x 8 x 16 x 16, through a convolution to `y`."""
@@ -155,7 +161,9 @@ def compile_documented_c(compiler, program, *options):
     include = next(headers.glob("include/**/onnxruntime_c_api.h")).parent
     manual = (wheels.ROOT / "docs/deployment.md").read_text(encoding="utf-8")
     source = program.with_suffix(".c")
-    source.write_text(manual.partition("```c\n")[2].partition("```")[0])
+    code = manual.partition("```c\n")[2].partition("```")[0]
+    register = "check(ort->RegisterExecutionProviderLibrary"
+    source.write_text(code.replace(register, _AS_INTEL + register))
     wheels.call(compiler, "-Wall", "-Werror", "-isystem", include, source, "-o", program, *options)
     return program
 

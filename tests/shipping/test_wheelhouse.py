@@ -169,7 +169,7 @@ def test_someone_elses_requirements_file_is_kept(arguments, tmp_path):
 
 
 @pytest.mark.wheels
-@pytest.mark.parametrize("installer", ["pip", "uv"])
+@pytest.mark.parametrize("installer", ["uv", pytest.param("pip", marks=pytest.mark.slow)])
 def test_a_real_wheelhouse_installs_and_runs_with_no_network(
     wheelhouse, model, tmp_path, installer
 ):
