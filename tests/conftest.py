@@ -11,3 +11,11 @@ def cache_dir(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("cache") / "uort"
     monkeypatch.setenv("UORT_CACHE_DIR", str(folder))
     return folder
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--require-gpu",
+        action="store_true",
+        help="fail, instead of skipping, the tests that need a real GPU when there is none",
+    )

@@ -150,15 +150,25 @@ def _built(machine, windows):
     return _once(hashlib.sha256(recipe.encode()).hexdigest()[:16], fill)
 
 
+def lavapipe():
+    """The variables that give WebGPU a Vulkan device that really computes, on the CPU."""
+    if (sys.platform, platform.machine()) != ("linux", "x86_64") or not shutil.which("micromamba"):
+        pytest.skip("fetching lavapipe needs micromamba, on Linux x86-64")
+    prefix = _HOME / "lavapipe"  # It cannot be moved, as its files name one another in full.
+    _once("lavapipe-ready", lambda _: wheels.conda(prefix, "mesa-lavapipe", "libvulkan-loader"))
+    return {
+        "VK_ICD_FILENAMES": prefix / "share/vulkan/icd.d/lvp_icd.x86_64.json",
+        "LD_PRELOAD": prefix / "lib/libvulkan.so.1",
+        "ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER": "1",
+    }
+
+
 def _stub():
     if not shutil.which("micromamba"):
         pytest.skip("fetching NVIDIA's stub driver needs micromamba, which is not on PATH")
 
     def fill(folder):
-        wheels.call(
-            *("micromamba", "create", "--yes", "--no-deps", "--prefix", folder / "conda"),
-            *("--override-channels", "--channel", "conda-forge", "cuda-driver-dev_linux-64=13"),
-        )
+        wheels.conda(folder / "conda", "--no-deps", "cuda-driver-dev_linux-64=13")
         shutil.copy(next(folder.rglob("stubs/libcuda.so")), folder / "libcuda.so.1")
         shutil.rmtree(folder / "conda")
 

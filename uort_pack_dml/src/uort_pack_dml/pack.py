@@ -15,7 +15,6 @@ from uort.packs import (
     Setup,
     UsageError,
     Workload,
-    find_library,
     hookimpl,
     install_command,
 )
@@ -38,18 +37,16 @@ def uort_pack() -> Pack:
         serial=True,
         device_options=_CHOOSE_AN_ADAPTER,
     )
-    return Pack(name="dml", providers=(provider,))
+    return Pack(name="dml", providers=(provider,), library_dirs=(_CAPI,))
 
 
 @hookimpl
 def uort_availability() -> Availability:
     if objection := carried.objection():
         return Availability(False, objection, "install the driver of a DirectX 12 GPU")
-    try:
-        if find_library("DirectML.dll", [_CAPI]) is None:
-            raise ProviderError(f"DirectML.dll is missing from {_CAPI}")
-    except ProviderError as error:
-        return Availability(False, error.reason, install_command("uort-pack-dml", reinstall=True))
+    if not (_CAPI / "DirectML.dll").is_file():
+        fix = install_command("uort-pack-dml", reinstall=True)
+        return Availability(False, f"DirectML.dll is missing from {_CAPI}", fix)
     return Availability(
         True,
         devices=tuple(f"device_id {gpu.device_id}: {gpu.name}" for gpu in _gpus()),

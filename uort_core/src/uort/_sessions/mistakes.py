@@ -24,7 +24,7 @@ _NOISE = re.compile(
     r"\[ONNXRuntimeError\] : \d+ : \w+ : "
     r"|(?:Check '.*?' failed at |Exception from )?\S+\.(?:cc|cpp|hpp|h):\d+:?\s"
     r"(?:onnxruntime::[\w:~]+ (?![\w:]*(?:::|\())"  # On Windows, the function's name alone.
-    r"|[^()\n]*?onnxruntime::[^()\n]*\([^\n]*?\)(?: const)? )?"
+    r"|[^()\n]*?onnxruntime::[^()\n]*\([^\n]*?\)(?: const)? (?:\[with [^]]*\] )?)?"
 )
 
 
@@ -46,13 +46,25 @@ def as_provider_error(error: Exception, doing: str, fix: str) -> ProviderError:
 
 def of_model(model: Model, options: Options) -> UortError | None:
     """Why no provider could load the model, if that is so."""
+    try:
+        inputs_of(model, options)
+    except ModelError as error:
+        return error
+    return None
+
+
+def inputs_of(model: Model, options: Options) -> list[Argument]:
+    """Load the model without preparing it to run. Raises ModelError if even that fails."""
     quiet = options.over({"log_severity_level": 4, "enable_profiling": False}, {}).build()
     try:
-        binding.InferenceSession(quiet, model.source, isinstance(model.source, str), False)
+        loaded = binding.InferenceSession(quiet, model.source, isinstance(model.source, str), False)
     except Exception as error:
         named = defects.of_file(model) or too_new(model)
-        return blend(named or ModelError(f"{model.name} is not valid: {summary(error)}"), error)
-    return defects.of_file(model) if model.digest is None else None
+        invalid = ModelError(f"{model.name} is not valid: {summary(error)}")
+        raise blend(named or invalid, error) from error
+    if model.digest is None and (defect := defects.of_file(model)):
+        raise defect
+    return [Argument(meta.name, meta.type, meta.shape) for meta in loaded.inputs_meta]
 
 
 def too_new(model: Model) -> ModelError | None:
@@ -122,7 +134,7 @@ def blend(ours: UortError, upstream: BaseException) -> UortError:
     return blended
 
 
-def _blended(ours: type[UortError], theirs: type, reason: str, fix: str) -> UortError:
+def _blended(ours: Any, theirs: type, reason: str, fix: str) -> UortError:
     return _both(ours, theirs)(reason, fix)
 
 

@@ -1,0 +1,138 @@
+"""Which runtime each machine gets, and what it is told. The driver is fake; the rest is real."""
+
+import json
+import zipfile
+
+import pytest
+
+from tests.runtimes.support import MAPPED, PROVIDERS, SIGMOID, STATE, configure
+from tests.support import fake_driver as fake
+from tests.support import wheels
+
+pytestmark = pytest.mark.wheels
+
+
+def survey(venv, machine, **variables):
+    return venv.evaluate(PROVIDERS, env=fake.variables(machine) | variables)
+
+
+@pytest.mark.parametrize(
+    ("machine", "has_rtx"),
+    [(fake.TURING, False), (fake.ADA, True), (fake.HOPPER, False), (fake.BLACKWELL, True)],
+    ids=["Turing", "Ada", "Hopper", "Blackwell"],
+)
+def test_a_gpu_that_the_build_has_code_for_gets_the_cuda_runtime(cuda, machine, has_rtx):
+    found = survey(cuda, machine)
+    assert (found["name"], found["warnings"]) == ("cuda", [])
+    assert found["listed"] == [
+        *["NvTensorRTRTXExecutionProvider"] * has_rtx,
+        *("CUDAExecutionProvider", "OpenVINOExecutionProvider", "CPUExecutionProvider"),
+    ]
+    assert machine.gpus[0].name in found["cuda"]["devices"][0]
+
+
+@pytest.mark.parametrize(
+    ("machine", "reason", "fix"),
+    [
+        (fake.NO_DRIVER, "no NVIDIA driver", "GPU"),
+        (fake.NO_GPU, "found no GPU", "GPU"),
+        (fake.PASCAL, "GTX 1060 (compute capability 6.1); uort-pack-cuda12 is", "cuda12"),
+        (fake.OLD_DRIVER, "too old: CUDA 13 needs 580 or newer; uort-pack-cuda12 is", "cuda12"),
+        (fake.BLACKWELL_SERVER, "B200 (compute capability 10.0); uort-pack-cuda12 is", "cuda12"),
+        (fake.ANCIENT_DRIVER, "470.256.02 is too old", "install NVIDIA driver 580"),
+        (fake.KEPLER, "not for Tesla K80", "no CUDA pack has code"),
+        (fake.DRIVER_UPDATED, "the old one is still running", "restart"),
+    ],
+    ids=["no driver", "no GPU", "Pascal", "old driver", "B200", "470", "Kepler", "updated"],
+)
+def test_any_other_machine_gets_stock_and_the_way_forward(cuda, machine, reason, fix):
+    found = survey(cuda, machine)
+    assert (found["name"], found["warnings"]) == ("stock", [])
+    assert found["listed"][0] == "OpenVINOExecutionProvider"
+    assert reason in found["cuda"]["reason"]
+    assert fix in found["cuda"]["fix"]
+
+
+@pytest.mark.parametrize(
+    ("machine", "name"),
+    [
+        (fake.PASCAL, "cuda12"),
+        (fake.OLD_DRIVER, "cuda12"),
+        (fake.BLACKWELL_SERVER, "cuda12"),
+        (fake.ANCIENT_DRIVER, "stock"),
+        (fake.KEPLER, "stock"),
+    ],
+    ids=["Pascal", "old driver", "B200 by PTX", "470", "Kepler"],
+)
+def test_the_cuda_12_pack_serves_the_older_machines(cuda12, machine, name):
+    assert cuda12.evaluate(STATE, env=fake.variables(machine))["name"] == name
+
+
+@pytest.mark.parametrize(
+    ("variables", "device_id"),
+    [
+        ({}, 0),
+        ({"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}, 1),
+        ({"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": "1"}, 0),
+        ({"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": "0"}, None),
+        ({"CUDA_VISIBLE_DEVICES": fake.uuid(0)}, None),
+        ({"CUDA_VISIBLE_DEVICES": "-1"}, None),
+    ],
+)
+def test_of_two_different_gpus_only_a_visible_and_suitable_one_counts(cuda, variables, device_id):
+    found = survey(cuda, fake.TWO_GPUS, **variables)
+    rtx_4090 = f"device_id {device_id}: NVIDIA GeForce RTX 4090 (compute capability 8.9)"
+    expected = ("stock", []) if device_id is None else ("cuda", [rtx_4090])
+    assert (found["name"], found["cuda"]["devices"]) == expected
+
+
+def test_among_unlike_gpus_cuda_itself_says_which_device_id_is_which(cuda):
+    # CUDA rates the older V100 faster, and so numbers it first.
+    machine = fake.Machine((fake.T4, fake.V100), ordinals=(1, 0))
+    asked = [{}, {"device_id": "1"}, {"device_id": 0}, {"device_id": 2}, {"device_id": -1}]
+    default, named, unsuited, absent, negative = configure(
+        cuda, "uort_pack_cuda", *asked, env=fake.variables(machine)
+    )
+    assert default["options"] == named["options"] == {"device_id": "1"}
+    assert "not for Tesla V100" in unsuited["reason"]
+    assert "leave out device_id" in unsuited["fix"]
+    assert "device_id 2: 0 is Tesla V100-SXM2-16GB; 1 is Tesla T4" in absent["reason"]
+    assert (absent["error"], negative["error"]) == ("ProviderError", "UsageError")
+
+
+def test_importing_and_listing_load_nothing_of_cuda(cuda):
+    code = f"""{PROVIDERS}{MAPPED}{SIGMOID}
+onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"]).run(None, feed)
+result = result["name"], mapped("libcu", "libnvrtc", "tensorrt", "providers_cuda")
+"""
+    assert cuda.evaluate(code, env=fake.variables(fake.ADA)) == ["cuda", []]
+
+
+@pytest.mark.parametrize(
+    ("machine", "name", "remove"),
+    [
+        (fake.PASCAL, "cuda12", "uort-pack-tensorrt uort-pack-cuda "),
+        (fake.ADA, "cuda", "uort-pack-cuda12 &&"),
+    ],
+    ids=["Pascal", "Ada"],
+)
+def test_both_cuda_packs_together_are_reported(cuda, cuda12, tmp_path, machine, name, remove):
+    (tmp_path / "uort_pack_cuda12").symlink_to(cuda12.site_packages / "uort_pack_cuda12")
+    found = survey(cuda, machine, PYTHONPATH=tmp_path)
+    assert (found["name"], found["cuda"]["available"]) == (name, False)
+    assert "both installed" in found["cuda"]["reason"]
+    assert remove in found["cuda"]["fix"]
+
+
+@pytest.mark.parametrize("name", ["uort-pack-cuda", "uort-pack-cuda12"])
+@pytest.mark.parametrize(
+    "target",
+    [wheels.HOST, pytest.param(wheels.WINDOWS, marks=pytest.mark.wine)],
+    ids=["linux", "windows"],
+)
+def test_what_each_pack_believes_of_the_other_is_what_was_built(cuda, source, name, target):
+    system = "windows" if target == wheels.WINDOWS else "linux"
+    with zipfile.ZipFile(wheels.build(name, target)) as wheel:
+        built = json.loads(wheel.read(f"{name.replace('-', '_')}/donor.json"))["cuda"]
+    believed = source("uort_pack_cuda.remedies").CODE[12 if "12" in name else 13, system]
+    assert believed == (tuple(built["sass"]), tuple(built["ptx"]))

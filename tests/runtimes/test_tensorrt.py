@@ -1,0 +1,125 @@
+"""The TensorRT pack, as far as it goes with no GPU and without the TensorRT 10 libraries."""
+
+
+import pytest
+
+from tests.runtimes.support import MAPPED, PROVIDERS, SIGMOID, configure, damaged, hollow_libraries
+from tests.support import fake_driver as fake
+
+pytestmark = pytest.mark.wheels
+
+TENSORRT, RTX, CUDA = (f"{name}ExecutionProvider" for name in ("Tensorrt", "NvTensorRTRTX", "CUDA"))
+EXTRA = "uort-pack-tensorrt[full]"
+
+ATTEMPTS = "result = [(a.provider, a.reason, a.fix) for a in uort.explain(session).attempts]"
+
+
+@pytest.fixture
+def stub():
+    return fake.variables(fake.ADA, stub_cuda=True)
+
+
+@pytest.fixture
+def system_tensorrt(stub, tmp_path):
+    """Libraries on the system's search path that have TensorRT 10's names, and nothing in them."""
+    hollow_libraries(
+        tmp_path, *(f"libnv{n}.so.10" for n in ("infer", "onnxparser", "infer_plugin"))
+    )
+    return {"LD_LIBRARY_PATH": f"{tmp_path}:{stub['LD_LIBRARY_PATH']}"}
+
+
+def test_without_its_libraries_it_names_the_extra_and_goes_on_to_cuda(cuda, stub):
+    code = f"""{SIGMOID}
+session = onnxruntime.InferenceSession(model, providers=[{TENSORRT!r}, {CUDA!r}])
+{ATTEMPTS}"""
+    tensorrt, on_cuda, _ = cuda.evaluate(code, env=stub)
+    assert EXTRA in tensorrt[1]
+    assert "[full]" in tensorrt[2]
+    assert on_cuda[0] == CUDA
+    assert "CUDA failure 34" in on_cuda[1]
+
+
+def test_a_system_tensorrt_is_found_and_its_failure_reaches_cuda(cuda, system_tensorrt):
+    assert cuda.evaluate(PROVIDERS, env=system_tensorrt)["listed"][:3] == [TENSORRT, RTX, CUDA]
+    code = f"{SIGMOID}\nsession = uort.create_session(model)\n{ATTEMPTS}"
+    attempts = cuda.evaluate(code, env=system_tensorrt)
+    assert [name for name, *_ in attempts] == [TENSORRT, RTX, CUDA, "OpenVINOExecutionProvider"]
+    assert "CUDA failure 34" in attempts[2][1]
+
+
+def test_it_needs_compute_capability_7_5(cuda):
+    found = cuda.evaluate(PROVIDERS, env=fake.variables(fake.Machine((fake.V100,))))
+    assert "7.5 or later, not for Tesla V100" in found["tensorrt"]["reason"]
+
+
+def test_the_rtx_plugin_loads_and_registers_once_with_the_shared_cuda_runtime(cuda, stub):
+    code = f"""{MAPPED}
+import onnxruntime, uort
+from uort_pack_tensorrt import pack
+provider = pack.uort_pack().providers[1]
+pack.uort_load(provider)
+onnxruntime.register_execution_provider_library(provider.name, str(provider.plugin))
+names = [p.name for p in uort.Environment().providers()]
+result = names.count(provider.name), mapped("libcudart"), len(mapped("nv_tensorrt_rtx"))
+"""
+    cudart = str(cuda.site_packages / "nvidia/cu13/lib/libcudart.so.13")
+    assert cuda.evaluate(code, env=stub) == [1, [cudart], 1]
+
+
+def test_a_truncated_rtx_library_takes_out_only_that_provider(cuda, stub):
+    (file,) = cuda.site_packages.glob("onnxruntime_ep_nv*/libtensorrt_rtx.so.*.*")
+    with damaged(file, 9999):
+        found = cuda.evaluate(PROVIDERS, env=stub)
+    assert "truncated" in found["tensorrt-rtx"]["reason"]
+    assert found["listed"][0] == CUDA
+
+
+def test_switches_and_integers_are_spelt_as_the_provider_reads_them(cuda):
+    given = {
+        "trt_fp16_enable": 1,
+        "trt_dump_subgraphs": "0",
+        "trt_engine_cache_enable": True,
+        "trt_max_workspace_size": 2**32,
+        "trt_dla_core": False,
+    }
+    asked = (given, {}, {"trt_int8_enable": 2})
+    passed, default, mistaken = configure(
+        cuda, "uort_pack_tensorrt", *asked, env=fake.variables(fake.ADA)
+    )
+    assert list(passed["options"].values()) == ["True", "False", "True", "4294967296", "0"]
+    assert (passed["precision"], default["precision"]) == ("float16", "tf32")
+    assert mistaken["error"] == "UsageError"
+
+
+def test_the_real_runtime_parses_every_switch_candidate_and_cache_option(cuda, stub, tmp_path):
+    code = f"""{SIGMOID}
+import pathlib, re, sys
+from onnxruntime.capi import _pybind_state as binding, onnxruntime_pybind11_state as library
+from uort.packs import Request, Workload
+from uort_pack_tensorrt import pack
+provider = pack.uort_pack().providers[0]
+
+def refusal(options):
+    session = binding.InferenceSession(binding.SessionOptions(), model, True, False)
+    try:
+        session.initialize_session([provider.name], [options], set())
+    except Exception as error:
+        return str(error)
+
+def ours(options):
+    request = Request(provider=provider, options=options)
+    setup = pack.uort_configure(request)
+    return (pack.uort_compile_cache(request, setup, pathlib.Path(sys.argv[1]), False) or setup).options
+
+messages = pathlib.Path(library.__file__).read_bytes()
+switches = [key.decode() for key in re.findall(rb"key '(trt_\\w+)' should be 'True'", messages)]
+shapes = ({{"x": (1, 8)}}, {{"x": (4, 8)}})
+workload = Workload(shapes=shapes, dynamic=True, cpus=2, reduced_precision=True)
+asked = [c.options for c in pack.uort_candidates(provider, workload)]
+asked.append(dict.fromkeys(switches, 1))
+result = len(switches), [refusal(ours(o)) for o in asked], refusal({{"trt_fp16_enable": "1"}})
+"""
+    switches, refusals, unconverted = cuda.evaluate(code, tmp_path, env=stub)
+    assert switches >= 20
+    assert set(refusals) == {None}
+    assert "should be 'True' or 'False'" in unconverted
