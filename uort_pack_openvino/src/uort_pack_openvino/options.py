@@ -30,10 +30,9 @@ def setup(request: Request) -> Setup:
 
     passed = {key: str(value) for key, value in options.items() if key not in _TRANSLATED}
     passed |= {"load_config": json.dumps(properties)}
-    if shapes := ",".join(
-        f"{name}{list(shape)}" for name, shape in request.shapes.items() if shape
-    ):
-        passed.setdefault("reshape_input", shapes.replace(", ", ","))
+    fixed = [f"{name}[{','.join(map(str, dims))}]" for name, dims in request.shapes.items() if dims]
+    if fixed:
+        passed.setdefault("reshape_input", ",".join(fixed))
     hints = {properties[kind].get(_PRECISION, "f16") for kind in selection.kinds}
     return Setup(
         options=passed,
@@ -55,12 +54,13 @@ def _older(options: Mapping[str, Any], kind: str, threads: int) -> dict[str, str
     precision = str(options.get("precision", "")).upper()
     if precision not in ("", "ACCURACY", *_HINTS):
         raise UsageError(
-            f"OpenVINO has no precision {options['precision']!r}",
+            f"OpenVINO has no precision {precision!r}",
             "use FP32, FP16, BF16 or ACCURACY",
         )
     if precision == "ACCURACY":
         properties["EXECUTION_MODE_HINT"] = "ACCURACY"
-    if kind == "CPU" or (kind == "GPU" and precision):  # Left alone, OpenVINO computes in bfloat16 on processors that have it.
+    # Left alone, OpenVINO computes in bfloat16 on processors that have it.
+    if kind == "CPU" or (kind == "GPU" and precision):
         properties[_PRECISION] = _HINTS.get(precision, "f32")
     for option, name in _COUNTS.items():
         count = str(options.get(option, 0))

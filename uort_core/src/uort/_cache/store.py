@@ -1,4 +1,4 @@
-"""The cache folder: small JSON records, written atomically, that cost only time if they are lost."""
+"""The cache folder: small JSON records, written atomically, whose loss costs only time."""
 
 import contextlib
 import json

@@ -23,6 +23,7 @@ class Verdict:
         """With no key, as for a model that cannot be identified, nothing is stored."""
         self._store = store
         self._key = key
+        self._subject = subject
         self.known: Record = (key and store.get("verdicts", key)) or dict(subject)
 
     def note(self, **fields: object) -> None:
@@ -73,7 +74,7 @@ class Verdict:
         try:
             with locks.held(self._store, "running", mark, wait=0) as ours:
                 if ours:
-                    self._store.put("running", mark, {"activity": activity})
+                    self._store.put("running", mark, {**self._subject, "activity": activity})
                 try:
                     yield
                 finally:

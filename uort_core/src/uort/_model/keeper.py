@@ -7,6 +7,7 @@ would answer with another model.
 import dataclasses
 import os
 import weakref
+from pathlib import Path
 
 from uort._cache.store import Store
 from uort._errors import ProviderError
@@ -47,7 +48,7 @@ class Keeper:
 
     def _current_stamps(self) -> list[tuple[int, ...]]:
         model = self.original
-        files = [model.source] if isinstance(model.source, str) else []
+        files = [Path(model.source)] if isinstance(model.source, str) else []
         try:
             found = [os.stat(file) for file in (*files, *model.data_files)]
         except (OSError, ValueError):

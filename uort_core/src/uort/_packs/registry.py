@@ -37,6 +37,11 @@ class Registry:
         listed = sorted(self.providers(), key=lambda provider: provider.list_rank or provider.rank)
         return [provider.name for provider in listed if self.availability(provider.name).available]
 
+    def choosable(self) -> list[str]:
+        """The available providers that UORT may choose by itself, in the order to try them."""
+        automatic = (provider.name for provider in self.providers() if provider.automatic)
+        return [name for name in automatic if self.availability(name).available]
+
     def importable_packs(self) -> list[str] | None:
         """What gives another process the same packs: their modules, or None to discover them."""
         modules = (pack.origin.module for pack in self.packs if pack.reaches_workers)
@@ -70,7 +75,7 @@ class Registry:
 
         if not isinstance(name, str):
             raise UsageError(f"a provider's name must be a string, not {name!r}")
-        known = {
+        known: dict[str, str] = {
             **{_short(full): full for full in onnxruntime.get_all_providers()},
             **{entry.short_name: entry.name for entry in catalog.CATALOG},
             **{provider.short_name.lower(): provider.name for provider in self.providers()},

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from uort._cache import compiled
-from uort._cache.store import Store, names_in, remove
+from uort._cache.store import Record, Store, names_in, remove
 from uort._errors import UsageError
 from uort._packs.contract import Setup
 from uort._sessions import description, native
@@ -55,68 +55,73 @@ def suits(recipe: Recipe) -> bool:
     )
 
 
-def through_cache(
-    store: Store, key: str, amend: Amend, create: Callable[[Setup], Any]
-) -> Made | None:
-    """The session, or None if the caller must create it without the cache."""
-    entry = compiled.find(store, key)
-    if entry is None and amend(store.folder, filled=False) is not None:
-        with compiled.turn_to_fill(store, key, wait=_LONGEST_WAIT) as folder:
-            entry = compiled.find(store, key)  # Another process may have just filled it.
-            if entry is None and folder is not None:
-                compiled.discard(store, key)
-                return _fill(store, key, folder, amend, create)
-    if entry is None or not entry.facts["pays"]:
+@dataclasses.dataclass(frozen=True)
+class Cached:
+    """The cache's entry for one recipe."""
+
+    store: Store
+    key: str
+    subject: Record
+    """What `uort cache` lists it as."""
+    amend: Amend
+    create: Callable[[Setup], Any]
+
+    def open(self) -> Made | None:
+        """The session, or None if the caller must create it without the cache."""
+        entry = compiled.find(self.store, self.key)
+        if entry is None and self.amend(self.store.folder, filled=False) is not None:
+            with compiled.turn_to_fill(self.store, self.key, wait=_LONGEST_WAIT) as folder:
+                entry = compiled.find(self.store, self.key)  # By the process that we waited for.
+                if entry is None and folder is not None:
+                    compiled.discard(self.store, self.key)
+                    return self._fill(folder)
+        if entry is None or not entry.facts["pays"]:
+            return None
+        made = self._load(entry)
+        if made is None:
+            compiled.discard(self.store, self.key)
+        return made and made._replace(from_cache=True)
+
+    def _fill(self, folder: Path) -> Made | None:
+        filling, reusing = self.amend(folder, filled=False), self.amend(folder, filled=True)
+        if filling is None or reusing is None:
+            return None
+        start = time.perf_counter()
+        try:
+            fresh = Made.of(self.create(filling))
+        except UsageError:
+            raise
+        except Exception:  # Perhaps the disk is full. If the model is at fault, that will show.
+            return None
+        slow = time.perf_counter() - start
+        original = {"signature": dataclasses.asdict(fresh.signature), "operators": fresh.operators}
+        entry = compiled.Entry(folder, {**self.subject, **original, "pays": True})
+        if reusing.model is None:  # The provider manages the folder, and may add to it as it runs.
+            self._seal(entry)
+            return fresh._replace(after_first_run=functools.partial(self._seal, entry))
+
+        # Carry on with the stored form, so that what is checked is what later processes will run.
+        del fresh
+        start = time.perf_counter()
+        made = self._load(entry)
+        if made is None or time.perf_counter() - start > min(0.8 * slow, slow - _LEAST_GAIN):
+            made, entry = None, compiled.Entry(folder, {**self.subject, "pays": False})
+            for name in names_in(folder):
+                remove(folder / name)
+        self._seal(entry)
+        return made
+
+    def _load(self, entry: compiled.Entry) -> Made | None:
+        setup = self.amend(entry.folder, filled=True)
+        signature = Signature.from_dict(entry.facts["signature"])
+        with contextlib.suppress(Exception):  # A cache may cost time, never a result.
+            if setup is not None and _takes_the_same(session := self.create(setup), signature):
+                reseal = None if setup.model else functools.partial(self._seal, entry)
+                return Made(session, signature, entry.facts["operators"], after_first_run=reseal)
         return None
-    made = _load(store, key, entry, amend, create)
-    if made is None:
-        compiled.discard(store, key)
-    return made and made._replace(from_cache=True)
 
-
-def _fill(
-    store: Store, key: str, folder: Path, amend: Amend, create: Callable[[Setup], Any]
-) -> Made | None:
-    filling, reusing = amend(folder, filled=False), amend(folder, filled=True)
-    if filling is None or reusing is None:
-        return None
-    start = time.perf_counter()
-    try:
-        made: Made | None = Made.of(create(filling))
-    except UsageError:
-        raise
-    except Exception:  # Perhaps the disk is full. If the model is at fault, that will show.
-        return None
-    assert made is not None
-    slow = time.perf_counter() - start
-    facts = {"pays": True, "signature": dataclasses.asdict(made.signature)}
-    entry = compiled.Entry(folder, {**facts, "operators": made.operators})
-    if reusing.model is None:  # The provider manages the folder, and may add to it when it runs.
-        compiled.seal(store, key, entry)
-        return made._replace(after_first_run=functools.partial(compiled.seal, store, key, entry))
-
-    # Carry on with the stored form, so that what is checked is what later processes will run.
-    made, start = None, time.perf_counter()
-    made = _load(store, key, entry, amend, create)
-    fast = time.perf_counter() - start
-    if made is None or fast > min(0.8 * slow, slow - _LEAST_GAIN):
-        made, entry = None, compiled.Entry(folder, {"pays": False})
-        for name in names_in(folder):
-            remove(folder / name)
-    compiled.seal(store, key, entry)
-    return made
-
-
-def _load(
-    store: Store, key: str, entry: compiled.Entry, amend: Amend, create: Callable[[Setup], Any]
-) -> Made | None:
-    setup = amend(entry.folder, filled=True)
-    signature = Signature.from_dict(entry.facts["signature"])
-    with contextlib.suppress(Exception):  # A cache may cost time, never a result.
-        if setup is not None and _takes_the_same(session := create(setup), signature):
-            reseal = None if setup.model else functools.partial(compiled.seal, store, key, entry)
-            return Made(session, signature, entry.facts["operators"], after_first_run=reseal)
-    return None
+    def _seal(self, entry: compiled.Entry) -> None:
+        compiled.seal(self.store, self.key, entry)
 
 
 def _takes_the_same(session: Any, original: Signature) -> bool:

@@ -34,7 +34,7 @@ def pack_recipe(recipe: Recipe) -> dict[str, Any]:
 def unpack_recipe(data: dict[str, Any], store: Store) -> Recipe:
     """The reverse of `pack_recipe`."""
     (given, folder), (attributes, config, calls) = data["keeper"], data["options"]
-    rebuilt = {
+    rebuilt: dict[str, Any] = {
         "keeper": Keeper(source.identify(given, store, folder), store),
         "options": Options(attributes, config, tuple(_unpack(calls))),
         "variation": Variation(**data["variation"]),

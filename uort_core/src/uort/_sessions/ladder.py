@@ -92,7 +92,7 @@ class Ladder:
         return mistakes.blend(ProviderError(f"the session cannot use {reasons}", last.fix), error)
 
     def remember_loss(self, at: int, verdict: Verdict) -> float:
-        """Plan a rematch if the provider has lost a race, and return the size that it lost up to."""
+        """Plan a rematch if the provider has lost a race. Returns the size that it lost up to."""
         size = seat.lost_up_to(self.choices[at], self._policy, verdict)
         dims = [dim for shape in self.model.facts.dims.values() for dim in shape]
         if size and not all(isinstance(dim, int) for dim in dims):

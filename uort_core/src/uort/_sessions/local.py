@@ -28,7 +28,7 @@ class Local:
 
     pid = None
 
-    def __init__(self, recipe: Recipe, env: "Environment", shapes: Shapes = {}) -> None:
+    def __init__(self, recipe: Recipe, env: "Environment", shapes: Shapes) -> None:
         self._provider = env._registry.provider(recipe.provider)
         made, setup = _make(recipe, env, shapes)
         self._session, self._after_first_run = made.session, made.after_first_run
@@ -129,7 +129,7 @@ class Shaped:
 
 def open_session(recipe: Recipe, env: "Environment") -> Local | Shaped:
     """Follow a recipe in this process."""
-    return Shaped(recipe, env) if recipe.variation.shapes else Local(recipe, env)
+    return Shaped(recipe, env) if recipe.variation.shapes else Local(recipe, env, {})
 
 
 def _make(recipe: Recipe, env: "Environment", shapes: Shapes) -> tuple[compiling.Made, Setup]:
@@ -161,7 +161,8 @@ def _make(recipe: Recipe, env: "Environment", shapes: Shapes) -> tuple[compiling
     made = None
     if compiling.suits(recipe) and (key := recipe.key(env, shapes, threads)):
         amend = functools.partial(pack.compile_cache, request, setup)
-        made = compiling.through_cache(env._store, key, amend, create)
+        subject = {"model": recipe.keeper.original.name, "provider": provider.name}
+        made = compiling.Cached(env._store, key, subject, amend, create).open()
     return made or compiling.Made.of(create(setup)), setup
 
 

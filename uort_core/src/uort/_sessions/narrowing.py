@@ -41,7 +41,7 @@ def guard(provider: Provider, facts: Facts, signature: Signature) -> Guard | Non
 
     def too_large(feed: Mapping[str, Any]) -> str | None:
         for name, limit in limits:
-            values = feed.get(name)
+            values: Any = feed.get(name)
             try:  # `argmax` takes a fifth of the time that `max` does on a small array.
                 if values.item(values.argmax()) > limit or values.item(values.argmin()) < -limit:
                     return name

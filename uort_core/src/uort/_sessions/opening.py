@@ -51,7 +51,7 @@ class Session(onnxruntime.InferenceSession):  # type: ignore[misc]
         super().__init__(model, options)
 
     def _create_inference_session(self, providers: Any, options: Any, disabled: Any = None) -> None:
-        settings, first = self._uort_settings, vars(self).pop("_uort_first", None)
+        settings, first = self._uort_settings, self.__dict__.pop("_uort_first", None)
         if first is None:
             given = requested(settings, providers, options) or {CPU: {}}
             first = planner(settings, given)
@@ -106,7 +106,8 @@ def rescue(session: Any, disabled: Any) -> bool:
 
 def requested(settings: Settings, providers: Any, provider_options: Any) -> Given | None:
     """Each provider's options by full name; None if the program registered one of them itself."""
-    registry, given = settings.env._registry, {}
+    registry = settings.env._registry
+    given: dict[str, Any] = {}
     names = [e[0] if isinstance(e, tuple) and e else e for e in providers or ()]
     check_and_normalize_provider_args(providers, provider_options, names)  # For its errors.
     for at, name in enumerate(names):

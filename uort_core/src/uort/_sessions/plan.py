@@ -52,8 +52,8 @@ def automatic(
     tuned: Tuned | None = None,
 ) -> list[Choice]:
     """`create_session`'s order: the preferred providers, then `UORT_PROVIDERS` or UORT's own."""
-    preferred = _resolved(registry, prefer)
-    ordered = _resolved(registry, os.environ.get("UORT_PROVIDERS"), "UORT_PROVIDERS: ")
+    preferred = resolved(registry, prefer)
+    ordered = resolved(registry, os.environ.get("UORT_PROVIDERS"), "UORT_PROVIDERS: ")
     given = _given(registry, provider_options)
     rest = ordered or [provider.name for provider in registry.providers() if provider.automatic]
     if tuned and not ordered and not given.keys() - {tuned.provider, CPU}:
@@ -84,7 +84,7 @@ def listed(
         if not any(given[name] for name in ahead):
             names.insert(0, names.pop(len(ahead)))
     names = list(dict.fromkeys([*names, CPU]))
-    choices = []
+    choices: list[Choice] = []
     for at, name in enumerate(names[: names.index(CPU) + 1]):
         remote_only = registry.has(name) and not registry.provider(name).automatic
         if name == CPU and policy.strict and choices:
@@ -123,7 +123,8 @@ def _completed(registry: Registry, policy: Policy, choice: Choice, tuned: Tuned 
     return dataclasses.replace(choice, variation=tuned.variation)
 
 
-def _resolved(registry: Registry, names: str | Iterable[str] | None, where: str = "") -> list[str]:
+def resolved(registry: Registry, names: str | Iterable[str] | None, where: str = "") -> list[str]:
+    """The full names for a name, a comma-separated list or any other list of names."""
     if isinstance(names, str):
         names = [name for name in names.split(",") if name.strip()]
     if not isinstance(names, Iterable | None):

@@ -40,7 +40,7 @@ def prove(
     key = digests.of_value(name, device, env._fingerprint(name))
     known = None if fresh else env._unsaved_probes.get(key) or env._store.get("probes", key)
     if known is None or (known["reason"] and time.time() - known["time"] > _RETRY_AFTER):
-        subject = {"provider": name, "options": device, "time": time.time()}
+        subject: dict[str, Any] = {"provider": name, "options": device, "time": time.time()}
         known = subject | _attempt(env, name, device)._asdict()
         if known["lasting"]:
             env._unsaved_probes.pop(key, None)

@@ -19,7 +19,7 @@ def burst(call: Callable[[], object], seconds: float) -> float:
     """
     times: list[float] = []
     end = time.perf_counter() + seconds
-    while len(times) < (2 if sum(times) < 1 else 1) or time.perf_counter() < end:
+    while len(times) < (2 if sum(times) < 0.1 else 1) or time.perf_counter() < end:
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)

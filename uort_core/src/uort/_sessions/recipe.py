@@ -29,6 +29,8 @@ class Variation:
     """The model's own, which a session with fixed shapes cannot tell."""
     tolerance: float | None = None
     """The error that the user allowed."""
+    checked: bool = False
+    """Whether tuning could compare its outputs with the CPU provider's."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from uort._cache import digests
 from uort._cache.store import Record
 from uort._model.source import Model
-from uort._packs.contract import CPU
 from uort._sessions.recipe import Variation
 
 if TYPE_CHECKING:
@@ -60,13 +59,7 @@ def find(env: "Environment", model: Model) -> Tuned | str | None:
 
 def _machine(env: "Environment", winner: str) -> dict[str, Any]:
     """A record also lapses when a provider arrives that it did not consider."""
-    registry = env._registry
-    rivals = [
-        provider.name
-        for provider in registry.providers()
-        if provider.automatic and registry.availability(provider.name).available
-    ]
-    prints = [env._fingerprint(name) for name in sorted({*rivals, winner, CPU})]
+    prints = [env._fingerprint(name) for name in sorted({*env._registry.choosable(), winner})]
     return {
         "hardware": digests.of_value(sorted({str(found.hardware) for found in prints})),
         "libraries": digests.of_value([found.libraries for found in prints]),

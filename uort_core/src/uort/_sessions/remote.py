@@ -52,25 +52,15 @@ def call(worker: Worker, method: str, *args: object, timeout: float) -> Any:
 class Remote:
     """A call gets up to `tries` workers, and then raises WorkerDied."""
 
-    def __init__(
-        self,
-        recipe: Recipe,
-        env: "Environment",
-        runtime: str | None,
-        *,
-        tries: int,
-        target: str = SERVED,
-        quiet: bool = False,
-    ) -> None:
+    def __init__(self, recipe: Recipe, env: "Environment", runtime: str | None, tries: int) -> None:
         if not env._registry.owner(recipe.provider).reaches_workers:
             raise ProviderError(
                 "a worker process cannot import its pack", "give the pack as a module's name"
             )
-        self._start = functools.partial(start_worker, env, runtime, target, quiet=quiet)
+        self._start = functools.partial(start_worker, env, runtime)
         self._recipe, self._tries, self._time_limit = recipe, tries, env._time_limit
         self._lock = threading.Lock()
         self._worker: Worker | None = None
-        self.restarts = 0
         self.description: Description
         self.ask(None)
         lifetime.watch(self)
@@ -79,7 +69,7 @@ class Remote:
     def pid(self) -> int | None:
         """The current worker's process id."""
         worker = self._worker
-        return worker and worker.pid
+        return worker.pid if worker else None
 
     def run(self, output_names: Any, feed: Mapping[str, Any], run_options: Any) -> Any:
         """Run the session."""
@@ -104,7 +94,6 @@ class Remote:
                     tries, timeouts = tries + 1, timeouts + isinstance(error, WorkerTimeout)
                     if tries == self._tries or timeouts == 2:
                         raise
-                    self.restarts += 1
 
     def general(self) -> NoReturn:
         """There is no session in this process to bind memory to."""
@@ -126,12 +115,6 @@ class Remote:
     def settle(self) -> None:
         """The first run has succeeded."""
         self.ask("settle")
-
-    def close(self) -> None:
-        """End the worker. Another call would start a new one."""
-        worker, self._worker = self._worker, None
-        if worker is not None:
-            worker.close()
 
     def after_fork(self) -> None:
         """The worker is the parent's, so the child starts its own when it needs one."""

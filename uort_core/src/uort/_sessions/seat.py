@@ -81,8 +81,9 @@ class Seat:
         choice, known = self.choice, self.verdict.known
         if not choice.checked:
             return "off"
-        if choice.variation and not choice.options and self._policy.verify is None:
-            return "right"  # Tuning checked it.
+        as_tuned = choice.variation and choice.variation.checked and not choice.options
+        if as_tuned and self._policy.verify is None:
+            return "right"
         if known.get("check") == check.NOT_CHECKABLE:
             self.notes["check"] = f"Not checkable: {known['reason']}"
             return "not checkable"
@@ -129,7 +130,7 @@ class Seat:
             reason = f"the CPU provider cannot run the input: {mistakes.summary(error)}"
             self._conclude(check.Finding("unclear", reason))
             return got
-        allowed = self.choice.variation and self.choice.variation.tolerance
+        allowed = self.choice.variation.tolerance if self.choice.variation else None
         finding = check.judge(
             got,
             want,

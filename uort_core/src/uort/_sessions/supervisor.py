@@ -65,7 +65,7 @@ class Supervisor:
             operators=described.operators,
             check=current.check,
             notes=(*self._notes, *current.notes.values()),
-            tuned=current.choice.variation and current.choice.variation.label,
+            tuned=current.choice.variation.label if current.choice.variation else None,
             from_cache=described.from_cache,
             worker_pid=current.backend.pid,
         )
@@ -125,7 +125,8 @@ class Supervisor:
         if mistake := mistakes.of_call(failed.backend.description.signature, output_names, feed):
             raise mistakes.blend(mistake, error) from None
         falls_back = getattr(self._session(), "_enable_fallback", True)
-        if failed.choice.provider == CPU or not falls_back or getattr(run_options, "terminate", 0):
+        cancelled = getattr(run_options, "terminate", False)
+        if failed.choice.provider == CPU or cancelled or not falls_back:
             raise error
         # What the CPU provider rejects too, such as an index out of range, is no provider's fault.
         if reference := self.ladder.reference.find():

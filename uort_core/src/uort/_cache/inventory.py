@@ -1,0 +1,50 @@
+"""What the cache holds, in words."""
+
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from uort._cache.store import Record, Store, size_of
+
+
+class Item(NamedTuple):
+    """One thing that is remembered."""
+
+    kind: str
+    provider: str
+    model: str | None
+    state: str
+    size: int = 0
+
+
+def items(store: Store) -> Iterator[Item]:
+    """Probes, verdicts, tuning records and compiled models."""
+    for _, probe in store.records("probes"):
+        device = "".join(f" with {key}={value}" for key, value in probe["options"].items())
+        yield Item("probes", probe["provider"], None, (probe["reason"] or "works") + device)
+    for _, verdict in store.records("verdicts"):
+        yield Item("verdicts", verdict["provider"], verdict["model"], _verdict(verdict))
+    for _, mark in store.records("running"):
+        state = f"a process is {mark['activity']} it, or died doing so"
+        yield Item("verdicts", mark["provider"], mark["model"], state)
+    for _, record in store.records("tuning"):
+        winner = record["report"]["winner"]
+        state = f"{winner['speedup']:.2f}x with {winner['label']}"
+        yield Item("tuning", record["provider"], record["model"], state)
+    for _, record in store.records("compiled"):
+        facts, size = record["facts"], size_of(store.folder / "compiled" / record["folder"])
+        state = "compiled" if facts["pays"] else "starts as fast without a compiled form"
+        yield Item("compiled", facts["provider"], facts["model"], state, size)
+
+
+def _verdict(known: Record) -> str:
+    check, reason = known.get("check"), known.get("reason")
+    until = time.strftime("%Y-%m-%d %H:%M", time.localtime(known.get("avoid_until", 0)))
+    ban = f"until {until}" if known.get("avoid_until", 0) > time.time() else "for one start"
+    parts = [
+        known.get("refused"),
+        f"{check}: {reason}" if reason else check,
+        known.get("slower"),
+        known.get("death") and f"avoided {ban}: {known['death']}",
+    ]
+    return "; ".join(filter(None, parts)) or "ran"

@@ -1,0 +1,57 @@
+"""`uort cache`."""
+
+import enum
+from typing import Annotated
+
+import typer
+from rich.padding import Padding
+
+from uort._cache import compiled, inventory
+from uort._cache.store import KINDS, Store, size_of
+from uort._cli import output
+from uort._errors import UortError, UsageError
+
+Action = enum.StrEnum("Action", ["list", "clear"])
+Kind = enum.StrEnum("Kind", ["probes", "verdicts", "tuning", "compiled"])
+
+
+def command(
+    action: Annotated[Action, typer.Argument()] = Action.list,
+    only: Annotated[list[Kind] | None, typer.Option(help="Only this kind.")] = None,
+    as_json: output.AsJson = False,
+) -> None:
+    """Show or clear what is remembered."""
+    store = Store()
+    if store.folder.exists() and not store.folder.is_dir():
+        raise UsageError(f"the cache, {store.folder}, is not a folder", "change UORT_CACHE_DIR")
+    kinds = {*only, *(["running"] * (Kind.verdicts in only))} if only else set(KINDS)
+    items = [item for item in inventory.items(store) if item.kind in kinds]
+    if action == Action.clear:
+        for kind in kinds:
+            store.clear(kind)
+        if any(item.kind in kinds for item in inventory.items(store)):
+            raise UortError(f"some of {store.folder} is in use or read-only, and was not cleared")
+    size = sum(size_of(store.folder / kind) for kind in KINDS)
+    if as_json:
+        listed = {"cleared" if action == Action.clear else "items": [i._asdict() for i in items]}
+        report = {"folder": store.folder, "size": size, "limit": compiled.size_limit()}
+        output.write_json({**report, **listed})
+        return
+    console = output.console()
+    if action == Action.clear:
+        console.print(f"Cleared {len(items)} item{'s' * (len(items) != 1)}.")
+    else:
+        _show(items)
+    limit = output.size(compiled.size_limit())
+    console.print(output.text(f"{store.folder}: {output.size(size)} of {limit}"), soft_wrap=True)
+
+
+def _show(items: list[inventory.Item]) -> None:
+    console = output.console()
+    for model in dict.fromkeys(item.model for item in items):
+        console.print(output.text(model or "This machine", "bold"), soft_wrap=True)
+        for item in (item for item in items if item.model == model):
+            size = f", {output.size(item.size)}" if item.size else ""
+            tuned = "tuned, " * (item.kind == "tuning")
+            line = output.text(f"{item.provider}: {tuned}{item.state}{size}")
+            console.print(Padding(line, (0, 0, 0, 2), expand=False))

@@ -1,0 +1,85 @@
+"""`uort exec`."""
+
+import collections
+import os
+import tempfile
+from typing import Annotated, Any
+
+import typer
+
+from uort._cli import output
+from uort._dropin import EXEC_VARIABLE
+from uort._errors import UortError, UsageError
+from uort._host import programs
+from uort._tuning.watch import Folder
+
+_LONGEST_SUMMARY = 12
+
+
+def command(
+    program: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", show_default=False)],
+    tune: Annotated[
+        bool, typer.Option("--tune", help="Record a few real inputs, and tune for them afterwards.")
+    ] = False,
+    budget: Annotated[float, typer.Option(help="Seconds to tune each model for.")] = 60,
+    quiet: Annotated[bool, typer.Option("--quiet", help="Leave out the summary.")] = False,
+) -> None:
+    """Run an unmodified program with UORT choosing the providers."""
+    if not 0 < budget < float("inf"):
+        raise UsageError(f"the budget must be a positive number, not {budget!r}")
+    with tempfile.TemporaryDirectory(prefix="uort-exec-", ignore_cleanup_errors=True) as path:
+        folder = Folder(path)
+        if tune:
+            folder.ask_for_samples()
+        try:
+            status = programs.run(program, {EXEC_VARIABLE: path})
+        except OSError as error:  # The statuses are a shell's.
+            _say(f"cannot run {program[0]}: {error.strerror}")
+            raise typer.Exit(127 if isinstance(error, FileNotFoundError) else 126) from error
+        reports = list(folder.reports())
+        if not quiet:
+            _summarise(reports)
+        if tune:
+            with programs.interruptible():
+                for report in {report["digest"]: report for report in reports}.values():
+                    _tune(folder, report, budget, quiet)
+    raise typer.Exit(programs.end_like(status))
+
+
+def _summarise(reports: list[dict[str, Any]]) -> None:
+    lines = collections.Counter(
+        "; ".join([f"{os.path.basename(r['model'])} ran on {r['place']}", *r["left"]])
+        for r in reports
+    )
+    for line, count in list(lines.items())[:_LONGEST_SUMMARY]:
+        _say(f"{line} ({count} sessions)" if count > 1 else line)
+    if len(lines) > _LONGEST_SUMMARY:
+        _say(f"and {len(lines) - _LONGEST_SUMMARY} more")
+    if not lines:
+        _say("no session was seen; a program's Python must be one that has UORT installed")
+
+
+def _tune(folder: Folder, report: dict[str, Any], budget: float, quiet: bool) -> None:
+    from uort._cli import tune
+    from uort._sessions import environment
+    from uort._sessions.options import Options
+    from uort._tuning import api, arrays
+
+    name, kept = os.path.basename(report["model"]), folder.model(report["digest"])
+    samples = [arrays.read_npz(file) for file in folder.samples(report["digest"])]
+    if not samples:
+        _say(f"{name} was not tuned: no input of it could be recorded")
+        return
+    try:
+        model = kept.read_bytes() if kept.exists() else report["model"]
+        job = api.prepare(model, samples, None, Options(*report["options"]), environment.default())
+        winner = tune.with_progress(job, budget, None).winner
+    except UortError as error:
+        _say(f"{name} was not tuned: {error}")
+        return
+    if not quiet:
+        _say(f"{name} is tuned: {winner.speedup:.2f}x on {winner.provider} ({winner.label})")
+
+
+def _say(message: str) -> None:
+    output.console(stderr=True).print(output.text(f"uort: {message}"), soft_wrap=True)

@@ -1,0 +1,144 @@
+"""`uort run`."""
+
+import statistics
+import time
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich.table import Table
+
+from uort._cli import feeds, output, saving
+from uort._errors import InputError, UortError, UsageError
+from uort._model import samples
+from uort._sessions import api, environment, mistakes
+from uort._sessions.description import Signature
+from uort._sessions.explanation import Explanation
+
+_TIMED_SECONDS = 0.5
+
+
+def command(
+    model: Annotated[
+        Path | None, typer.Argument(help="By default, a built-in convolution.", show_default=False)
+    ] = None,
+    inputs: feeds.Files = None,
+    shapes: feeds.Shapes = None,
+    save: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Save the outputs: .npz, .npy or .json.")
+    ] = None,
+    prefer: Annotated[
+        list[str] | None,
+        typer.Option("--prefer", "--provider", "-p", help="A provider to try first."),
+    ] = None,
+    options: Annotated[
+        list[str] | None,
+        typer.Option("--option", metavar="KEY=VALUE", help="An option of the first such provider."),
+    ] = None,
+    runs: Annotated[
+        int | None, typer.Option(min=1, help="How many runs to time. By default, half a second's.")
+    ] = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Fail rather than fall back.")] = False,
+    verify: Annotated[bool, typer.Option("--verify", help="Check a preferred provider.")] = False,
+    isolate: Annotated[bool, typer.Option("--isolate", help="Run in a worker process.")] = False,
+    as_json: output.AsJson = False,
+) -> None:
+    """Run a model, and show where it ran and how fast."""
+    if save is not None:
+        saving.check(save)
+    names = [name for entry in prefer or () for name in entry.split(",")]
+    session = api.create_session(
+        samples.convolution() if model is None else model,
+        # The sample is there to show the best provider at work, and is too small to win a race.
+        prefer=names or (None if model else environment.default()._registry.choosable()),
+        provider_options=_provider_options(names, options or []),
+        quiet=True,
+        strict=strict,
+        verify=verify or model is None or None,
+        isolate=isolate,
+    )
+    feed, *more = feeds.samples(Signature.of(session).inputs, inputs or (), shapes or ())
+    if more:
+        raise InputError("an input is given twice, and `uort run` takes one sample")
+    results = _first_run(session, feed)
+    times = _times(session, feed, runs)
+    if save is not None:
+        saving.save(save, results)
+
+    explanation = api.explain(session)
+    report = {
+        "model": model,
+        **explanation.to_dict(),
+        "inputs": {name: _form(value) for name, value in feed.items()},
+        "outputs": {name: _form(value) for name, value in results.items()},
+        "latency": {"median": statistics.median(times), "least": min(times), "runs": len(times)},
+        "saved": save,
+    }
+    if as_json:
+        output.write_json(report)
+    else:
+        output.console().print(_table(report, explanation))
+
+
+def _provider_options(names: list[str], options: list[str]) -> dict[str, dict[str, str]] | None:
+    if options and not names:
+        raise UsageError("--option needs a provider to apply to", "add --prefer")
+    if not all("=" in option for option in options):
+        raise UsageError("--option takes KEY=VALUE")
+    return {names[0]: dict(option.split("=", 1) for option in options)} if options else None
+
+
+def _first_run(session: Any, feed: dict[str, Any]) -> dict[str, Any]:
+    try:
+        results = session.run(None, feed)
+    except UortError:
+        raise
+    except Exception as error:
+        given = ", ".join(f"{name} {list(value.shape)}" for name, value in feed.items())
+        reason = f"the model rejects its input ({given}): {mistakes.summary(error)}"
+        raise InputError(reason, "give real inputs with --input, or sizes with --shape") from error
+    return dict(zip([meta.name for meta in session.get_outputs()], results, strict=True))
+
+
+def _times(session: Any, feed: dict[str, Any], runs: int | None) -> list[float]:
+    times: list[float] = []
+    end = time.perf_counter() + _TIMED_SECONDS
+    while len(times) < (runs or 1) or (runs is None and time.perf_counter() < end):
+        start = time.perf_counter()
+        session.run(None, feed)
+        times.append(time.perf_counter() - start)
+    return times
+
+
+def _form(value: Any) -> dict[str, Any]:
+    if hasattr(value, "dtype"):
+        return {"type": "string" if value.dtype.hasobject else value.dtype.name} | {
+            "shape": list(value.shape)
+        }
+    return {"type": type(value).__name__, "shape": [len(value)] if value is not None else []}
+
+
+def _table(report: dict[str, Any], explanation: Explanation) -> Table:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="dim")
+    table.add_column(overflow="fold")
+
+    def row(title: str, *lines: object, style: str = "") -> None:
+        if lines:
+            table.add_row(title, output.text("\n".join(map(str, lines)), style))
+
+    def forms(part: str) -> list[str]:
+        return [f"{name}: {form['type']} {form['shape']}" for name, form in report[part].items()]
+
+    latency = report["latency"]
+    row("Model", report["model"] or "the built-in sample")
+    row("Provider", explanation.place, style="bold green")
+    row("Nodes", *(f"{count} on {name}" for name, count in explanation.nodes.items()))
+    row("Passed over", *(attempt for attempt in explanation.attempts[:-1]), style="yellow")
+    row("Check", *([] if explanation.check == "off" else [explanation.check]))
+    row("Notes", *explanation.notes)
+    row("Inputs", *forms("inputs"))
+    row("Outputs", *forms("outputs"))
+    row("Latency", f"{output.duration(latency['median'])}, the median of {latency['runs']} runs")
+    row("Saved", *filter(None, [report["saved"]]))
+    return table

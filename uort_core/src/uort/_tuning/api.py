@@ -1,0 +1,89 @@
+"""`uort.tune`."""
+
+import dataclasses
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from uort._errors import InputError, UsageError
+from uort._model import source
+from uort._model.keeper import Keeper
+from uort._sessions import crossing, environment, mistakes, plan, records
+from uort._sessions.check import Feed
+from uort._sessions.environment import Environment
+from uort._sessions.options import Options
+from uort._sessions.recipe import Recipe
+from uort._tuning.results import Result
+from uort._tuning.search import Progress, Search
+from uort._tuning.trials import Job
+
+MOST_SAMPLES = 64
+
+
+def tune(
+    model: source.ModelLike,
+    inputs: Feed | Sequence[Feed],
+    *,
+    budget: float = 60,
+    tolerance: float | None = None,
+    providers: str | Iterable[str] | None = None,
+    sess_options: Any = None,
+    env: Environment | None = None,
+) -> Result:
+    """Find the fastest correct set-up for a model, and remember it for later sessions.
+
+    Args:
+        model: A path, or the model's bytes.
+        inputs: One feed, or a list of feeds with the shapes that the program really uses.
+        budget: About how many seconds to take.
+        tolerance: Allow reduced precision, with an error of up to this share of each output's
+            largest value.
+        providers: The providers to try beside the CPU provider. By default, all that are available.
+        sess_options: The `SessionOptions` that the program will use.
+        env: The packs and cache folder to use.
+    """
+    job = prepare(model, inputs, tolerance, Options.of(sess_options), env or environment.default())
+    return run(job, budget, providers, lambda _: None)
+
+
+def prepare(
+    model: source.ModelLike,
+    inputs: Feed | Sequence[Feed],
+    tolerance: float | None,
+    options: Options,
+    env: Environment,
+) -> Job:
+    """Look for the caller's mistakes before any time is spent."""
+    samples = [inputs] if isinstance(inputs, Mapping) else inputs
+    if not isinstance(samples, Sequence) or not all(isinstance(f, Mapping) for f in samples):
+        raise InputError("inputs must be a dict of arrays by name, or a list of such dicts")
+    if not 0 < len(samples) <= MOST_SAMPLES:
+        raise InputError(f"tuning takes 1 to {MOST_SAMPLES} samples, not {len(samples)}")
+    if tolerance is not None:
+        _require_positive("tolerance", tolerance)
+    found = source.identify(model, env._store)
+    if mistake := mistakes.of_model(found, options):
+        raise mistake
+    keywords = {"disabled_optimizers": [], "read_config_from_model": False}
+    base = Recipe(keeper=Keeper(found, env._store), options=options, keywords=keywords)
+    return Job(env, base, [crossing.as_arrays(feed) for feed in samples], tolerance)
+
+
+def run(
+    job: Job, budget: float, providers: str | Iterable[str] | None, progress: Progress
+) -> Result:
+    """Search, and store the record."""
+    _require_positive("budget", budget)
+    registry = job.env._registry
+    names = plan.resolved(registry, providers)
+    for name in names:
+        registry.require(name)
+    winner, result = Search(job, budget, progress).run(names or registry.choosable())
+    tuned = records.Tuned(winner.setup.provider, winner.variation)
+    path = records.save(job.env, job.base.keeper.original, tuned, result.to_dict())
+    return dataclasses.replace(result, record=path)
+
+
+def _require_positive(name: str, value: object) -> None:
+    if not isinstance(value, int | float) or not 0 < value < math.inf:
+        raise UsageError(f"the {name} must be a positive number, not {value!r}")
