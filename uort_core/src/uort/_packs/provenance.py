@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 import importlib_metadata
 
@@ -72,7 +72,9 @@ def source(name: str) -> Source | None:
         return Source(path=_PACKAGE.parents[1], editable=True)
     try:
         record = json.loads(_record(name, "direct_url.json"))
-        url, subdirectory = str(record["url"]), str(record.get("subdirectory", ""))
+        # pip records a repository's address with its spaces unescaped, and will not take it back.
+        url = quote(record["url"], safe="%/:@?&=+[]${}")
+        subdirectory = str(record.get("subdirectory", ""))
         if vcs := record.get("vcs_info"):
             revisions = {"commit": vcs["commit_id"], "branch": vcs.get("requested_revision", "")}
             return Source(url=f"{vcs['vcs']}+{url}", subdirectory=subdirectory, **revisions)
