@@ -1,7 +1,9 @@
+import sys
+
 import pytest
 
 from tests.doctor import support
-from tests.support import wheels
+from tests.support import wheels, wine
 
 OPENVINO = "uort-pack-openvino"
 
@@ -28,3 +30,23 @@ def bare(patient):
     """A copy with the core alone, which the doctor examines more quickly."""
     patient.venv.uninstall(OPENVINO)
     return patient
+
+
+@pytest.fixture(scope="session")
+def everything(tmp_path_factory):
+    """`uort-all`, with NVIDIA's wheels. Tests that share it must leave it as it is."""
+    if sys.platform != "linux" or not wheels.supports("uort-pack-tensorrt"):
+        pytest.skip("these tests of the GPU packs are for Linux x86-64")
+    venv = wheels.Venv(tmp_path_factory.mktemp("everything") / "venv").install("uort-all")
+    return support.Patient(venv, "uort-all", "uort-pack-cuda12")
+
+
+@pytest.fixture(scope="session")
+def windows(tmp_path_factory):
+    """The core, OpenVINO and DirectML in Windows Python. Tests must leave it as it is."""
+    packs = OPENVINO, "uort-pack-dml"
+    venv = wine.Venv(tmp_path_factory.mktemp("windows") / "venv")
+    venv.install(
+        *packs, "pip", "typer<0.29"
+    )  # Later ones need a Windows library that Wine 8 lacks.
+    return support.Patient(venv, *packs)

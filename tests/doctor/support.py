@@ -59,7 +59,7 @@ class Patient:
         """Run a finding's fix. The doctor must then find nothing, and its report is returned."""
         self.shell(finding["fix"])
         report = self.examine(**options)
-        assert report.faults == []
+        assert report.faults == [], report.faults
         assert report.provider("cpu")["state"] == "working"
         return report
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from uort._doctor import copies, distributions, hardware, libraries, settings
 from uort._doctor.interview import Answers, interview
 from uort._doctor.report import Machine, ProviderStatus, Report
-from uort._host import binaries, drivers, resources, system
+from uort._host import binaries, drivers, linker, resources, system
 from uort._packs import catalog
 from uort._packs.contract import Finding
 from uort._packs.install import install_command
@@ -93,6 +93,7 @@ def _why_providers_failed(answers: Answers, parts: list[Component]) -> Iterator[
             status.state == "available" or "uort doctor" in status.fix
         ):
             roots, folders = answers.libraries[status.name]
+            folders = [*folders, *linker.path_folders()]
             if causes := list(libraries.Libraries(parts).check(roots, folders)):
                 status.reason, status.fix = causes[0].problem, causes[0].fix
                 yield from causes

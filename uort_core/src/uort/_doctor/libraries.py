@@ -43,7 +43,7 @@ class Libraries:
                     continue
                 seen.add(linker.key(name))
                 places = [folder / name for folder in (*imports.folders, *folders)]
-                recorded = [p for p in self._owners if linker.key(p.name) == linker.key(name)]
+                recorded = [path for path in self._owners if linker.answers_to(path, name)]
                 private = [path for path in (*places, *recorded) if path.is_file()]
                 files = private or linker.on_system(name)
                 defects = [binaries.defect(file) for file in files]

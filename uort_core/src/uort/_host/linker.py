@@ -38,6 +38,16 @@ def key(name: str) -> str:
     return name.lower() if system.WINDOWS else name
 
 
+def answers_to(library: Path, name: str) -> bool:
+    """Whether the file, once loaded, would be found by this name, as `x.so.1.7` is by `x.so.1`."""
+    return f"{key(library.name)}.".startswith(f"{key(name)}.")
+
+
+def path_folders() -> list[Path]:
+    """Where else a pack may have found its libraries: on Windows, the folders on PATH."""
+    return [Path(e) for e in os.get_exec_path() if os.path.isabs(e)] if system.WINDOWS else []
+
+
 def is_virtual(name: str) -> bool:
     """Whether the name is one of Windows' API sets, which the loader resolves with no file."""
     return name.lower().startswith(("api-ms-", "ext-ms-"))

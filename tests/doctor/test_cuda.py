@@ -1,0 +1,131 @@
+"""What the CUDA packs tell the doctor, with their real libraries above a fake driver."""
+
+import pytest
+
+from tests.doctor import support
+from tests.shipping.support import make_wheel
+from tests.support import fake_driver
+
+pytestmark = pytest.mark.wheels
+
+slow = pytest.mark.slow
+CUDNN = "nvidia/cudnn/lib/libcudnn.so.9"
+
+
+@pytest.fixture
+def patient(everything, tmp_path):
+    """A copy to break, on a machine with a GPU that the pack suits."""
+    venv = support.copy_of(everything.venv, tmp_path / "venv")
+    venv.uninstall("uort-all", "uort-pack-openvino")
+    patient = support.Patient(venv, "uort-all", "uort-pack-cuda12")
+    patient.env |= fake_driver.variables(fake_driver.ADA, stub_cuda=True)
+    return patient
+
+
+def on(machine, patient, **variables):
+    return patient.examine(env=fake_driver.variables(machine) | variables)
+
+
+def test_with_no_gpu_each_provider_is_explained(everything):
+    report = on(fake_driver.NO_DRIVER, everything)
+    assert report.faults == []
+    assert "no NVIDIA driver" in report["runtime"]["reason"]
+    for name in ("tensorrt", "tensorrt-rtx", "cuda"):
+        status = report.provider(name)
+        assert status["state"] == "installed"
+        assert "no NVIDIA driver is installed" in status["reason"]
+        assert status["fix"]
+    assert report.provider("openvino")["state"] == "working"
+
+
+def test_a_container_started_without_its_gpu(everything):
+    report = on(fake_driver.NO_DRIVER, everything, KUBERNETES_SERVICE_HOST="set")
+    (finding,) = (f for f in report["findings"] if f["code"] == "container-without-gpu")
+    assert "--gpus all" in finding["fix"]
+
+
+@pytest.mark.parametrize(
+    ("machine", "code", "problem", "fix"),
+    [
+        (fake_driver.PASCAL, "gpu-too-old", "GTX 1060", "uort_pack_cuda12-"),
+        (fake_driver.OLD_DRIVER, "driver-too-old", "550.163.01", "uort_pack_cuda12-"),
+        (fake_driver.BLACKWELL_SERVER, "gpu-unsupported", "B200", "uort_pack_cuda12-"),
+        pytest.param(fake_driver.ANCIENT_DRIVER, "driver-too-old", "470", "driver 580", marks=slow),
+        pytest.param(
+            fake_driver.DRIVER_UPDATED, "driver-mismatch", "updated", "restart", marks=slow
+        ),
+    ],
+)
+def test_an_unsuitable_driver_or_gpu(everything, machine, code, problem, fix):
+    report = on(machine, everything)
+    finding = report.only(code)
+    assert problem in finding["problem"]
+    assert fix in finding["fix"]
+    assert (report["ok"], report["runtime"]["name"]) == (True, "stock")
+
+
+@slow
+def test_the_other_pack_cures_an_old_gpu(patient):
+    patient.env |= fake_driver.variables(fake_driver.PASCAL)
+    report = patient.cure(patient.examine().only("gpu-too-old"))
+    assert report.provider("cuda")["state"] == "available"
+    assert (report["runtime"]["name"], report["runtime"]["version"]) == ("cuda12", "1.26.0")
+    assert report["runtime"]["stock_version"] == report["packages"]["onnxruntime"]
+
+
+def test_a_missing_wheel_is_named(patient):
+    patient.venv.uninstall("nvidia-cufft")
+    report = patient.examine()
+    assert (
+        "libcufft.so.12 is missing: it comes with nvidia-cufft" in report.provider("cuda")["reason"]
+    )
+    cuda = patient.cure(report.only("requirement-unmet")).provider("cuda")
+    # Everything now loads, and NVIDIA's stub driver refuses the first call.
+    assert (cuda["state"], "34" in cuda["reason"]) == ("available", True)
+    assert "RTX 4090" in cuda["devices"][0]
+
+
+@pytest.mark.parametrize("wheel", ["a small one", pytest.param("NVIDIA's", marks=slow)])
+def test_cudnn_overwritten_by_the_other_release(patient, tmp_path, wheel):
+    size = (patient.site / CUDNN).stat().st_size
+    small = make_wheel(tmp_path, "nvidia-cudnn-cu12", "9.10", files={CUDNN: "for CUDA 12"})
+    patient.venv.install("--no-deps", small if "small" in wheel else "nvidia-cudnn-cu12<9.11")
+
+    (finding,) = (f for f in patient.examine().faults if f["code"] == "cudnn-clash")
+    assert "overwrite each other" in finding["problem"]
+    patient.cure(finding)
+    assert (patient.site / CUDNN).stat().st_size == size
+
+
+def test_both_cuda_packs(patient):
+    patient.venv.install("--no-deps", "uort-pack-cuda12")
+    (finding,) = (f for f in patient.examine().faults if f["code"] == "two-cuda-packs")
+    assert "uort-pack-cuda12" not in patient.cure(finding)["packages"]
+
+
+def test_pytorch_for_the_other_cuda_is_read_and_not_imported(patient, tmp_path):
+    files = {
+        "torch/__init__.py": "import os; os.abort()",
+        "torch/version.py": "__version__ = '2.9.1+cu128'\ncuda: Optional[str] = '12.8'\n",
+    }
+    patient.venv.install(make_wheel(tmp_path, "torch", "2.9.1", files=files))
+    finding = patient.examine().only("pytorch-other-cuda")
+    assert finding["problem"].startswith("PyTorch is built for CUDA 12 and uort-pack-cuda for")
+    assert "uort_pack_cuda12-" in finding["fix"]
+
+
+@slow
+def test_real_pytorch_for_the_other_cuda(patient):
+    patient.venv.install("torch==2.9.1")
+    report = patient.examine()
+    finding = report.only("pytorch-other-cuda")
+    assert patient.cure(finding)["runtime"]["name"] == "cuda12"
+    assert patient.venv.evaluate("import onnxruntime, torch; result = torch.version.cuda") == "12.8"
+
+
+def test_a_carried_runtime_that_will_not_import(patient):
+    support.truncate(patient.file("uort_pack_cuda/runtime/onnxruntime/capi/*pybind11_state*.so"))
+    report = patient.examine()
+    assert report["runtime"]["name"] == "stock"
+    finding = report.only("file-damaged")
+    assert patient.cure(finding)["runtime"]["name"] == "cuda"
