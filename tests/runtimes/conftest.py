@@ -45,7 +45,7 @@ def source():
 
 @pytest.fixture(scope="session")
 def webgpu(tmp_path_factory):
-    """An environment with the core and Microsoft's WebGPU plugin, in a release with known faults."""
+    """An environment with the core and the WebGPU plugin, in a release with known faults."""
     if sys.platform != "linux":
         pytest.skip("these tests of plugin wheels are for Linux")
     venv = wheels.Venv(tmp_path_factory.mktemp("webgpu") / "venv")

@@ -13,8 +13,9 @@ pytestmark = pytest.mark.wheels
 PACKS = """
 import uort
 registry = uort.Environment()._registry
+packs = {pack.origin.distribution: pack.pack.providers for pack in registry.packs}
 result = {
-    "packs": {p.origin.distribution: [q.short_name for q in p.pack.providers] for p in registry.packs},
+    "packs": {name: [p.short_name for p in providers] for name, providers in packs.items()},
     "set aside": {aside.name: aside.reason for aside in registry.set_aside},
 }
 """

@@ -1,6 +1,5 @@
 """The TensorRT pack, as far as it goes with no GPU and without the TensorRT 10 libraries."""
 
-
 import pytest
 
 from tests.runtimes.support import MAPPED, PROVIDERS, SIGMOID, configure, damaged, hollow_libraries
@@ -109,7 +108,8 @@ def refusal(options):
 def ours(options):
     request = Request(provider=provider, options=options)
     setup = pack.uort_configure(request)
-    return (pack.uort_compile_cache(request, setup, pathlib.Path(sys.argv[1]), False) or setup).options
+    cached = pack.uort_compile_cache(request, setup, pathlib.Path(sys.argv[1]), False)
+    return (cached or setup).options
 
 messages = pathlib.Path(library.__file__).read_bytes()
 switches = [key.decode() for key in re.findall(rb"key '(trt_\\w+)' should be 'True'", messages)]
@@ -123,3 +123,18 @@ result = len(switches), [refusal(ours(o)) for o in asked], refusal({{"trt_fp16_e
     assert switches >= 20
     assert set(refusals) == {None}
     assert "should be 'True' or 'False'" in unconverted
+
+
+def test_tensorrt_rtx_gets_its_gpu_as_a_device_and_not_as_an_option(cuda):
+    code = """
+from types import SimpleNamespace as Stand
+from uort.packs import Request
+from uort_pack_tensorrt import pack
+offered = tuple(Stand(memory_info=lambda _, n=n: Stand(device_id=n)) for n in (1, 0))
+options = {"device_id": 1, "enable_cuda_graph": True}
+request = Request(provider=pack.uort_pack().providers[1], options=options, devices=offered)
+setup = pack.uort_configure(request)
+result = setup.options, setup.devices == offered[:1]
+"""
+    two = fake.variables(fake.Machine((fake.RTX_4090, fake.RTX_4090)))
+    assert cuda.evaluate(code, env=two) == [{"enable_cuda_graph": "1"}, True]

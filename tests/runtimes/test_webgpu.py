@@ -39,7 +39,7 @@ sessions = [
     uort.create_session(model, prefer="webgpu", strict=True, isolate=True),
 ]
 result = [(error(session) < 1e-4, uort.explain(session).provider) for session in sessions]
-absent = uort.create_session(model, prefer="webgpu", provider_options={{"webgpu": {{"device_id": 9}}}})
+absent = onnxruntime.InferenceSession(model, providers=[({WEBGPU!r}, {{"device_id": 9}})])
 result.append(uort.explain(absent).attempts[0].reason)
 """
     plain, isolated, reason = webgpu.evaluate(code, env=lavapipe)
@@ -78,3 +78,14 @@ result += [uort.explain(sessions[2]).provider, uort.explain(sessions[2]).attempt
     assert abs(unchecked - right) > 0.5, "the plugin no longer gets this model wrong"
     assert (checked, provider) == (pytest.approx(right, abs=1e-5), "CPUExecutionProvider")
     assert "where the CPU provider has" in reason
+
+
+def test_it_runs_under_a_carried_runtime(cuda, webgpu, lavapipe, tmp_path):
+    for part in webgpu.site_packages.glob("onnxruntime_ep_webgpu*"):
+        (tmp_path / part.name).symlink_to(part)
+    code = f"""{CONVOLUTION}
+session = uort.create_session(model, prefer="webgpu", strict=True)
+result = onnxruntime.get_device(), error(session) < 1e-4, uort.explain(session).provider
+"""
+    env = lavapipe | {"PYTHONPATH": tmp_path, "UORT_RUNTIME": "cuda"}
+    assert cuda.evaluate(code, env=env) == ["GPU", True, WEBGPU]

@@ -4,6 +4,7 @@ import dataclasses
 import importlib
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import uort
 from uort.packs import Availability, Candidate, Provider, ProviderError, Request, Setup, Workload
@@ -61,9 +62,12 @@ def setup(request: Request) -> Setup:
     given = {str(name): options.text(value) for name, value in request.options.items()}
     if not any(name.startswith("nv_profile_") for name in given):
         given |= profiles.covering([request.shapes], "nv")
-    wanted = str(chosen.device_id)
-    offered = (each for each in request.devices if each.ep_options.get("device_id") == wanted)
-    return Setup(options=given | chosen.options, devices=tuple(offered)[:1], precision="tf32")
+    given.pop("device_id", None)  # From release 0.5 it takes a device, and refuses this option.
+    offered = tuple(each for each in request.devices if _ordinal(each) == chosen.device_id)
+    if not offered and len(request.devices) > 1:
+        reason = f"it does not offer the GPU with device_id {chosen.device_id}"
+        raise ProviderError(reason, "choose the GPU with CUDA_VISIBLE_DEVICES instead")
+    return Setup(options=given, devices=offered[:1], precision="tf32")
 
 
 def cached(setup: Setup, folder: Path, *, filled: bool) -> Setup | None:
@@ -83,3 +87,11 @@ def candidates(workload: Workload) -> Iterator[Candidate]:
         if profile := profiles.covering(workload.shapes, "nv"):
             yield Candidate(label="one profile", options=profile)
         yield Candidate(label="fixed shapes", fixed_shapes=True)
+
+
+def _ordinal(device: Any) -> int | None:
+    """CUDA's `device_id` for one of the plugin's devices, which its memory carries."""
+    import onnxruntime
+
+    memory = device.memory_info(onnxruntime.OrtDeviceMemoryType.DEFAULT)
+    return None if memory is None else int(memory.device_id)
