@@ -38,7 +38,7 @@ DISTRIBUTIONS = tuple(repository.names())
 PACKS = tuple(filter(repository.is_pack, DISTRIBUTIONS))
 
 _LEAKS = ("PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV", "LD_LIBRARY_PATH")
-_KEEP_SECONDS = 3600
+_KEEP_SECONDS = 1200
 
 HOST = Target()
 WINDOWS = Target("win_amd64", "3.12")

@@ -13,10 +13,12 @@ makes no `Scripts/*.exe`, so use `-m`, or install with `pip`.
 The interpreter and Wine's own folder are made once, in the user's cache folder.
 """
 
+import atexit
 import functools
 import os
 import platform
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -58,7 +60,24 @@ def interpreter():
         if not (_HOME / "ready").exists():
             _set_up()
             (_HOME / "ready").touch()
+    _keep_running()
     return _PYTHON / "python.exe"
+
+
+def _keep_running():
+    """Start Wine now, and hold it open until this process ends.
+
+    Wine's services inherit the output of whichever program starts them. Were that a test's, its
+    pipes would stay open until every other Windows program had ended.
+    """
+    holder = subprocess.Popen(["wine", "cmd"], stdin=subprocess.PIPE, **_unheard())
+    atexit.register(holder.communicate, b"exit\n")
+    subprocess.run(["wine", "cmd", "/c", "exit"], check=True, **_unheard())
+
+
+def _unheard():
+    nowhere = subprocess.DEVNULL
+    return {"stdout": nowhere, "stderr": nowhere, "env": os.environ | _VARIABLES}
 
 
 def _set_up():
