@@ -36,7 +36,8 @@ def install_uort(session: nox.Session, *requirements: str) -> None:
 def pytest(session: nox.Session, markers: str, *paths: str) -> None:
     """Run the tests that have these markers. Paths given to the session replace the default."""
     chosen = any(Path(argument.partition("::")[0]).exists() for argument in session.posargs)
-    session.run("pytest", "-m", markers, *(() if chosen else paths), *session.posargs)
+    parallel = ("--numprocesses=logical", "--maxprocesses=4", "--dist=loadfile")
+    session.run("pytest", *parallel, "-m", markers, *(() if chosen else paths), *session.posargs)
 
 
 @nox.session

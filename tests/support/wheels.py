@@ -108,9 +108,14 @@ def build(name, target=HOST):
     return wheel
 
 
+def needed(requirements, target=HOST):
+    """The core's wheel, those of the UORT distributions named, and those that they need."""
+    return [build(name, target) for name in sorted(repository.needed(requirements, target))]
+
+
 def find_links(*requirements, target=HOST):
-    """A folder with the core's wheel, those of the UORT distributions named, and what they need."""
-    built = [build(name, target) for name in sorted(repository.needed(requirements, target))]
+    """One folder with the wheels that are `needed`."""
+    built = needed(requirements, target)
 
     def fill(folder):
         for wheel in built:
@@ -167,7 +172,9 @@ class Venv:
         UORT's own names, such as `uort-all`, get the wheels built from this checkout.
         """
         ours = [name for name in requirements if str(name).startswith("uort-")]
-        links = ["--find-links", find_links(*ours, target=self.target)] if ours else []
+        # Each from its own folder, because uv unpacks a wheel again for every path that it has.
+        built = needed(ours, self.target) if ours else []
+        links = [f"--find-links={wheel.parent}" for wheel in built]
         uv("pip", "install", *self._destination(), *links, *requirements, cwd=self.path.parent)
         return self
 
