@@ -125,3 +125,9 @@ def test_a_c_program_runs_a_provider_through_the_c_api(bundle, bare, model, tmp_
     plugin = bundle / "_uort/uort_pack_openvino/lib/libonnxruntime_providers_openvino_plugin.so"
     done = support.offline(bare, program, runtime, plugin, model)
     support.assert_c_output(done.stdout)
+
+
+def test_it_works_where_the_core_is_installed_as_well(bundle, model, tmp_path):
+    venv = wheels.Venv(tmp_path / "venv").install("uort-core")
+    result = run_offline(venv, model, "run('openvino')", env={"PYTHONPATH": bundle.parent})
+    assert_ran(result, OPENVINO)

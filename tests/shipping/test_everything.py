@@ -34,7 +34,7 @@ def test_it_installs_from_a_wheelhouse_and_runs_on_openvino(house, model, tmp_pa
 
 
 @pytest.mark.parametrize("runtime", ["", "stock"], ids=["chosen", "in a worker"])
-def test_its_bundle_loads_the_whole_cuda_chain(house, bare, model, tmp_path, runtime):
+def test_its_bundle_loads_the_whole_cuda_chain(house, bare, model, runtime):
     report = support.report("bundle", house.parent / "app", "--wheelhouse", house)
     limited = {item["name"] for item in report["components"] if item["limited"]}
     assert {"nvidia-cublas", "nvidia-cudnn-cu13", "onnxruntime-ep-nv-tensorrt-rtx-cu13"} < limited
@@ -57,7 +57,6 @@ def test_one_program_reaches_cuda_and_directml_from_a_windows_bundle(model, tmp_
     code = f"{ATTEMPTS}\nresult = [ort.get_available_providers(), attempt('cuda'), attempt('dml')]"
     variables = fake_driver.variables(fake_driver.TURING, windows=True)
     providers, cuda, directml = venv.evaluate(code, model, env=variables)
-    print(providers, cuda, directml)
     assert {"CUDAExecutionProvider", "DmlExecutionProvider"} < set(providers)
     # Each runtime gets as far as asking for the device, which the fake driver cannot give.
     assert "CUDA failure" in cuda

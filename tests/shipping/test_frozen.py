@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from tests.shipping import support
-from tests.support import wheels
+from tests.support import wheels, wine
 
 pytestmark = pytest.mark.wheels
 
@@ -63,3 +63,16 @@ print(json.dumps([build_and_package_info.package_name, binding.get_available_pro
     name, built_in = json.loads(venv.command(app, env={"UORT_RUNTIME": "cuda"}).stdout)
     assert (name, "CUDAExecutionProvider" in built_in) == ("onnxruntime-gpu", True)
     assert json.loads(venv.command(app, env={"UORT_RUNTIME": "stock"}).stdout)[0] == "onnxruntime"
+
+
+@pytest.mark.slow
+@pytest.mark.wine
+def test_a_frozen_windows_app_runs_on_its_carried_runtime(model, tmp_path):
+    venv = wine.Venv(tmp_path / "venv")
+    venv.install("uort-pack-openvino", "uort-pack-dml", "pyinstaller")
+    app = freeze(venv, f"{APP}print(ort.__file__)")
+    done = venv.command(app, model, tmp_path / "log", env={"UORT_RUNTIME": "dml"})
+    results, package = done.stdout.splitlines()[-2:]
+    for result in json.loads(results):
+        support.assert_ran(result, support.OPENVINO)
+    assert "uort_pack_dml" in package

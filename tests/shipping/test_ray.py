@@ -54,7 +54,7 @@ def test_map_batches_matches_the_cpu_provider(ray, actors):
 def test_a_task_keeps_to_what_it_was_given(ray, gpus):
     @ray.remote(num_cpus=1, num_gpus=gpus)
     def describe(predictor):
-        threads = predictor.session.get_session_options().intra_op_num_threads
+        threads = predictor.session._sess.session_options.intra_op_num_threads
         return threads, os.environ["CUDA_VISIBLE_DEVICES"], list(map(str, ray.get_gpu_ids()))
 
     predictor = uort.Predictor(support.convolution(), prefer="cpu")

@@ -188,3 +188,18 @@ def test_a_real_wheelhouse_installs_and_runs_with_no_network(
     for done in (support.uort("verify", python=venv.python), support.uort("verify", venv.path)):
         assert done.returncode == 1
         assert f"changed  uort_pack_openvino/lib/{library.name}" in done.stdout
+
+
+@pytest.mark.wheels
+@pytest.mark.slow
+@pytest.mark.parametrize("tool", ["pip", "uv"])
+def test_an_installation_with_either_tool_packs_itself_up(tmp_path, tool):
+    venv = wheels.Venv(tmp_path / "venv").install("uort-pack-openvino", tool)
+    venv.run("-m", "uort", "wheelhouse", "house", env={"PATH": os.defpath})
+    other = wheels.Venv(tmp_path / "other")
+    install = [find_uv_bin(), "pip", "install", "--python", other.python, "--no-index"]
+    support.offline(other, *install, "--find-links", "house", "uort-pack-openvino")
+    assert other.evaluate("import uort; result = uort.is_available('openvino')")
+
+    other.uninstall("pluggy")
+    assert "missing  pluggy (uort-core needs" in support.uort("verify", other.path).stdout

@@ -12,7 +12,7 @@ from uort._shipping import bundle, licences
 
 def command(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write onnxruntime/.")],
-    more_packs: Annotated[list[str] | None, typer.Argument(metavar="", hidden=True)] = None,
+    more_packs: Annotated[list[str] | None, typer.Argument(metavar="NAME", hidden=True)] = None,
     packs: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME...", help="Such as `openvino dml`, or `none`. Default: all."),

@@ -156,7 +156,7 @@ def _check_file(folder: Path, name: str, expected: Digest) -> Problem | None:
 
 def _installation(folders: list[Path]) -> Report:
     """Check the core, the runtime, the packs and their libraries against their RECORD files."""
-    from uort._shipping.components import CORE, Inventory
+    from uort._shipping.components import CORE, RUNTIME, Inventory
 
     installed = Inventory.installed(folders)
     if CORE not in installed:
@@ -164,7 +164,8 @@ def _installation(folders: list[Path]) -> Report:
     problems, unchecked = [], []
     digests: list[Digest] = []
     extra: dict[Path, dict[str, str]] = {}
-    for component in installed.needed_by([installed[CORE], *installed.packs()]):
+    roots = [installed[name] for name in (CORE, RUNTIME) if name in installed]
+    for component in installed.needed_by([*roots, *installed.packs()]):
         expected = {file.name: file.digest for file in component.files()}
         if component.editable or not expected:
             unchecked.append(component.name)
@@ -176,6 +177,8 @@ def _installation(folders: list[Path]) -> Report:
         for package in filter(lambda name: (component.site / name).is_dir(), packages):
             unlisted = strays(component.site, expected, f"{package}/")
             extra.setdefault(component.site, {}).update(dict.fromkeys(unlisted, component.name))
+    for name, needer in installed.absent.items():
+        problems.append(Problem("missing", name, f"{needer} needs this distribution", name))
     for site, names in extra.items():
         # Several distributions can share one folder, as vendors' libraries do.
         for other in installed.values():
