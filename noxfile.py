@@ -91,8 +91,15 @@ def ray(session: nox.Session) -> None:
     if not (shutil.which("unshare") and shutil.which("ip")):
         session.skip("The network namespace needs Linux's unshare and ip.")
     install_uort(session, *group("test", "ray"))
-    isolated = ["unshare", "--net", *["--map-root-user"] * (os.getuid() != 0)]
-    isolated += ["sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+    isolated = [
+        "unshare",
+        "--net",
+        "--map-root-user",
+        "sh",
+        "-c",
+        'ip link set lo up && exec "$@"',
+        "sh",
+    ]
     command = ["pytest", "-m", "ray", "tests/shipping", *session.posargs]
     session.run(*isolated, *command, env={"RAY_USAGE_STATS_ENABLED": "0"}, external=True)
 
