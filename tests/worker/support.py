@@ -89,5 +89,5 @@ def gone(pid):
 def output_of(process):
     """What a program printed, once it has exited cleanly."""
     output, errors = process.communicate(timeout=120)
-    assert (process.returncode, errors) == (0, "")
+    assert (process.returncode, errors) == (0, ""), errors
     return output.splitlines()

@@ -60,17 +60,7 @@ def test_an_editable_install_has_the_hook_and_follows_the_source(sources, tmp_pa
 def test_the_worker_tests_pass_on_windows(tmp_path):
     venv = wine.Venv(tmp_path / "venv").install("uort-core", "pytest", "hypothesis", "psutil")
     here = wheels.ROOT / "tests" / "worker"
-    options = [
-        "-k",
-        "python",
-        "-m",
-        "not slow",
-        "-p",
-        "no:cacheprovider",
-        "--confcutdir",
-        here,
-        "--tb=short",
-        "--durations=5",
-    ]
-    done = venv.run("-m", "pytest", here / "test_calls.py", here / "test_lifetime.py", *options)
+    files = [here / f"test_{name}.py" for name in ("calls", "lifetime", "starting")]
+    options = ["-kpython", "-m", "not slow", "-p", "no:cacheprovider", "--tb=short"]
+    done = venv.run("-m", "pytest", *files, *options, "--confcutdir", here)
     assert " passed" in done.stdout.splitlines()[-1]

@@ -10,24 +10,13 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
+from holdings import handles, shared_memory
 
 from tests.worker.support import eventually, gone, output_of, posix_only
 from uort._worker import channel
 from uort._worker.process import Worker, WorkerDied
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-
-
-def shared_memory(pid="self"):
-    """The sizes of a process's channel mappings."""
-    lines = Path(f"/proc/{pid}/maps").read_text().splitlines()
-    spans = (line.split()[0].split("-") for line in lines if "memfd:uort" in line)
-    return sorted(int(end, 16) - int(start, 16) for start, end in spans)
-
-
-def handles(pid=None):
-    process = psutil.Process(pid)
-    return process.num_handles() if os.name == "nt" else process.num_fds()
 
 
 def test_closing_lets_the_target_be_freed(worker, tmp_path):
@@ -212,11 +201,11 @@ def test_the_memory_that_macos_uses_is_private_and_has_no_name():
     assert (status.st_size, status.st_nlink, status.st_mode & 0o777) == (5000, 0, 0o600)
 
 
-@linux_only
+@pytest.mark.skipif(sys.platform == "darwin", reason="cannot list mappings")
 def test_large_memory_is_kept_only_while_it_is_in_use(worker):
     def largest():
         worker.call("echo", 1)
-        return max(shared_memory(worker.pid))
+        return max(worker.call("holdings")[1])
 
     large = np.zeros(channel.LARGE + 1, np.uint8)
     worker.call("echo", large)
@@ -226,32 +215,41 @@ def test_large_memory_is_kept_only_while_it_is_in_use(worker):
     assert min(largest() for _ in range(channel.PATIENCE + 1)) < channel.LARGE
 
 
-def test_handles_stay_flat_over_calls(worker):
+def test_handles_and_memory_stay_flat_over_calls(worker):
     def exercise():
         for size in (*range(0, 2**20, 2**16), channel.LARGE + 1, *range(200)):
             worker.call("echo", bytes(size))
-        return handles(), handles(worker.pid)
+        return handles(), shared_memory(), worker.call("holdings")
 
     gc.collect()
     assert exercise() == exercise()
 
 
-def test_nothing_is_left_of_a_worker_however_it_ends(native):
-    def held():
-        threads = [thread for thread in threading.enumerate() if thread.name == "uort-worker"]
-        return handles(), len(threads), shared_memory() if sys.platform == "linux" else None
-
-    def crash(worker):
-        with pytest.raises(WorkerDied):
-            worker.call("crash")
-
-    gc.collect()
-    before, ended = held(), []
-    for end in (Worker.close, Worker.kill, crash):
-        ended.append(Worker("service:Service", native=native, quiet=True))
-        ended[-1].call("echo", bytes(1_000_000))
-        end(ended[-1])
-    ended.append(Worker("service:Service", native=native))
-    ended[-1].close()
-    assert all(eventually(lambda w=worker: gone(w.pid)) for worker in ended)
-    assert eventually(lambda: held() == before, 5), (before, held())
+def test_nothing_is_left_of_a_worker_however_it_ends(program):
+    process = program("""
+        import contextlib, gc, holdings, psutil
+        def held():
+            gc.collect()
+            return holdings.handles(), holdings.shared_memory(), len(psutil.Process().children())
+        def crash(worker):
+            with contextlib.suppress(WorkerDied):
+                worker.call("crash")
+        def use_and_end(end):
+            worker = start(quiet=True)
+            if end:
+                worker.call("echo", bytes(1_000_000))
+                end(worker)
+        def settled():
+            for thread in set(threading.enumerate()) - {threading.current_thread()}:
+                thread.join()
+            return held()
+        use_and_end(None)
+        before = settled()
+        for end in (Worker.close, Worker.kill, crash, None):
+            use_and_end(end)
+        print(before, settled(), sep=chr(10))
+        worker = start()
+        print(held())
+    """)
+    before, after, with_a_worker = output_of(process)
+    assert before == after != with_a_worker

@@ -47,7 +47,7 @@ def test_a_daemon_with_unusual_settings_can_use_workers(program, tmp_path):
     assert (tmp_path / "report").read_text().split() == ["1", "survived"]
 
 
-def test_a_program_that_embeds_python_is_not_started_again(program):
+def test_an_embedding_program_is_not_started_again(program):
     process = program("""
         for sys.executable in ("/usr/bin/uwsgi", "", None):
             print(start().call("echo", 7))

@@ -77,22 +77,23 @@ private:
             const auto deadline = std::chrono::steady_clock::now() + kWatch;
             while (silent() && std::chrono::steady_clock::now() < deadline) relax();
         });
-        resting_ = silent() ? next_rest_ : 0;
-        next_rest_ = silent() ? std::min(2 * next_rest_ + 1, kLongestRest) : 0;
+        const bool failed = silent();
+        resting_ = failed ? next_rest_ : 0;
+        next_rest_ = failed ? std::min(2 * next_rest_ + 1, kLongestRest) : 0;
     }
 
     bool silent() const { return mine_->load(std::memory_order_relaxed) == kEmpty; }
 
     // Not a yield, which on a busy machine gives away a whole time slice.
     static void relax() {
-#if defined(_M_X64) || defined(_M_IX86)
-        _mm_pause();
-#elif defined(_M_ARM64)
-        __yield();
-#elif defined(__x86_64__) || defined(__i386__)
+#if defined(__x86_64__) || defined(__i386__)
         __builtin_ia32_pause();
 #elif defined(__aarch64__)
         asm volatile("yield");
+#elif defined(_M_ARM64)
+        __yield();
+#elif defined(_M_X64) || defined(_M_IX86)
+        _mm_pause();
 #endif
     }
 

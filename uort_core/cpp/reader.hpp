@@ -86,7 +86,9 @@ private:
         const auto rank = take<Count>();
         if (rank > kMaxRank) corrupt("an array has too many dimensions");
         std::vector<py::ssize_t> shape(static_cast<std::size_t>(rank));
-        for (py::ssize_t& length : shape) length = static_cast<py::ssize_t>(times(take<Count>(), 1));
+        for (py::ssize_t& length : shape) {
+            length = static_cast<py::ssize_t>(times(take<Count>(), 1));
+        }
 
         if (std::string_view(name).empty()) {
             py::list lengths;

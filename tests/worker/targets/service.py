@@ -8,6 +8,8 @@ import sys
 import time
 from pathlib import Path
 
+import holdings
+
 
 class Service:
     def __init__(self):
@@ -22,6 +24,9 @@ class Service:
 
     def evaluate(self, expression, *arguments):
         return eval(expression, {"os": os, "sys": sys, "arguments": arguments})
+
+    def holdings(self):
+        return holdings.handles(), holdings.shared_memory()
 
     def fail(self, *arguments):
         raise LookupError(*arguments)
