@@ -27,6 +27,9 @@ def setup(request: Request) -> Setup:
     properties = _load_config(options.get("load_config", {}))
     for kind in selection.kinds:
         properties[kind] = {**_older(options, kind, request.threads), **properties.get(kind, {})}
+    if selection.automatic:  # It reads no device's section but its own.
+        sections = {kind: properties[kind] for kind in selection.kinds}
+        properties["AUTO"] = {"DEVICE_PROPERTIES": sections, **properties.get("AUTO", {})}
 
     passed = {key: str(value) for key, value in options.items() if key not in _TRANSLATED}
     passed |= {"load_config": json.dumps(properties)}

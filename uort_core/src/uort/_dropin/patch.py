@@ -34,7 +34,7 @@ def apply(onnxruntime: Any) -> None:
         return
     session, options = onnxruntime.InferenceSession, onnxruntime.SessionOptions
     journal.watch(onnxruntime)
-    routes.install(session)
+    routes.install(onnxruntime, session)
     _wrap(session, "_create_inference_session", _create_inference_session)
     _wrap(onnxruntime, "get_available_providers", _forward("available_providers"))
     _wrap(onnxruntime, "get_ep_devices", _forward("ep_devices"))

@@ -58,7 +58,8 @@ def _excused(
         return difference.whole_numbers and facts.selects and facts.nodes > 2
     index = difference.output
     noise = max((compare.largest_gap(other[index], want[index]) for other in nudged), default=0)
-    return noise > 0 and (difference.whole_numbers or difference.size <= _MARGIN * noise)
+    is_index = difference.whole_numbers and facts.selects  # Any other index is as near as the next.
+    return noise > 0 and (is_index or difference.size <= _MARGIN * noise)
 
 
 def _nudged_outputs(

@@ -59,7 +59,7 @@ class Session(onnxruntime.InferenceSession):  # type: ignore[misc]
 
 
 journal.watch(onnxruntime)
-routes.install(Session)
+routes.install(onnxruntime, Session)
 
 
 def create(

@@ -12,10 +12,10 @@ _TAKEN_OVER = ("run_async", "run_with_ort_values", "io_binding", "run_with_iobin
 _stock: dict[str, Callable[..., Any]] = {}
 
 
-def install(kind: Any) -> None:
+def install(onnxruntime: Any, kind: Any) -> None:
     """Route the methods of `InferenceSession`, or of a subclass of it, through `_uort`."""
     for name in ("run", "_create_inference_session", *_TAKEN_OVER):
-        _stock.setdefault(name, getattr(kind, name))
+        _stock.setdefault(name, getattr(onnxruntime.InferenceSession, name))
     if not hasattr(kind, "_uort"):
         kind._uort = None
         kind.run = _routed_run(kind.run)

@@ -181,7 +181,8 @@ class Search:
     def _time_limit(self) -> float:
         """A candidate that hangs must leave time for the others."""
         ordinary = 10 * ((self._baseline.row.startup or 0) + self._baseline.times[0])
-        return max(min(self._time_left(), max(self._budget / 4, ordinary)), 2)
+        limit = max(min(self._time_left(), max(self._budget / 4, ordinary)), 2)
+        return min(limit, self._job.env._time_limit)
 
 
 def _reason_for(rejection: Rejected, job: Job) -> UortError:

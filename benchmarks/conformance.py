@@ -1,0 +1,122 @@
+"""ONNX's node test cases through `create_session(prefer=["openvino"], verify=True, isolate=True)`.
+
+    python -m benchmarks.conformance [--sample N] [--match TEXT] [--jobs N]
+
+Every case that the CPU provider passes must give the right answer, by the case's own tolerance.
+Each input is run twice, so that the answer after the check is judged as well as the checked one.
+The status is 1 if any is wrong, or if too few stay on OpenVINO.
+"""
+
+import argparse
+import collections
+import os
+import random
+import sys
+import tempfile
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx.backend.test.case import node
+
+import uort
+
+LEAST_ON_OPENVINO = 1100 / 1747
+LEAST_IN_A_SAMPLE = 0.5
+OPENVINO, FAILED = "stayed on OpenVINO", "FAILED"
+
+
+def plain(value: Any) -> Any:
+    if isinstance(value, onnx.TensorProto):
+        return onnx.numpy_helper.to_array(value)
+    if isinstance(value, list):
+        return [plain(item) for item in value]
+    return value if value is None else np.asarray(value)
+
+
+def assert_same(got: Any, want: Any, case: Any) -> None:
+    if isinstance(want, list):
+        for pair in zip(got, want, strict=True):
+            assert_same(*pair, case)
+    elif want is None:
+        assert got is None
+    else:
+        assert got.shape == want.shape, f"the shape is {got.shape}, not {want.shape}"
+        if want.dtype.kind in "OSU":
+            np.testing.assert_array_equal(got.astype(str), want.astype(str))
+        else:
+            assert got.dtype == want.dtype, f"the type is {got.dtype}, not {want.dtype}"
+            np.testing.assert_allclose(got, want, rtol=case.rtol, atol=case.atol)
+
+
+def assert_passes(session: Any, case: Any, times: int) -> None:
+    names = [value.name for value in case.model.graph.input]
+    for inputs, outputs in case.data_sets:
+        feed = dict(zip(names, plain(list(inputs)), strict=True))
+        for _ in range(times):
+            assert_same(session.run(None, feed), plain(list(outputs)), case)
+
+
+def passes_on_cpu(case: Any) -> bool:
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level, options.intra_op_num_threads = 4, 1
+    try:
+        assert_passes(
+            onnxruntime.InferenceSession(case.model.SerializeToString(), options), case, 1
+        )
+    except Exception:
+        return False
+    return True
+
+
+def outcome(case: Any, env: uort.Environment) -> str:
+    model = case.model.SerializeToString()
+    try:
+        session = env.create_session(
+            model, prefer=["openvino"], verify=True, isolate=True, quiet=True
+        )
+        assert_passes(session, case, 2)
+    except Exception as error:
+        print(f"{case.name}: {' '.join(str(error).split())[:300]}", flush=True)
+        return FAILED
+    explanation = uort.explain(session)
+    if explanation.provider.startswith("OpenVINO"):
+        return OPENVINO
+    first = explanation.attempts[0]
+    if first.outcome == "running":
+        return "ran mostly on the CPU provider"
+    narrowed = first.reason.startswith("it computes")
+    return f"left OpenVINO: {'narrowing' if narrowed else first.outcome}"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--sample", type=int, help="run this many cases, the same each time")
+    parser.add_argument("--match", default="", help="run the cases whose names hold this")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    arguments = parser.parse_args()
+    onnxruntime.set_default_logger_severity(4)
+    with warnings.catch_warnings(action="ignore"):
+        cases = [case for case in node.collect_testcases(None) if arguments.match in case.name]
+    cases = list(filter(passes_on_cpu, cases))
+    if arguments.sample:
+        cases = random.Random(0).sample(cases, min(arguments.sample, len(cases)))
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(arguments.jobs) as pool:
+        env = uort.Environment(cache_dir=folder, time_limit=120)
+        counts = collections.Counter(pool.map(lambda case: outcome(case, env), cases))
+
+    print(f"onnx {onnx.__version__}, onnxruntime {onnxruntime.__version__}")
+    print(f"{len(cases):5} cases that the CPU provider passes")
+    for what, count in counts.most_common():
+        print(f"{count:5} {what}")
+    least = LEAST_IN_A_SAMPLE if arguments.sample else 0 if arguments.match else LEAST_ON_OPENVINO
+    return int(counts[FAILED] > 0 or counts[OPENVINO] < least * len(cases))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

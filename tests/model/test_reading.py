@@ -1,0 +1,67 @@
+import os
+import time
+
+import numpy as np
+import onnx
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.support import graphs, models
+from uort._cache.store import Store
+from uort._model import defects, source
+
+SMALL = graphs.dense(width=4)
+
+
+def facts(model):
+    return source.identify(model, Store()).facts
+
+
+@pytest.mark.parametrize("name", ["minilm", "magika", "ocr-classifier"])
+def test_the_reader_agrees_with_the_onnx_package(name):
+    found, model = facts(models.model(name)), onnx.load(models.model(name))
+    assert (found.ir_version, found.nodes) == (model.ir_version, len(model.graph.node))
+    assert found.opsets == {entry.domain: entry.version for entry in model.opset_import}
+    assert list(found.dims) == [value.name for value in model.graph.input]
+    assert set(found.integer_limits.values()) <= {2**31 - 1}
+
+
+@settings(derandomize=True, deadline=None, max_examples=300)
+@given(st.integers(0, len(SMALL) - 1), st.integers(0, 255), st.integers(0, len(SMALL)))
+def test_damage_never_raises_and_never_keeps_the_digest(tmp_path_factory, at, byte, length):
+    damaged = (SMALL[:at] + bytes([byte]) + SMALL[at + 1 :])[:length]
+    store = Store(tmp_path_factory.getbasetemp() / "damaged")
+    model = source.identify(damaged, store)
+    assert (model.digest == source.identify(SMALL, store).digest) == (damaged == SMALL)
+    assert model.digest or defects.of_file(model)
+
+
+@pytest.mark.parametrize(
+    ("body", "limit"),
+    [
+        ("y = Identity(x)", 2**31 - 1),
+        ("y = Add(x, x)", 2**30 - 1),
+        ("y = Mul(x, x)", 2**15 - 1),
+        ("y = Add(x, huge)", -1),
+    ],
+)
+def test_how_large_an_integer_input_may_be(body, limit):
+    model = graphs.parse(f"g (int64[N] x) => (int64[N] y) {{ {body} }}", huge=np.array(2**40))
+    assert facts(model).integer_limits == {"x": limit}
+
+
+def test_a_file_is_hashed_again_only_when_it_changes(tmp_path, monkeypatch):
+    path, store = graphs.save(tmp_path, graphs.dense()), Store()
+    later = time.time_ns() + 10**10
+    monkeypatch.setattr("time.time_ns", lambda: later)
+    digest = source.identify(path, store).digest
+    key, record = next((k, r) for k, r in store.records("models") if "stamp" in r)
+    store.put("models", key, {**record, "digest": "remembered"})
+    assert source.identify(path, store).digest != digest
+
+    before = path.stat()
+    time.sleep(0.02)
+    path.write_bytes(graphs.dense())
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert os.name == "nt" or source.identify(path, store).digest == digest

@@ -1,0 +1,154 @@
+import numpy as np
+import pytest
+
+import uort
+from tests.support import graphs, models
+from tests.support.graphs import WRONG_ANSWER, WRONG_FEED
+from tests.support.sessions import (
+    CPU,
+    OPENVINO,
+    needs_openvino,
+    on_cpu,
+    outcomes,
+    reason,
+)
+
+pytestmark = needs_openvino
+
+
+def checked(model, **arguments):
+    return uort.create_session(model, prefer="openvino", quiet=True, **{"verify": True} | arguments)
+
+
+def test_a_wrong_answer_is_caught_corrected_and_remembered():
+    session = uort.create_session(graphs.wrong_on_openvino())
+    with pytest.warns(uort.FallbackWarning, match="its output 'y' has .* where the CPU provider"):
+        assert session.run(None, WRONG_FEED)[0].tolist() == WRONG_ANSWER
+    assert session.get_providers() == [CPU]
+    later = uort.Environment().create_session(graphs.wrong_on_openvino(), quiet=True)
+    assert outcomes(later) == outcomes(session) == {"openvino": "wrong", "cpu": "running"}
+
+
+@pytest.mark.parametrize("verify", [None, False])
+def test_a_preferred_provider_is_checked_only_on_request(verify):
+    session = checked(graphs.wrong_on_openvino(), verify=verify)
+    assert session.run(None, WRONG_FEED)[0].tolist() != WRONG_ANSWER
+    assert uort.explain(session).check == "off"
+
+
+def test_always_catches_what_a_first_input_did_not():
+    session = checked(graphs.wrong_on_openvino(), verify="always")
+    session.run(None, {"x": np.ones(2, "f")})
+    assert uort.explain(session).check == "right"
+    assert session.run(None, WRONG_FEED)[0].tolist() == WRONG_ANSWER
+    assert outcomes(session)["openvino"] == "wrong"
+
+
+def test_a_strict_session_never_gives_the_wrong_answer():
+    session = checked(graphs.wrong_on_openvino(), strict=True)
+    for _ in range(2):
+        with pytest.raises(uort.ProviderError, match="where the CPU provider has"):
+            session.run(None, WRONG_FEED)
+
+
+def test_a_verdict_holds_only_for_the_same_weights_and_options(tmp_path):
+    model = graphs.save_with_external_data(tmp_path, graphs.dense())
+    checked(model).run(["h0"], graphs.rows())
+    assert uort.explain(checked(model)).check == "right"
+    other = checked(model, provider_options={"openvino": {"num_streams": 2}})
+    assert uort.explain(other).check == "pending"
+    graph = model.read_bytes()
+    graphs.save_with_external_data(tmp_path, graphs.dense(seed=1))
+    assert model.read_bytes() == graph
+    assert uort.explain(checked(model)).check == "pending"
+
+
+def test_a_slower_provider_is_left_only_if_uort_chose_it():
+    feed = {"x": np.ones(4, "f")}
+    chosen, preferred = uort.create_session(graphs.relu()), checked(graphs.relu())
+    for session in (chosen, preferred):
+        session.run(None, feed)
+    assert outcomes(chosen) == {"openvino": "slower", "cpu": "running"}
+    assert outcomes(preferred) == outcomes(checked(graphs.relu())) == {"openvino": "running"}
+    assert outcomes(uort.create_session(graphs.relu()))["openvino"] == "slower"
+
+
+def test_a_provider_that_lost_on_a_warm_up_input_races_again_on_a_larger_one(capfd):
+    session = uort.create_session(graphs.relu())
+    session.run(None, {"x": np.ones(4, "f")})
+    capfd.readouterr()
+    session.run(None, {"x": np.ones(8, "f")})
+    assert capfd.readouterr().err == ""
+    assert session.run(None, {"x": np.ones(64, "f")})[0].sum() == 64
+    assert f"runs on {OPENVINO}" in capfd.readouterr().err
+
+
+def test_large_integers_go_to_the_cpu_provider_and_small_ones_stay():
+    session = checked(graphs.doubled())
+    for value in (3, 2**40, 2**30 + 1, -(2**40), 5):
+        assert session.run(None, {"x": np.array([1, value])})[0].tolist() == [2, 2 * value]
+    assert session.run(None, {"x": [2**40]})[0].tolist() == [2**41]
+    assert outcomes(session) == {"openvino": "running"}
+    assert "the input 'x' needs more" in str(uort.explain(session))
+
+
+def test_token_ids_are_not_turned_away():
+    session = checked(graphs.lookup())
+    session.run(None, {"ids": np.array([0, 9, -1])})
+    assert (outcomes(session), uort.explain(session).notes) == ({"openvino": "running"}, ())
+
+
+def test_float64_is_not_computed_in_float32():
+    session = checked(graphs.parse("g (double[N] x) => (double[N] y) { y = Add(x, x) }"))
+    assert session.run(None, {"x": np.array([1 + 2.0**-40])})[0] == 2 + 2.0**-39
+    assert reason(session) == "it computes float64 in float32"
+
+
+def test_random_operators_raise_no_alarm():
+    text = "g (float[N] x) => (float[N] y) { r = RandomUniformLike(x) y = Add(x, r) }"
+    session = checked(graphs.parse(text))
+    session.run(None, {"x": np.ones(50, "f")})
+    assert uort.explain(session).check == "not checkable"
+    assert outcomes(session) == {"openvino": "running"}
+
+
+def test_precision_that_the_caller_asked_for_raises_no_alarm():
+    session = checked(graphs.dense(), provider_options={"openvino": {"precision": "BF16"}})
+    session.run(None, graphs.rows())
+    assert (uort.explain(session).provider, uort.explain(session).check) == (OPENVINO, "right")
+
+
+def test_a_model_that_cpu_cannot_run_is_not_checkable():
+    session = checked(
+        graphs.parse("g (int8[N] x) => (int8[N] y) { y = Where(c, x, x) }", c=np.array(True))
+    )
+    assert session.run(None, {"x": np.int8([3])})[0] == 3
+    assert uort.explain(session).check in ("not checkable", "right")
+
+
+@pytest.mark.parametrize(
+    ("name", "feed"),
+    [
+        ("magika", models.file_bytes()),
+        ("silero-vad", models.speech()),
+        ("ocr-classifier", models.image(2, 3, 48, 192)),
+        ("ocr-detector", models.image(1, 3, 160, 160)),
+    ],
+)
+def test_real_models_are_not_rejected(name, feed):
+    session = checked(models.model(name))
+    session.run(None, feed)
+    assert (uort.explain(session).provider, uort.explain(session).check) == (OPENVINO, "right")
+
+
+@pytest.mark.parametrize("change", ["delete", "replace", "overwrite"])
+def test_the_check_never_uses_another_model_at_the_same_path(tmp_path, change):
+    path = graphs.save(tmp_path, graphs.dense())
+    session = checked(path)
+    if change != "overwrite":
+        path.unlink()
+    if change != "delete":
+        path.write_bytes(graphs.dense(seed=1))
+    got = session.run(None, graphs.rows())[0]
+    np.testing.assert_allclose(got, on_cpu(graphs.dense(), graphs.rows())[0], atol=1e-5)
+    assert outcomes(session) == {"openvino": "running"}

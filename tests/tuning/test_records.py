@@ -1,0 +1,90 @@
+import dataclasses
+import json
+import os
+
+import onnxruntime as ort
+import pytest
+
+import uort
+from tests.support import graphs
+from tests.support.sessions import CPU, OPENVINO, assert_matches_cpu, needs_openvino
+from uort._model import source
+from uort._sessions import records
+from uort._sessions.description import Signature
+from uort._sessions.recipe import Variation
+
+pytestmark = needs_openvino
+
+
+@pytest.fixture
+def model(tmp_path):
+    return graphs.save(tmp_path, graphs.dense())
+
+
+def record(model, provider, **changes):
+    """Store a winner, as a search would that had timed it so."""
+    env = uort.Environment()
+    signature = dataclasses.asdict(Signature.of(ort.InferenceSession(model)))
+    variation = Variation(label="best", signature=signature, checked=True, **changes)
+    found = source.identify(model, env._store)
+    records.save(env, found, records.Tuned(provider, variation), {})
+
+
+def tuned(session):
+    return uort.explain(session).provider, uort.explain(session).tuned
+
+
+def streams(session):
+    config = session.get_provider_options()[OPENVINO]["load_config"]
+    return json.loads(config)["CPU"]["NUM_STREAMS"]
+
+
+def test_who_uses_a_record(model):
+    record(model, CPU, session={"intra_op_num_threads": 1})
+    assert tuned(uort.create_session(model)) == (CPU, "best")
+    assert tuned(uort.create_session(model.read_bytes())) == (CPU, "best")
+    assert tuned(ort.InferenceSession(model, providers=[OPENVINO, CPU])) == (CPU, "best")
+    assert tuned(ort.InferenceSession(model, providers=[CPU])) == (CPU, None)
+    assert tuned(ort.InferenceSession(model, providers=[OPENVINO])) == (OPENVINO, None)
+    assert tuned(uort.create_session(model, prefer="openvino")) == (OPENVINO, None)
+    explicit = [(OPENVINO, {"device_type": "CPU"}), CPU]
+    assert tuned(ort.InferenceSession(model, providers=explicit)) == (OPENVINO, None)
+
+
+def test_the_callers_options_win(model):
+    record(model, OPENVINO, options={"num_streams": 2})
+    assert streams(uort.create_session(model)) == "2"
+    own = uort.create_session(model, provider_options={"openvino": {"num_streams": 1}})
+    assert (streams(own), uort.explain(own).check) == ("1", "pending")
+
+
+@pytest.mark.parametrize(
+    ("provider", "isolate"), [(CPU, False), (OPENVINO, False), (OPENVINO, True)]
+)
+def test_a_fixed_shape_winner_serves_every_other_shape(model, provider, isolate):
+    record(model, provider, shapes=({"x": (3, 64)}, {"x": (5, 64)}))
+    session = uort.create_session(model, isolate=isolate)
+    assert session.get_inputs()[0].shape == session.get_outputs()[0].shape == ["N", 64]
+    for rows in (3, 5, 1, 7, 3):
+        assert_matches_cpu(session, model, graphs.rows(rows))
+    assert tuned(session) == (provider, "best")
+    if not isolate:
+        binding = session.io_binding()
+        binding.bind_cpu_input("x", graphs.rows(9)["x"])
+        binding.bind_output("y")
+        session.run_with_iobinding(binding)
+        assert binding.get_outputs()[0].shape() == [9, 64]
+
+
+def test_a_record_is_set_aside_with_the_reason(model, monkeypatch):
+    record(model, CPU)
+    other_packs = uort.Environment(packs=[]).create_session(model)
+    assert "libraries" in uort.explain(other_packs).notes[0]
+    if os.cpu_count() > 1:
+        with monkeypatch.context() as patch:
+            patch.setenv("OMP_NUM_THREADS", "1")
+            assert "other hardware" in uort.explain(uort.create_session(model)).notes[0]
+    model.write_bytes(graphs.dense(seed=1))
+    explanation = uort.explain(uort.create_session(model))
+    assert explanation.tuned is None
+    assert "set aside: the model has changed since" in explanation.notes[0]

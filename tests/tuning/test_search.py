@@ -1,0 +1,78 @@
+import random
+
+import numpy as np
+import psutil
+import pytest
+
+import uort
+from tests.cli.support import report
+from tests.cli.support import uort as command
+from tests.support import graphs
+from tests.support.sessions import CPU, OPENVINO, needs_openvino
+from uort._packs.contract import Candidate
+from uort._tuning import duels
+from uort._tuning.setups import SetUp
+
+
+@needs_openvino
+def test_a_crash_or_a_hang_rejects_only_that_candidate(faulty):
+    before = set(psutil.Process().children())
+    result = uort.tune(graphs.dense(), graphs.rows(), env=faulty(time_limit=3), budget=120)
+    reasons = {row.label: row.reason for row in result.rows if row.provider == OPENVINO}
+    assert "worker process" in reasons["crash"]
+    assert "time limit" in reasons["hang"]
+    assert (reasons["defaults"], result.winner.reason) == ("", "")
+    assert set(psutil.Process().children()) <= before
+
+
+@needs_openvino
+def test_a_set_up_that_is_wrong_on_any_sample_is_rejected():
+    samples = [{"x": np.ones(3, "f")}, graphs.WRONG_FEED]
+    result = uort.tune(graphs.wrong_on_openvino(), samples, budget=8)
+    (openvino,) = (row for row in result.rows if row.provider == OPENVINO)
+    assert "where the CPU provider has" in openvino.reason
+    assert result.winner.provider == CPU
+
+
+def test_the_command_shows_a_table_and_writes_a_versioned_record(capfd, tmp_path):
+    arguments = ["tune", graphs.save(tmp_path, graphs.dense()), "--budget", "1", "-p", "cpu"]
+    shown = command(capfd, *arguments, "--shape", "N=1", "--shape", "N=2")
+    assert all(word in shown.out for word in ("CPU: defaults", "1.00x", "Memory", "Chose"))
+    assert f"trying {CPU}" in shown.err
+    found = report(capfd, *arguments)
+    with open(found["record"]) as record:
+        assert '"format": 1' in record.read()
+
+
+@pytest.mark.parametrize(
+    ("inputs", "arguments", "cause"),
+    [
+        ({"z": np.ones(1)}, {}, "no input 'z'"),
+        ([], {}, "1 to 64 samples"),
+        (np.ones(3), {}, "must be a dict"),
+        (graphs.rows(), {"budget": float("nan")}, "budget must be a positive number"),
+        (graphs.rows(), {"tolerance": -1}, "tolerance must be a positive number"),
+    ],
+)
+def test_the_callers_mistakes(inputs, arguments, cause):
+    with pytest.raises(uort.UsageError, match=cause):
+        uort.tune(graphs.dense(), inputs, **arguments)
+
+
+@pytest.mark.parametrize(("gain", "least", "most"), [(1.0, 0, 10), (1.1, 95, 100), (0.9, 0, 0)])
+def test_noise_seldom_wins_a_duel_and_a_real_gain_nearly_always(gain, least, most):
+    rng = random.Random(0)
+
+    def timer(seconds):
+        return lambda: seconds * rng.lognormvariate(0, 0.03)
+
+    won = sum(duels.wins(duels.duel(timer(gain), timer(1), lambda: False)) for _ in range(100))
+    assert least <= won <= most
+
+
+def test_changes_combine_and_a_later_one_replaces_its_rival():
+    setup = SetUp(OPENVINO)
+    for label, name, value in [("a", "A", 1), ("b", "B", 1), ("c", "A", 2)]:
+        setup = setup.plus(Candidate(label=label, options={"config": {"CPU": {name: value}}}))
+    variation = setup.variation((), None)
+    assert (variation.label, variation.options) == ("b, c", {"config": {"CPU": {"A": 2, "B": 1}}})
