@@ -115,7 +115,8 @@ class Venv(wheels.Venv):
         return self
 
     def command(self, *command, env=None, **options):
-        variables = {"WINEPATH": _PYTHON / "Library" / "bin", "PIP_CONSTRAINT": self.constraints}
+        constraints = self.constraints.as_uri().replace("///", "///Z:/")  # pip splits at spaces.
+        variables = {"WINEPATH": _PYTHON / "Library" / "bin", "PIP_CONSTRAINT": constraints}
         if cache := os.environ.get("UORT_CACHE_DIR"):
             variables["UORT_CACHE_DIR"] = Path(cache)
         variables = {name: _translate(value) for name, value in (variables | (env or {})).items()}

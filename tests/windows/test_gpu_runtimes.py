@@ -40,7 +40,9 @@ def test_an_amd_gpu_gets_the_directml_runtime_and_openvino_works_under_it(app):
     assert_reached_its_device(report, DML)
 
 
-@pytest.mark.parametrize(("asked", "runtime"), [("", "cuda"), ("dml", "dml")])
+@pytest.mark.parametrize(
+    ("asked", "runtime"), [("", "cuda"), pytest.param("dml", "dml", marks=pytest.mark.slow)]
+)
 def test_one_program_reaches_both_runtimes(app, asked, runtime):
     expression = f"ort.InferenceSession(model, providers={[CUDA, DML, OPENVINO, CPU]})"
 

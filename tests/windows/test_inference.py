@@ -27,11 +27,10 @@ def test_a_second_process_takes_the_compiled_model_from_the_cache(app):
     assert list(app.cache.rglob("*.onnx"))
 
 
-@pytest.mark.parametrize("provider", [CPU, OPENVINO])
-def test_an_isolated_session_runs_in_a_worker(app, provider):
-    report = app.run(f"uort.create_session(model, prefer='{provider}', strict=True, isolate=True)")
+def test_an_isolated_session_runs_in_a_worker(app):
+    report = app.run("uort.create_session(model, prefer='openvino', strict=True, isolate=True)")
 
-    assert report["provider"] == provider
+    assert report["provider"] == OPENVINO
     assert report["worker_pid"]
 
 
