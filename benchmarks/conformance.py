@@ -9,6 +9,7 @@ The status is 1 if any is wrong, or if too few stay on OpenVINO.
 
 import argparse
 import collections
+import ctypes
 import os
 import random
 import sys
@@ -51,15 +52,40 @@ def assert_same(got: Any, want: Any, case: Any) -> None:
             np.testing.assert_array_equal(got.astype(str), want.astype(str))
         else:
             assert got.dtype == want.dtype, f"the type is {got.dtype}, not {want.dtype}"
+            if is_exotic(want):
+                got, want = got.astype(np.float64), want.astype(np.float64)
             np.testing.assert_allclose(got, want, rtol=case.rtol, atol=case.atol)
+
+
+def is_exotic(array: Any) -> bool:
+    """Whether its type is one that NumPy lacks, such as int4, so that it needs an OrtValue."""
+    return isinstance(array, np.ndarray) and array.dtype.type.__module__ == "ml_dtypes"
+
+
+def to_value(array: Any) -> Any:
+    tensor = onnx.numpy_helper.from_array(array)
+    value = onnxruntime.OrtValue.ortvalue_from_shape_and_type(array.shape, tensor.data_type)
+    ctypes.memmove(value.data_ptr(), tensor.raw_data, len(tensor.raw_data))
+    return value
+
+
+def from_value(value: Any) -> Any:
+    content = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes())
+    tensor = onnx.TensorProto(dims=value.shape(), data_type=value.element_type(), raw_data=content)
+    return onnx.numpy_helper.to_array(tensor)
 
 
 def assert_passes(session: Any, case: Any, times: int) -> None:
     names = [value.name for value in case.model.graph.input]
     for inputs, outputs in case.data_sets:
-        feed = dict(zip(names, plain(list(inputs)), strict=True))
+        feed, want = dict(zip(names, plain(list(inputs)), strict=True)), plain(list(outputs))
         for _ in range(times):
-            assert_same(session.run(None, feed), plain(list(outputs)), case)
+            if any(map(is_exotic, [*feed.values(), *want])):
+                values = {name: to_value(array) for name, array in feed.items()}
+                got = [from_value(value) for value in session.run_with_ort_values(None, values)]
+            else:
+                got = session.run(None, feed)
+            assert_same(got, want, case)
 
 
 def passes_on_cpu(case: Any) -> bool:
@@ -86,7 +112,9 @@ def outcome(case: Any, env: uort.Environment) -> str:
         return FAILED
     explanation = uort.explain(session)
     if explanation.provider.startswith("OpenVINO"):
-        return OPENVINO
+        return (
+            "kept OpenVINO, but in doubt or for some calls only" if explanation.notes else OPENVINO
+        )
     first = explanation.attempts[0]
     if first.outcome == "running":
         return "ran mostly on the CPU provider"

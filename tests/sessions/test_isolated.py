@@ -1,3 +1,4 @@
+import ctypes
 import gc
 import json
 import queue
@@ -45,6 +46,21 @@ def test_an_isolated_session_looks_like_any_other_and_takes_its_worker_with_it()
     gc.collect()
     worker.wait(10)
     assert not worker.is_running()
+
+
+@pytest.mark.parametrize("provider", ["cpu", "openvino"])
+def test_types_that_numpy_lacks_cross_as_ort_values(provider):
+    model = graphs.parse(
+        "g (bfloat16[2] x) => (bfloat16[2] y, float[2] z) "
+        "{ f = Cast<to = 1>(x) z = Neg(f) y = Cast<to = 16>(z) }"
+    )
+    session = uort.create_session(model, prefer=provider, verify=True, isolate=True, quiet=True)
+    bits = np.uint16([0x3F80, 0xC040])
+    feed = {"x": onnxruntime.OrtValue.ortvalue_from_numpy_with_onnx_type(bits, 16)}
+    y, z = session.run_with_ort_values(None, feed)
+    assert ctypes.string_at(y.data_ptr(), 4) == (bits ^ 0x8000).tobytes()
+    assert z.numpy().tolist() == session.run(["z"], feed)[0].tolist() == [-1, 3]
+    assert uort.explain(session).check in ("right", "off")
 
 
 def test_the_callers_options_reach_the_worker(tmp_path):

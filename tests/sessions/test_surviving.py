@@ -35,34 +35,31 @@ result = [str(uort.explain(session)), bool(pid_at_first), bool(uort.explain(sess
 """
 
 
-def empty_fails():
-    """A model and an input on which OpenVINO fails at run time."""
-    text = "g (float[N, M] x) => (float[A, B] y) { y = ReduceMax<axes = [1]>(x) }"
-    return graphs.parse(text), {"x": np.ones((2, 0), "f")}, {"x": np.ones((2, 3), "f")}
+# OpenVINO compiles this, and then fails on the tensor's having no elements.
+EMPTY = graphs.parse("empty (float[2, 0] x) => (float[2, 0] y) { y = LogSoftmax(x) }")
+NOTHING = {"x": np.ones((2, 0), "f")}
 
 
 def test_a_failure_during_a_run_steps_down_once_for_all_threads():
-    model, bad, good = empty_fails()
-    session = onnxruntime.InferenceSession(model, providers=[OPENVINO, CPU])
-    assert_matches_cpu(session, model, good)
+    session = onnxruntime.InferenceSession(EMPTY, providers=[OPENVINO, CPU])
+    assert session.get_providers() == [OPENVINO, CPU]
     start = threading.Barrier(8)
 
-    def call(index):
+    def call(_):
         start.wait()
-        return [session.run(None, bad if (index + i) % 2 else good)[0].shape for i in range(20)]
+        return [session.run(None, NOTHING)[0].shape for _ in range(20)]
 
     with pytest.warns(uort.FallbackWarning, match="failed during a run") as caught:
         shapes = list(ThreadPoolExecutor(8).map(call, range(8)))
-    assert (len(caught), shapes) == (1, [[(2, 1)] * 20] * 8)
+    assert (len(caught), shapes) == (1, [[(2, 0)] * 20] * 8)
     assert session.get_providers() == [CPU]
 
 
 def test_a_session_with_fallback_disabled_raises():
-    model, bad, _ = empty_fails()
-    session = onnxruntime.InferenceSession(model, providers=[OPENVINO, CPU])
+    session = onnxruntime.InferenceSession(EMPTY, providers=[OPENVINO, CPU])
     session.disable_fallback()
     with pytest.raises(Exception, match="OpenVINO"):
-        session.run(None, bad)
+        session.run(None, NOTHING)
     assert session.get_providers() == [OPENVINO, CPU]
 
 

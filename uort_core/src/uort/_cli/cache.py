@@ -16,8 +16,10 @@ Kind = enum.StrEnum("Kind", ["probes", "verdicts", "tuning", "compiled"])
 
 
 def command(
-    action: Annotated[Action, typer.Argument()] = Action.list,
-    only: Annotated[list[Kind] | None, typer.Option(help="Only this kind.")] = None,
+    action: Annotated[Action, typer.Argument(help="What to do: list or clear.")] = Action.list,
+    only: Annotated[
+        list[Kind] | None, typer.Option(help="Only probes, verdicts, tuning or compiled.")
+    ] = None,
     as_json: output.AsJson = False,
 ) -> None:
     """Show or clear what is remembered."""

@@ -17,7 +17,12 @@ _LONGEST_SUMMARY = 12
 
 
 def command(
-    program: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", show_default=False)],
+    program: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="-- COMMAND...", help="The program and its arguments.", show_default=False
+        ),
+    ],
     tune: Annotated[
         bool, typer.Option("--tune", help="Record a few real inputs, and tune for them afterwards.")
     ] = False,

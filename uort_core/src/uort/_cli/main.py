@@ -1,7 +1,6 @@
 """The `uort` command's entry point."""
 
 import importlib
-import importlib.util
 import os
 import sys
 from collections.abc import Iterable, Sequence
@@ -40,8 +39,6 @@ def application(commands: Iterable[str] = COMMANDS) -> typer.Typer:
     app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
     app.callback()(_options)
     for name in commands:
-        if importlib.util.find_spec(f"uort._cli.{name}") is None:
-            continue
         module = importlib.import_module(f"uort._cli.{name}")
         app.command(name, context_settings=_SETTINGS.get(name))(module.command)
     return app

@@ -21,7 +21,7 @@ _BAR = 12
 
 
 def command(
-    model: Annotated[Path, typer.Argument(show_default=False)],
+    model: Annotated[Path, typer.Argument(help="The model's file.", show_default=False)],
     inputs: feeds.Files = None,
     shapes: feeds.Shapes = None,
     budget: Annotated[float, typer.Option(help="About how many seconds to take.")] = 60,

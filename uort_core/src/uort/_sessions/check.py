@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from uort._model.facts import Facts
-from uort._sessions import compare
+from uort._sessions import compare, tensors
 from uort._sessions.compare import Difference, Tolerance
 
 Feed = Mapping[str, Any]
@@ -67,11 +67,12 @@ def _nudged_outputs(
 ) -> list[Sequence[Any]] | None:
     floats = {
         name: value
-        for name, value in feed.items()
+        for name, value in tensors.as_arrays(feed).items()
         if isinstance(value, np.ndarray) and value.dtype.kind == "f" and value.size
     }
     if not floats:
         return None
+    kind = tensors.WantsValues if isinstance(feed, tensors.WantsValues) else dict
     rng, outputs = np.random.default_rng(0), []
     for _ in range(2):
         nudges = {}
@@ -85,7 +86,7 @@ def _nudged_outputs(
                     for name, value in floats.items()
                 }
             try:
-                outputs.append(reference({**feed, **moved}))
+                outputs.append(reference(kind({**feed, **moved})))
             except Exception:  # The nudge broke a constraint, such as a scale of exactly 1.
                 continue
     return outputs

@@ -6,14 +6,17 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from onnxruntime import OrtValue
 
 from uort._packs.contract import Precision
+from uort._sessions import tensors
 
 Array = NDArray[Any]
 
 # For each precision: its rounding step, and the relative error that a whole model may gather.
 _STEP = {"float32": 2.0**-23, "tf32": 2.0**-10, "float16": 2.0**-10, "bfloat16": 2.0**-7}
 _REDUCED = {"tf32": 0.02, "float16": 0.03, "bfloat16": 0.15}
+_WIDENED = np.dtype(np.float32, metadata={"from": "bfloat16"})
 _SENTINEL = 1e9  # Values this large are masks, and must not set the scale of the others.
 
 
@@ -90,7 +93,17 @@ def _leaves(got: Any, want: Any) -> Iterator[tuple[Array, Array]]:
     elif hasattr(want, "values") and hasattr(got, "values"):  # Sparse tensors.
         yield got.values(), want.values()
     else:
-        yield np.asarray(got), np.asarray(want)
+        yield _array(got), _array(want)
+
+
+def _array(value: Any) -> Array:
+    """bfloat16 is widened. The other types that NumPy lacks must match bit for bit."""
+    if not isinstance(value, OrtValue):
+        return np.asarray(value)
+    if value.data_type() == "tensor(bfloat16)":
+        bits = tensors.raw_bytes(value).view(np.uint16).astype(np.uint32) << 16
+        return bits.view(_WIDENED).reshape(value.shape())
+    return tensors.raw_bytes(value) if tensors.numpy_lacks(value.data_type()) else value.numpy()
 
 
 def _difference(index: int, got: Array, want: Array, within: Tolerance) -> Difference | None:
@@ -101,8 +114,11 @@ def _difference(index: int, got: Array, want: Array, within: Tolerance) -> Diffe
     gaps = _gaps(got, want)
     if want.dtype.kind == "f":
         own, shared = within.own, within.shared
-        if want.dtype == np.float16:
-            own, shared = max(own, 4e-3), max(shared, min(100 * shared, _REDUCED["float16"]))
+        if stored := "float16" if want.dtype == np.float16 else want.dtype.metadata and "bfloat16":
+            own, shared = (
+                max(own, 2 * _STEP[stored]),
+                max(shared, min(100 * shared, _REDUCED[stored])),
+            )
         floor = max(shared * _scale(want), 8 * within.step * min(1, 10 * _scale(want) + 0.1))
         wrong = gaps > own * np.abs(np.nan_to_num(want, posinf=0, neginf=0)) + floor
     else:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from uort._errors import ProviderError, UsageError
 from uort._host import resources
 from uort._packs.contract import CPU, Provider, Request, Setup, Shapes
-from uort._sessions import compiling, description, lifetime, native
+from uort._sessions import compiling, description, lifetime, native, tensors
 from uort._sessions.description import Description, Signature
 from uort._sessions.recipe import Recipe
 
@@ -46,7 +46,7 @@ class Local:
             from_cache=made.from_cache,
         )
         self._inherited = False
-        self.run = self.method("run")
+        self.run = self._runner()
         lifetime.watch(self)
 
     def general(self) -> "Local":
@@ -78,7 +78,19 @@ class Local:
         """The session's threads stayed in the parent, so freeing it would wait for ever."""
         lifetime.leak(self._session)
         self._inherited = True
-        self.run = self.method("run")
+        self.run = self._runner()
+
+    def _runner(self) -> Callable[[Any, Any, Any], Any]:
+        run, run_on_values = self.method("run"), self.method("run_with_ort_values")
+
+        def run_either(output_names: Any, feed: Any, run_options: Any) -> Any:
+            if type(feed) is not tensors.WantsValues:
+                return run(output_names, feed, run_options)
+            values = {name: tensors.as_value(value) for name, value in feed.items()}
+            return run_on_values(output_names, values, run_options)
+
+        outputs = self.description.signature.outputs
+        return run_either if any(tensors.numpy_lacks(output.type) for output in outputs) else run
 
 
 class Shaped:

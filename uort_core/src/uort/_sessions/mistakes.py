@@ -22,6 +22,7 @@ _LONGEST_REASON = 400
 # A source position and a C++ signature, which the runtime puts before many of its messages.
 _NOISE = re.compile(
     r"\[ONNXRuntimeError\] : \d+ : \w+ : "
+    r"|Non-zero status code returned while running \w+ExecutionProvider.*? Status Message: "
     r"|(?:Check '.*?' failed at |Exception from )?\S+\.(?:cc|cpp|hpp|h):\d+:?\s"
     r"(?:onnxruntime::[\w:~]+ (?![\w:]*(?:::|\())"  # On Windows, the function's name alone.
     r"|[^()\n]*?onnxruntime::[^()\n]*\([^\n]*?\)(?: const)? (?:\[with [^]]*\] )?)?"

@@ -6,10 +6,8 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-import onnxruntime
-
 from uort._errors import ProviderError
-from uort._sessions import mistakes
+from uort._sessions import mistakes, tensors
 from uort._sessions.supervisor import Supervisor
 
 
@@ -46,13 +44,14 @@ def run_with_ort_values(
     """Tensors in main memory go through `run`, and so are checked and can fall back."""
     backend, values = supervisor.seat.backend, input_dict_ort_values
     outputs = backend.description.signature.outputs
-    plain = all(value.is_tensor() and value.device_name() == "cpu" for value in values.values())
-    if not plain or any(mistakes.element_type(output) not in _NUMERIC for output in outputs):
+    kinds = [mistakes.element_type(output) for output in outputs]
+    if not all(map(tensors.readable, values.values())) or None in kinds or "string" in kinds:
         direct = backend.general().method("run_with_ort_values")
         return list(direct(output_names, values, run_options))
-    feed = {name: value.numpy() for name, value in values.items()}
-    arrays = supervisor.run(output_names, feed, run_options)
-    return [onnxruntime.OrtValue.ortvalue_from_numpy(array) for array in arrays]
+    feed = tensors.as_arrays(values)
+    if any(tensors.numpy_lacks(output.type) for output in outputs):
+        feed = tensors.WantsValues(feed)
+    return [tensors.as_value(found) for found in supervisor.run(output_names, feed, run_options)]
 
 
 def io_binding(supervisor: Supervisor) -> Any:
@@ -80,12 +79,6 @@ def run_with_iobinding(supervisor: Supervisor, iobinding: Any, run_options: Any 
                     "make a new one with io_binding()",
                 )
     backend.method("run_with_iobinding")(iobinding, run_options)
-
-
-_NUMERIC = {
-    *("bool", "float16", "float32", "float64"),
-    *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
-}
 
 
 @functools.lru_cache(maxsize=1)

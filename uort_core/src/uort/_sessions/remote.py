@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from uort._errors import ProviderError, UortError, UsageError
 from uort._packs import runtimes
-from uort._sessions import crossing, lifetime
+from uort._sessions import crossing, lifetime, tensors
 from uort._sessions.description import Description
 from uort._sessions.recipe import Recipe
 from uort._worker.process import CannotCross, RemoteError, Worker, WorkerDied, WorkerTimeout
@@ -74,10 +74,14 @@ class Remote:
     def run(self, output_names: Any, feed: Mapping[str, Any], run_options: Any) -> Any:
         """Run the session."""
         options = run_options and crossing.pack_run_options(run_options)
+        wants_values = type(feed) is tensors.WantsValues
         try:
-            return self.ask("run", output_names, feed, options)
-        except CannotCross:
-            return self.ask("run", output_names, crossing.as_arrays(feed), options)
+            if not wants_values:
+                return self.ask("run", output_names, feed, options)
+        except CannotCross:  # It may hold an `OrtValue`.
+            pass
+        call = output_names, tensors.packed(feed), options, wants_values
+        return tensors.unpacked(self.ask("run_packed", *call))
 
     def ask(self, method: str | None, *args: object) -> Any:
         """Call a method of the worker's target; with None, only see that there is a worker."""

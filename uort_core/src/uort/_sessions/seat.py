@@ -10,7 +10,7 @@ from uort._cache.verdicts import Verdict
 from uort._errors import ProviderError
 from uort._model.facts import Facts
 from uort._packs.contract import CPU, Provider
-from uort._sessions import check, lifetime, mistakes, narrowing, race
+from uort._sessions import check, lifetime, mistakes, narrowing, race, tensors
 from uort._sessions.backends import Backend
 from uort._sessions.compare import Tolerance
 from uort._sessions.explanation import Outcome
@@ -54,7 +54,6 @@ class Seat:
         self._races = _may_race(choice, policy) and verdict.known.get("slower") != ""
         signature = backend.description.signature
         self.guard = narrowing.guard(provider, facts, signature) if choice.checked else None
-        self._names = [output.name for output in signature.outputs]
         self._unclear = 0
         self._rejected: tuple[Outcome, str, str] | None = None
         self._lock = threading.RLock()
@@ -112,20 +111,28 @@ class Seat:
         signature = self.backend.description.signature
         if output_names and mistakes.of_call(signature, output_names, feed):
             self.backend.run(output_names, feed, run_options)  # For the runtime's own error.
-        outputs = self.backend.run(None, feed, run_options)
+        wanted = list(output_names or (output.name for output in signature.outputs))
+        names = [
+            output.name
+            for output in signature.outputs
+            if output.name in wanted or not tensors.numpy_lacks(output.type)
+        ]
+        outputs = self.backend.run(names, feed, run_options)
         try:
             reference = self._reference.get()
         except ProviderError as error:  # Memory may be free next time, so this is not remembered.
             self._conclude(check.Finding("not checkable", error.reason), remember=False)
             self._always = self._races = False
         else:
-            outputs = self._compare(outputs, reference, feed, run_options)
-        return [outputs[self._names.index(name)] for name in output_names or self._names]
+            outputs = self._compare(names, outputs, reference, feed, run_options)
+        return [outputs[names.index(name)] for name in wanted]
 
-    def _compare(self, got: Any, reference: Backend, feed: Feed, run_options: Any) -> Any:
+    def _compare(
+        self, names: list[str], got: Any, reference: Backend, feed: Feed, run_options: Any
+    ) -> Any:
         """The outputs to give the caller: the provider's, unless they are in doubt."""
         try:
-            want = reference.run(None, feed, run_options)
+            want = reference.run(names, feed, run_options)
         except Exception as error:
             reason = f"the CPU provider cannot run the input: {mistakes.summary(error)}"
             self._conclude(check.Finding("unclear", reason))
@@ -135,10 +142,10 @@ class Seat:
             got,
             want,
             feed,
-            names=self._names,
+            names=names,
             facts=self._facts,
             within=Tolerance.of(self.backend.description.precision, self._facts.nodes, allowed),
-            reference=lambda other: reference.run(None, other, run_options),
+            reference=lambda other: reference.run(names, other, run_options),
         )
         self._conclude(finding)
         return want if finding.result == "unclear" else got

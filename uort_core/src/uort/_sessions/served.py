@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any
 
-from uort._sessions import crossing, local
+from uort._sessions import crossing, local, tensors
 from uort._sessions.environment import Environment
 
 
@@ -28,6 +28,11 @@ class Served:
         """Run the session."""
         options = run_options and crossing.unpack_run_options(run_options)
         return self._session.run(output_names, feed, options)
+
+    def run_packed(self, output_names: Any, feed: Any, run_options: Any, wants_values: bool) -> Any:
+        """Run the session, where the inputs or the outputs include `OrtValue`s."""
+        kind = tensors.WantsValues if wants_values else dict
+        return tensors.packed(self.run(output_names, kind(tensors.unpacked(feed)), run_options))
 
     def settle(self) -> None:
         """The first run has succeeded."""

@@ -8,7 +8,7 @@ from typing import Any
 from uort._errors import InputError, UsageError
 from uort._model import source
 from uort._model.keeper import Keeper
-from uort._sessions import crossing, environment, mistakes, plan, records
+from uort._sessions import environment, mistakes, plan, records, tensors
 from uort._sessions.check import Feed
 from uort._sessions.environment import Environment
 from uort._sessions.options import Options
@@ -66,7 +66,7 @@ def prepare(
         raise mistake
     keywords = {"disabled_optimizers": [], "read_config_from_model": False}
     base = Recipe(keeper=Keeper(found, env._store), options=options, keywords=keywords)
-    return Job(env, base, [crossing.as_arrays(feed) for feed in samples], tolerance)
+    return Job(env, base, [tensors.as_arrays(feed) for feed in samples], tolerance)
 
 
 def run(

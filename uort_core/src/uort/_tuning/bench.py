@@ -5,11 +5,9 @@ import functools
 import time
 from typing import Any
 
-import numpy as np
-
 from uort._host import resources
 from uort._packs.contract import Workload
-from uort._sessions import race
+from uort._sessions import race, tensors
 from uort._sessions.served import Served
 
 _QUIET = 0.012  # Seconds for this runtime's threads to stop spinning before another's turn.
@@ -22,7 +20,7 @@ class Bench(Served):
 
     def load(self, samples: list[dict[str, Any]]) -> int:
         """Keep the samples, and return the memory in use before any session exists."""
-        self._samples = [{name: _own(value) for name, value in feed.items()} for feed in samples]
+        self._samples = tensors.unpacked(samples)
         return resources.peak_memory()
 
     def answers(self) -> tuple[list[Any], int]:
@@ -46,9 +44,3 @@ class Bench(Served):
         return [
             dataclasses.asdict(found) for found in pack.candidates(record, Workload(**workload))
         ]
-
-
-def _own(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_own(item) for item in value]
-    return value.copy() if isinstance(value, np.ndarray) else value

@@ -11,7 +11,7 @@ import numpy as np
 
 from uort._errors import UortError
 from uort._packs.contract import Candidate, Shapes, Workload
-from uort._sessions import check, compare, crossing, mistakes, narrowing, remote
+from uort._sessions import check, compare, crossing, mistakes, narrowing, remote, tensors
 from uort._sessions.description import Description
 from uort._sessions.environment import Environment
 from uort._sessions.recipe import Recipe, Variation
@@ -84,7 +84,7 @@ class Trial:
                 raise UortError(reason)
             target = "uort._tuning.bench:Bench"
             self._worker = remote.start_worker(job.env, provider.runtime, target, quiet=True)
-            idle, began = self._ask("load", list(job.samples)), time.perf_counter()
+            idle, began = self._ask("load", tensors.packed(job.samples)), time.perf_counter()
             described = self._ask("open", crossing.pack_recipe(recipe))
             self.note(startup=time.perf_counter() - began)
             self.description = Description.from_dict(described)
