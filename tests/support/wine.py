@@ -51,7 +51,7 @@ def interpreter():
     """Windows' `python.exe`. Skips the test where it cannot run."""
     if (sys.platform, platform.machine()) != ("linux", "x86_64"):
         pytest.skip("Windows Python runs under Wine only on Linux x86-64")
-    for program in ("wine", "micromamba"):
+    for program in ("wine", "micromamba", "ld"):
         if not shutil.which(program):
             give_up = pytest.fail if os.environ.get("CI") else pytest.skip
             give_up(f"running Windows Python needs {program}, which is not on PATH")
@@ -60,6 +60,7 @@ def interpreter():
         if not (_HOME / "ready").exists():
             _set_up()
             (_HOME / "ready").touch()
+        _supply_random_numbers()
     _keep_running()
     return _PYTHON / "python.exe"
 
@@ -89,6 +90,18 @@ def _set_up():
     (_PYTHON / "DLLs" / "_wmi.pyd").unlink()  # It crashes Wine 8, and `platform` does without it.
     shutil.rmtree(_PYTHON / "lib", ignore_errors=True)  # Laid out for Linux, and it hides `Lib`.
     wheels.call("wine", "winecfg", "-v", "win10", env=os.environ | _VARIABLES)
+
+
+def _supply_random_numbers():
+    """Rust modules, such as Typer's pydantic, need a library of Windows 10's that Wine 8 lacks.
+
+    It is one function, which an older library has under another name.
+    """
+    library = _HOME / "prefix/drive_c/windows/system32/bcryptprimitives.dll"
+    if not library.exists():
+        (_HOME / "exports.def").write_text("EXPORTS\nProcessPrng = advapi32.SystemFunction036\n")
+        link = ("ld", "-m", "i386pep", "--dll", "--entry=0", "-s")
+        wheels.call(*link, _HOME / "exports.def", "-o", library)
 
 
 class Venv(wheels.Venv):
