@@ -13,9 +13,12 @@ import weakref
 from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
 
+from uort._packs.contract import CPU
+
 T = TypeVar("T")
 
 _LONGEST_WAIT_AT_EXIT = 60
+_ANY_DEVICE = "*"
 
 
 class Inherited(Protocol):
@@ -36,14 +39,14 @@ def watch(item: Inherited) -> None:
     _inherited.add(item)
 
 
-def note_started(provider: str) -> None:
-    """The provider now has threads or a device context in this process."""
-    _started_here.add(provider)
+def note_started(provider: str, *, on_cpu: bool) -> None:
+    """The provider now has threads in this process, or a driver that others may share."""
+    _started_here.add(provider if on_cpu else _ANY_DEVICE)
 
 
 def lost_in_fork(provider: str) -> bool:
-    """Whether the provider was started before a fork, so that it can create no session here."""
-    return provider in _started_by_ancestor
+    """Whether what the provider needs was started before a fork, so that it is no use here."""
+    return provider != CPU and not _started_by_ancestor.isdisjoint((provider, _ANY_DEVICE))
 
 
 def leak(native: object) -> None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from uort._errors import ProviderError, UsageError
 from uort._host import resources
-from uort._packs.contract import CPU, Provider, Request, Setup, Shapes
+from uort._packs.contract import Provider, Request, Setup, Shapes
 from uort._sessions import compiling, description, lifetime, native, tensors
 from uort._sessions.description import Description, Signature
 from uort._sessions.recipe import Recipe
@@ -145,7 +145,7 @@ def open_session(recipe: Recipe, env: "Environment") -> Local | Shaped:
 
 
 def _make(recipe: Recipe, env: "Environment", shapes: Shapes) -> tuple[compiling.Made, Setup]:
-    if lifetime.lost_in_fork(recipe.provider):
+    if lifetime.lost_in_fork(recipe.provider):  # For a fixed-shape session that meets a new shape.
         raise ProviderError("it was started before this process was forked", "use spawn")
     model, registry = recipe.keeper.model(), env._registry
     provider, pack = registry.provider(recipe.provider), registry.owner(recipe.provider)
@@ -157,9 +157,8 @@ def _make(recipe: Recipe, env: "Environment", shapes: Shapes) -> tuple[compiling
     request = Request(
         provider=provider, options=recipe.merged_options, threads=threads, shapes=shapes
     )
-    if provider.name != CPU:
-        lifetime.note_started(provider.name)
     setup = pack.configure(request)
+    lifetime.note_started(provider.name, on_cpu=setup.on_cpu)
     companions = {}
     for name, given in recipe.companions.items():
         with contextlib.suppress(ProviderError):  # Its turn to give a reason may come later.
