@@ -14,9 +14,7 @@ def healthy(tmp_path_factory):
     if not wheels.supports(OPENVINO):
         pytest.skip("there is no OpenVINO pack for this machine")
     venv = wheels.Venv(tmp_path_factory.mktemp("healthy") / "venv").install(OPENVINO)
-    patient = support.Patient(venv, OPENVINO)
-    patient.doctor(env={"UORT_CACHE_DIR": venv.path.parent / "cache"})  # Copies share the bytecode.
-    return patient
+    return support.Patient(venv, OPENVINO).warm()
 
 
 @pytest.fixture
@@ -38,7 +36,7 @@ def everything(tmp_path_factory):
     if sys.platform != "linux" or not wheels.supports("uort-pack-tensorrt"):
         pytest.skip("these tests of the GPU packs are for Linux x86-64")
     venv = wheels.Venv(tmp_path_factory.mktemp("everything") / "venv").install("uort-all")
-    return support.Patient(venv, "uort-all", "uort-pack-cuda12")
+    return support.Patient(venv, "uort-all", "uort-pack-cuda12").warm()
 
 
 @pytest.fixture(scope="session")
@@ -49,4 +47,4 @@ def windows(tmp_path_factory):
     venv.install(
         *packs, "pip", "typer<0.29"
     )  # Later ones need a Windows library that Wine 8 lacks.
-    return support.Patient(venv, *packs)
+    return support.Patient(venv, *packs).warm()

@@ -34,6 +34,11 @@ class Patient:
         if not isinstance(venv, wine.Venv):
             self.env["PATH"] = os.pathsep.join([str(Path(find_uv_bin()).parent), os.defpath])
 
+    def warm(self):
+        """Have Python write its bytecode now, so that copies of the environment share it."""
+        self.doctor(env={"UORT_CACHE_DIR": self.venv.path.parent / "cache"})
+        return self
+
     def doctor(self, *arguments, env=None, flags=(), **options):
         """Run the doctor, whatever its exit status."""
         command = (*flags, "-m", "uort", "doctor", *arguments)

@@ -73,6 +73,7 @@ def test_the_other_pack_cures_an_old_gpu(patient):
     assert report["runtime"]["stock_version"] == report["packages"]["onnxruntime"]
 
 
+@slow
 def test_a_missing_wheel_is_named(patient):
     patient.venv.uninstall("nvidia-cufft")
     report = patient.examine()
@@ -97,6 +98,7 @@ def test_cudnn_overwritten_by_the_other_release(patient, tmp_path, wheel):
     assert (patient.site / CUDNN).stat().st_size == size
 
 
+@slow
 def test_both_cuda_packs(patient):
     patient.venv.install("--no-deps", "uort-pack-cuda12")
     (finding,) = (f for f in patient.examine().faults if f["code"] == "two-cuda-packs")
@@ -123,6 +125,7 @@ def test_real_pytorch_for_the_other_cuda(patient):
     assert patient.venv.evaluate("import onnxruntime, torch; result = torch.version.cuda") == "12.8"
 
 
+@slow
 def test_a_carried_runtime_that_will_not_import(patient):
     support.truncate(patient.file("uort_pack_cuda/runtime/onnxruntime/capi/*pybind11_state*.so"))
     report = patient.examine()

@@ -44,7 +44,7 @@ def lost(bare):
     ("route", "installer"),
     [
         ("clone", "uv"),
-        ("git", "uv"),
+        pytest.param("git", "uv", marks=slow),
         pytest.param("editable", "uv", marks=slow),
         pytest.param("clone", "pip", marks=slow),
         pytest.param("git", "pip", marks=slow),

@@ -43,6 +43,7 @@ def test_left_hollow_by_uninstalling_another_build(bare):
     bare.cure(report.only("runtime-hollow"))
 
 
+@pytest.mark.slow
 def test_not_installed(bare):
     bare.venv.uninstall("onnxruntime")
     bare.cure(bare.examine().only("runtime-missing"))
@@ -80,6 +81,7 @@ def test_a_truncated_binding_kills_only_the_child(bare):
     bare.cure(finding)
 
 
+@pytest.mark.slow
 def test_a_crash_that_no_file_explains(bare):
     module = bare.file("onnxruntime/capi/_ld_preload.py")
     module.write_text("import os; os.abort()")
@@ -88,12 +90,14 @@ def test_a_crash_that_no_file_explains(bare):
     bare.cure(finding)
 
 
+@pytest.mark.slow
 def test_another_binding_copied_over_the_installed_one(bare):
     with bare.file(BINDING).open("ab") as binding:
         binding.write(bytes(4096))
     bare.cure(bare.examine().only("file-replaced"))
 
 
+@pytest.mark.slow
 def test_numpy_that_will_not_import(bare):
     bare.file("numpy/_core/_multiarray_umath*.so").unlink()
     bare.cure(bare.examine().only("numpy-broken"))

@@ -28,6 +28,7 @@ def test_a_pack_of_another_release_than_the_core(bare, tmp_path):
     assert bare.cure(finding).provider("openvino")["state"] == "working"
 
 
+@pytest.mark.slow
 def test_a_runtime_too_old_for_the_core(bare):
     bare.venv.install("--no-deps", "onnxruntime==1.22.*")
     report = bare.examine()
@@ -36,6 +37,7 @@ def test_a_runtime_too_old_for_the_core(bare):
     bare.cure(finding)
 
 
+@pytest.mark.slow
 def test_a_pack_without_its_dependency(bare, tmp_path):
     source = (
         "from uort.packs import *\nuort_pack = hookimpl(lambda: Pack(name='toy', providers=()))"
@@ -51,6 +53,7 @@ def test_the_hook_file_is_gone(patient):
     assert patient.venv.evaluate(SEES_PACKS)
 
 
+@pytest.mark.slow
 def test_a_folder_where_python_reads_no_hook(healthy, tmp_path):
     empty = wheels.Venv(tmp_path / "empty")
     patient = support.Patient(empty)
@@ -84,6 +87,7 @@ def test_a_cache_that_cannot_be_written(bare, tmp_path, fault):
     assert "No faults" in cured.stdout
 
 
+@pytest.mark.slow
 def test_a_runtime_that_is_not_installed_is_asked_for(healthy):
     report = healthy.examine(env={"UORT_RUNTIME": "cdua"})
     assert "'cdua'" in report.only("runtime-left")["problem"]

@@ -26,6 +26,7 @@ def test_cuda_and_tensorrt_with_no_gpu(everything):
     assert run_suite(everything.venv, "cuda", "tensorrt", env=env) == "OK (skipped=4)"
 
 
+@pytest.mark.slow
 @pytest.mark.wheels
 def test_cuda_as_far_as_the_driver(everything):
     env = fake_driver.variables(fake_driver.ADA, stub_cuda=True)

@@ -123,12 +123,14 @@ def test_an_interruption_at_any_moment_never_mixes_up_answers(program):
         import random
         signal.signal(signal.SIGALRM, signal.default_int_handler)
         worker, deaths, delays = start(), 0, random.Random(0)
+        def call_until_interrupted():
+            signal.setitimer(signal.ITIMER_REAL, delays.uniform(1e-6, 1e-4))
+            while True:
+                assert worker.call("echo", "interrupted") == "interrupted"
         for turn in range(3000):
             try:
                 assert worker.call("echo", turn, timeout=30) == turn
-                signal.setitimer(signal.ITIMER_REAL, delays.uniform(1e-6, 1e-4))
-                while True:
-                    assert worker.call("echo", "interrupted") == "interrupted"
+                call_until_interrupted()
             except KeyboardInterrupt:
                 pass
             except WorkerDied as error:
@@ -230,7 +232,8 @@ def test_nothing_is_left_of_a_worker_however_it_ends(program):
         import contextlib, gc, holdings, psutil
         def held():
             gc.collect()
-            return holdings.handles(), holdings.shared_memory(), len(psutil.Process().children())
+            children = psutil.Process().children()
+            return holdings.handles(), sum(holdings.shared_memory()), len(children)
         def crash(worker):
             with contextlib.suppress(WorkerDied):
                 worker.call("crash")
@@ -247,9 +250,13 @@ def test_nothing_is_left_of_a_worker_however_it_ends(program):
         before = settled()
         for end in (Worker.close, Worker.kill, crash, None):
             use_and_end(end)
-        print(before, settled(), sep=chr(10))
+        def grown():
+            return [(old, new) for old, new in zip(before, settled()) if new > old]
+        deadline = time.monotonic() + 10  # A thread lets go of its objects just after it ends.
+        while grown() and time.monotonic() < deadline:
+            time.sleep(0.05)
+        print(grown())
         worker = start()
-        print(held())
+        print(held()[0] > before[0])
     """)
-    before, after, with_a_worker = output_of(process)
-    assert before == after != with_a_worker
+    assert output_of(process) == ["[]", "True"]

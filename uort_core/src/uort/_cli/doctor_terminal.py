@@ -76,14 +76,18 @@ class _Page:
             start += output.text(cell, _STYLES.get(cell, "")) + " " * (width - len(cell))
         room = max(20, min(self._console.width - 1, _WIDEST) - len(start))
         wrapper = textwrap.TextWrapper(room, break_long_words=False, break_on_hyphens=False)
-        paragraphs = system.printable(prose).splitlines()
+        # A command in backticks counts as one word. No NUL is left in printable text.
+        tied = re.sub(
+            r"`[^`\n]*`", lambda span: span[0].replace(" ", "\0"), system.printable(prose)
+        )
+        paragraphs = tied.splitlines()
         for line in [line for text in paragraphs for line in wrapper.wrap(text)] or [""]:
-            self.line(start + Text(line, style))
+            self.line(start + Text(line.replace("\0", " "), style))
             start = Text(" " * len(start))
 
     def fix(self, fix: str, indent: int) -> None:
         """Each command stays on one line, however long, so that it can be pasted."""
-        for number, step in enumerate(fix.replace(" && ", "\n").splitlines()):
+        for number, step in enumerate(fix.split(" && ") if _is_command(fix) else fix.splitlines()):
             label = "Then: " if number else "Fix: "
             if _is_command(step):
                 self.line(Text(" " * (indent + 2) + label) + output.text(step, "bold"))
@@ -92,5 +96,6 @@ class _Page:
 
 
 def _is_command(step: str) -> bool:
-    """Whether a step is a command line or quotes a long one. Sentences can be wrapped."""
-    return bool(re.search(r"^(mv|ren|setx|export|conda|winget) |\bpip (un)?install ", step))
+    """Whether a step is a command line, and not a sentence that can be wrapped."""
+    starts = r"(mv|ren|setx|export|conda|winget) |[^`]*( pip (un)?install | -m ensurepip)"
+    return bool(re.match(starts, step))

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 from uort._doctor.report import Placement, ProviderStatus, Report
 
+_SHORT = 50
+
 
 def facts(report: Report) -> Iterator[tuple[str, str]]:
     """The machine and the runtime. A label that repeats the one before is left empty."""
@@ -29,13 +31,14 @@ def facts(report: Report) -> Iterator[tuple[str, str]]:
 
 
 def detail(status: ProviderStatus, report: Report) -> str:
-    """A provider's devices, and why it got no further, unless a finding says the same."""
-    said = status.reason and any(
-        status.reason.lower() in finding.problem.lower() for finding in report.findings
+    """A provider's devices, and why it got no further. A long reason is not given twice."""
+    repeated = len(status.reason) > _SHORT and any(
+        status.reason in finding.problem for finding in report.findings
     )
-    return ": ".join(
-        filter(None, ["; ".join(status.devices), "see below" if said else status.reason])
-    )
+    reason = "see the findings" if repeated else status.reason
+    if status.state == "available":
+        reason = f"fails: {reason}"
+    return "; ".join(filter(None, [*status.devices, reason]))
 
 
 def own_fix(status: ProviderStatus, report: Report) -> str:

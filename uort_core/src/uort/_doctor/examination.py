@@ -38,6 +38,7 @@ def examine(model: Path | None = None) -> Report:
             *settings.check_hook(installed),
             *settings.check_cache(),
         ]
+        obtainable = list(_obtainable())
         answers = asked.result()
 
     broken = answers.runtime.name is None
@@ -48,6 +49,7 @@ def examine(model: Path | None = None) -> Report:
         causes.append(_unexplained(answers))
     causes += _why_providers_failed(answers, parts)
 
+    names = {status.name for status in answers.providers}
     present = {status.short_name for status in answers.providers}
     advice = hardware.recommend(machine.accelerators, present, hardware.this_platform())
     findings = _in_order([*of_runtime, *causes, *of_files, *others, *answers.findings, *advice])
@@ -57,7 +59,7 @@ def examine(model: Path | None = None) -> Report:
         runtime=answers.runtime,
         packages={part.name: part.version for part in _worth_listing(installed, parts)},
         variables=settings.variables(),
-        providers=[*answers.providers, *_not_installed(answers.providers)],
+        providers=[*answers.providers, *(s for s in obtainable if s.name not in names)],
         findings=findings,
         model=str(model) if model else None,
         placements=answers.placements,
@@ -110,17 +112,16 @@ def _unexplained(answers: Answers) -> Finding:
     )
 
 
-def _not_installed(known: list[ProviderStatus]) -> Iterator[ProviderStatus]:
-    names = {status.name for status in known}
+def _obtainable() -> Iterator[ProviderStatus]:
+    """Every provider that UORT knows of, as it is reported if no pack brings it."""
     for entry in catalog.CATALOG:
-        if entry.name not in names:
-            yield ProviderStatus(
-                name=entry.name,
-                short_name=entry.short_name,
-                state="not installed",
-                reason=f"{entry.distribution} is not installed",
-                fix=install_command(entry.distribution),
-            )
+        yield ProviderStatus(
+            name=entry.name,
+            short_name=entry.short_name,
+            state="not installed",
+            reason=f"{entry.distribution} is not installed",
+            fix=install_command(entry.distribution),
+        )
 
 
 def _worth_listing(installed: Inventory, parts: list[Component]) -> list[Component]:

@@ -83,7 +83,8 @@ class Inspector:
                 model, prefer=[provider], strict=True, verify=False, quiet=True
             )
         except ProviderError as error:
-            return {"accepted": False, "reason": error.reason}
+            reason = error.reason.removeprefix(f"the session cannot use {provider}: ")
+            return {"accepted": False, "reason": reason}
         found = explain(session)
         on_cpu = {} if provider == CPU else dict(found.operators.get(CPU, {}))
         return {"accepted": True, "nodes": dict(found.nodes), "on_cpu": on_cpu}
