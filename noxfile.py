@@ -21,6 +21,8 @@ OLDEST_RUNTIME = "onnxruntime==1.26.*"
 HAS_OPENVINO = platform.machine() in ("x86_64", "AMD64") and sys.platform != "darwin"
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# Container images often set this. Each of the many child processes would compile numpy again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 def group(*names: str) -> tuple[str, ...]:
@@ -135,7 +137,7 @@ def apps(session: nox.Session) -> None:
 
 @nox.session(default=False)
 def bench(session: nox.Session) -> None:
-    """Run a benchmark: speed (the default), cost, isolation, verify or soak."""
+    """Run a benchmark: speed (the default), ocr, cost, runtimes, isolation, verify or soak."""
     name, *options = session.posargs or ["speed"]
     if name.startswith("-"):
         name, options = "speed", session.posargs
