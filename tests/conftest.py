@@ -3,6 +3,8 @@ import os
 import pytest
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# nox sets this, and a `uv pip install` meant for a test's environment would then change ours.
+os.environ.pop("UV_PYTHON", None)
 
 
 @pytest.fixture(autouse=True)

@@ -68,7 +68,8 @@ class Toy:
 
     def hook(self, name, platform="win_amd64", **variables):
         """Call a hook in a new process, as an installer does."""
-        code = f"import backend; backend.uort_build.{name}('../out', dict(platform='{platform}'))"
+        settings = {"platform": platform}
+        code = f"import backend; backend.uort_build.{name}({str(self.out)!r}, {settings})"
         variables = variables or {"PIP_FIND_LINKS": self.donor.parent.as_uri()}
         variables |= {"PIP_NO_INDEX": "1", "UORT_BUILD_CACHE_DIR": str(self.cache)}
         inherited = {key: value for key, value in os.environ.items() if not key.startswith("UV")}

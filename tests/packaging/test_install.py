@@ -206,4 +206,4 @@ def test_the_pure_core_runs_on_every_supported_python(version, tmp_path):
 
     assert providers(venv) == [OPENVINO, CPU]
     assert "OpenVINO" in venv.run("-W", "error", "-m", "uort", "run").stdout
-    assert "OpenVINO" in venv.run("-W", "error", "-m", "uort", "doctor").stdout
+    assert "Working: openvino, cpu" in venv.run("-W", "error", "-m", "uort", "doctor").stdout

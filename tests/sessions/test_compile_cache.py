@@ -81,3 +81,9 @@ def test_eight_processes_that_start_together_compile_once():
     model = models.model("ocr-classifier")
     cached = ThreadPoolExecutor(8).map(lambda _: evaluate(code, model), range(8))
     assert sorted(cached) == [False] + [True] * 7
+
+
+def test_the_runtime_does_not_complain_about_its_own_saved_graph(capfd):
+    for _ in range(2):
+        uort.create_session(models.model("silero-vad"), prefer="cpu").run(None, models.speech())
+    assert "onnxruntime:" not in capfd.readouterr().err

@@ -1,6 +1,7 @@
 """Everything that a provider pack needs from the core. See docs/writing-a-pack.md."""
 
 from uort._errors import ProviderError, UsageError
+from uort._host.devices import devices as pci_devices
 from uort._host.search import find_library
 from uort._packs.contract import (
     Availability,
@@ -29,5 +30,6 @@ __all__ = [
     "find_library",
     "hookimpl",
     "install_command",
+    "pci_devices",
     "uninstall_command",
 ]

@@ -14,6 +14,7 @@ from uort.packs import (
     Workload,
     hookimpl,
     install_command,
+    pci_devices,
 )
 from uort_pack_openvino import devices, options, processor
 
@@ -46,7 +47,9 @@ def uort_availability() -> Availability:
         if _library(part) is None:
             fix = install_command("uort-pack-openvino", reinstall=True)
             return Availability(False, f"its {part} library is missing from {LIBRARIES}", fix)
-    return Availability(True, devices=("CPU",))
+    intels = (found for found in pci_devices() if found.vendor_id == processor.INTEL)
+    others = [f"{d.kind.upper()} {d.name or f'{d.vendor_id:x}:{d.device_id:04x}'}" for d in intels]
+    return Availability(True, devices=("CPU", *others))
 
 
 @hookimpl(wrapper=True)
@@ -74,7 +77,8 @@ def uort_compile_cache(setup: Setup, folder: Path, filled: bool) -> Setup | None
         "ep.context_embed_mode": "0",
         "ep.context_file_path": str(context),
     }
-    return dataclasses.replace(setup, config={**setup.config, **config})
+    silent = {"log_severity_level": 4}  # A failure here is tried again without the cache.
+    return dataclasses.replace(setup, session=silent, config={**setup.config, **config})
 
 
 @hookimpl

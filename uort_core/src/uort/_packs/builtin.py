@@ -54,11 +54,12 @@ def uort_compile_cache(request: Request, setup: Setup, folder: Path, filled: boo
     if request.provider.name != CPU:
         return None
     optimised = folder / "model.onnx"
+    # The runtime warns about its own saved graph, such as that it suits only this processor.
+    session = {**setup.session, "log_severity_level": 3}
     if filled:
-        session = {**setup.session, "graph_optimization_level": "ORT_DISABLE_ALL"}
+        session["graph_optimization_level"] = "ORT_DISABLE_ALL"
         return dataclasses.replace(setup, model=optimised, session=session)
-    # The runtime warns that the saved graph suits only this processor, which is part of the key.
-    session = {**setup.session, "optimized_model_filepath": str(optimised), "log_severity_level": 3}
+    session["optimized_model_filepath"] = str(optimised)
     weights = {"session.optimized_model_external_initializers_file_name": "weights.bin"}
     return dataclasses.replace(setup, session=session, config={**setup.config, **weights})
 

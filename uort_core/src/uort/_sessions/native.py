@@ -39,8 +39,9 @@ def create(
     """A stock session. `setups` holds the provider's set-up and those of its companions."""
     own = setups[provider.name]
     source = model.source if own.model is None else str(own.model)
+    logging = {name: value for name, value in options.attributes.items() if name.startswith("log")}
     for setup in reversed(list(setups.values())):
-        options = options.over(setup.session, setup.config)
+        options = options.over({**setup.session, **logging}, setup.config)
     if isinstance(source, bytes) and model.data_files:
         options = options.under({}, {DATA_FOLDER: model.data_folder})
     built = options.over({}, {RECORD_PLACEMENT: "1"}).build()

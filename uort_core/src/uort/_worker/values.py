@@ -23,7 +23,8 @@ def plain(value: object) -> Any:
         return bytes(memoryview(value))
     if isinstance(value, Mapping):
         return dict(value.items())
-    for kind in (int, float, list, tuple):
+    kinds: tuple[type, ...] = (int, float, list, tuple)
+    for kind in kinds:
         if isinstance(value, kind):
             return kind(value)
     raise CannotCross(
