@@ -102,9 +102,16 @@ def uort_candidates(workload: Workload) -> Iterator[Candidate]:
     if workload.cpus > 3:
         half = workload.cpus // 2
         yield Candidate(label=f"{half} threads", session={"intra_op_num_threads": half})
-    for label, name, value in (
-        ("no pinning", "ENABLE_CPU_PINNING", "NO"),
-        ("hyper-threading", "ENABLE_HYPER_THREADING", "YES"),
-        ("denormals as zero", "CPU_DENORMALS_OPTIMIZATION", "YES"),
-    ):
-        yield Candidate(label=label, options={"load_config": {"CPU": {name: value}}})
+    yield Candidate(label="no pinning", options=_on_cpu(ENABLE_CPU_PINNING="NO"))
+    # OpenVINO recognises some patterns only as the exporter wrote them.
+    yield Candidate(
+        label="graph as written", session={"graph_optimization_level": "ORT_DISABLE_ALL"}
+    )
+    yield Candidate(label="work stealing", options=_on_cpu(TBB_PARTITIONER="AUTO"))
+    yield Candidate(label="no snippets", options=_on_cpu(SNIPPETS_MODE="DISABLE"))
+    yield Candidate(label="hyper-threading", options=_on_cpu(ENABLE_HYPER_THREADING="YES"))
+    yield Candidate(label="denormals as zero", options=_on_cpu(CPU_DENORMALS_OPTIMIZATION="YES"))
+
+
+def _on_cpu(**properties: str) -> dict[str, object]:
+    return {"load_config": {"CPU": properties}}

@@ -55,11 +55,11 @@ def wheels() -> Iterator[Wheel]:
 
     seen = set()
     for found in importlib_metadata.distributions():
-        name = _name(found)
+        name, version = identity(found)
         if _PLUGIN_WHEEL.fullmatch(name) and name not in seen:
             seen.add(name)
             module = _module(found.read_text("RECORD") or "", name)
-            yield Wheel(name, found.version, module, Path(str(found.locate_file(module))))
+            yield Wheel(name, version, module, Path(str(found.locate_file(module))))
 
 
 class Adopted:
@@ -111,10 +111,11 @@ class Adopted:
         return Provider(name=name, short_name=short_name, plugin=self._library, serial=True)
 
 
-def _name(found: Any) -> str:
-    folder = getattr(found, "_path", None)  # Parsing every METADATA would take far longer.
-    name = folder.name.partition("-")[0] if folder is not None else found.name
-    return re.sub(r"[-_.]+", "-", name or "").lower()
+def identity(found: Any) -> tuple[str, str]:
+    """A distribution's name and version. Parsing its METADATA would take far longer."""
+    folder = re.fullmatch(r"([^-]+)-([^-]+)\.dist-info", getattr(found, "_path", Path()).name)
+    name, version = folder.groups() if folder else (found.name, found.version)
+    return re.sub(r"[-_.]+", "-", name or "").lower(), version
 
 
 def _module(record: str, name: str) -> str:

@@ -39,9 +39,8 @@ def _declared() -> Iterator[LoadedPack | SetAside]:
     import importlib_metadata
 
     for entry in importlib_metadata.entry_points(group=ENTRY_POINT_GROUP):
-        dist = entry.dist
-        origin = Origin(entry.name, entry.value, *((dist.name, dist.version) if dist else ()))
-        yield _open(entry.load, origin)
+        made_by = adopted.identity(entry.dist) if entry.dist else ()
+        yield _open(entry.load, Origin(entry.name, entry.value, *made_by))
 
 
 def _adopt(wheel: adopted.Wheel, taken: set[str]) -> LoadedPack | SetAside:

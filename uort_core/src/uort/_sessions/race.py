@@ -1,6 +1,5 @@
 """Timing a provider against the CPU provider, once both are warm."""
 
-import statistics
 import time
 from collections.abc import Callable
 
@@ -23,7 +22,7 @@ def burst(call: Callable[[], object], seconds: float) -> float:
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
-    return statistics.median_low(times)
+    return sorted(times)[(len(times) - 1) // 2]
 
 
 def slowdown(provider: Callable[[], object], cpu: Callable[[], object]) -> float:
