@@ -5,7 +5,6 @@ Arguments after `--` go to the session's tool, as in `nox -s tests -- tests/cach
 
 import argparse
 import os
-import platform
 import shutil
 import sys
 from pathlib import Path
@@ -13,12 +12,11 @@ from pathlib import Path
 import nox
 
 nox.needs_version = ">=2025.2.9"
-nox.options.default_venv_backend = "uv|virtualenv"
+nox.options.default_venv_backend = "uv"
 nox.options.reuse_venv = "yes"
 
 PYPROJECT = nox.project.load_toml("pyproject.toml")
 OLDEST_RUNTIME = "onnxruntime==1.26.*"
-HAS_OPENVINO = platform.machine() in ("x86_64", "AMD64") and sys.platform != "darwin"
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 # Container images often set this. Each of the many child processes would compile numpy again.
@@ -31,8 +29,10 @@ def group(*names: str) -> tuple[str, ...]:
 
 
 def install_uort(session: nox.Session, *requirements: str) -> None:
-    """Install the core and the OpenVINO pack as a user would, and these requirements."""
-    session.install("./uort_core", *["./uort_pack_openvino"] * HAS_OPENVINO, *requirements)
+    """Install the tests' tools, these requirements, and wheels of the core and the OpenVINO pack."""
+    session.install(*group("test"), *requirements)
+    built = session.run("python", "-m", "tests.support.wheels", silent=True)
+    session.install(*str(built).splitlines(), *requirements)
 
 
 def pytest(session: nox.Session, markers: str, *paths: str) -> None:
@@ -69,21 +69,21 @@ def types(session: nox.Session) -> None:
 @nox.session
 def tests(session: nox.Session) -> None:
     """Run the tests on the newest onnxruntime."""
-    install_uort(session, *group("test"))
+    install_uort(session)
     pytest(session, "not (slow or wine or ray)")
 
 
 @nox.session
 def oldest(session: nox.Session) -> None:
     """Run the tests that lean on onnxruntime's own behaviour, on its oldest supported release."""
-    install_uort(session, OLDEST_RUNTIME, *group("test"))
+    install_uort(session, OLDEST_RUNTIME)
     pytest(session, "not (slow or wine or ray or wheels or gpu)", "tests/dropin", "tests/sessions")
 
 
 @nox.session
 def wine(session: nox.Session) -> None:
     """Run the Windows wheels in Windows Python. Needs wine and micromamba."""
-    install_uort(session, *group("test"))
+    install_uort(session)
     pytest(session, "wine and not slow")
 
 
@@ -92,16 +92,9 @@ def ray(session: nox.Session) -> None:
     """Run a Ray Data job on a local Ray, in a network namespace that has only loopback."""
     if not (shutil.which("unshare") and shutil.which("ip")):
         session.skip("The network namespace needs Linux's unshare and ip.")
-    install_uort(session, *group("test", "ray"))
-    isolated = [
-        "unshare",
-        "--net",
-        "--map-root-user",
-        "sh",
-        "-c",
-        'ip link set lo up && exec "$@"',
-        "sh",
-    ]
+    install_uort(session, *group("ray"))
+    loopback = ["sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+    isolated = ["unshare", "--net", "--map-root-user", *loopback]
     command = ["pytest", "-m", "ray", "tests/shipping", *session.posargs]
     session.run(*isolated, *command, env={"RAY_USAGE_STATS_ENABLED": "0"}, external=True)
 
@@ -110,28 +103,28 @@ def ray(session: nox.Session) -> None:
 def asan(session: nox.Session) -> None:
     """Run the worker's tests on a C++ module built with sanitizers."""
     core = nox.project.load_toml("uort_core/pyproject.toml")
-    install_uort(session, *group("test"), *core["build-system"]["requires"])
+    install_uort(session, *core["build-system"]["requires"])
     session.run("python", "tests/worker/asan.py", *session.posargs)
 
 
 @nox.session(default=False)
 def conformance(session: nox.Session) -> None:
     """Run ONNX's node test cases through create_session. `-- --sample 150` runs a part."""
-    install_uort(session, *group("test"))
+    install_uort(session)
     session.run("python", "-m", "benchmarks.conformance", *session.posargs)
 
 
 @nox.session(default=False)
 def slow(session: nox.Session) -> None:
     """Run the tests that are too long for CI."""
-    install_uort(session, *group("test"))
+    install_uort(session)
     pytest(session, "slow and not ray", "--ignore=tests/apps")
 
 
 @nox.session(default=False)
 def apps(session: nox.Session) -> None:
     """Run unmodified applications on UORT."""
-    install_uort(session, *group("test", "apps"))
+    install_uort(session, *group("apps"))
     pytest(session, "slow", "tests/apps")
 
 
@@ -141,7 +134,7 @@ def bench(session: nox.Session) -> None:
     name, *options = session.posargs or ["speed"]
     if name.startswith("-"):
         name, options = "speed", session.posargs
-    install_uort(session, *group("test", "bench"))
+    install_uort(session, *group("bench"))
     session.run("python", "-m", f"benchmarks.{name}", *options)
 
 

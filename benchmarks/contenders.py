@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from uort._host import resources
+from uort._sessions import race
 
 Feed = dict[str, Any]
 Run = Callable[[Feed], Any]
@@ -42,7 +43,7 @@ class Contender:
             start = time.perf_counter()
             self._run(self._feed)
             times.append(time.perf_counter() - start)
-        time.sleep(0.02)  # For its threads to stop spinning before the next contender's turn.
+        race.wait_for_quiet()
         return statistics.median(times)
 
     def memory(self) -> int:

@@ -31,7 +31,7 @@ def read(process: "subprocess.Popen[str]") -> dict[str, Any]:
     assert process.stdout
     print(file=process.stdin, flush=True)
     answer: dict[str, Any] = json.loads(process.stdout.readline())
-    time.sleep(0.05)  # For its threads to stop spinning.
+    time.sleep(0.15)  # For its threads to stop spinning.
     return answer
 
 

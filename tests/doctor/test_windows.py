@@ -55,6 +55,7 @@ def test_on_a_legacy_code_page(windows):
     assert "Working: openvino, cpu." in done.stdout
 
 
+@pytest.mark.slow
 def test_overwritten_by_directml(patient, tmp_path):
     patient.venv.uninstall("uort-pack-openvino")
     patient.venv.install("--no-deps", "onnxruntime-directml")
@@ -95,6 +96,7 @@ def test_a_copied_folder(patient, tmp_path):
     patient.cure(patient.examine().only("runtime-shadowed"))
 
 
+@pytest.mark.slow
 def test_a_missing_cpp_runtime(patient, no_cpp_runtime):
     report = patient.examine()
     assert "DLL load failed" in report["runtime"]["reason"]

@@ -17,11 +17,17 @@ TARGETS = {
     "win_arm64": Target("win_arm64", "3.14"),
 }
 
-each_target = pytest.mark.parametrize("target", TARGETS.values(), ids=TARGETS)
+_MARKS = {
+    platform: [pytest.mark.slow] * platform.endswith(("aarch64", "arm64")) for platform in TARGETS
+}
+
+each_target = pytest.mark.parametrize(
+    "target", [pytest.param(TARGETS[name], id=name, marks=_MARKS[name]) for name in TARGETS]
+)
 each_pack_and_target = pytest.mark.parametrize(
     ("name", "target"),
     [
-        pytest.param(name, target, id=f"{name}-{platform}")
+        pytest.param(name, target, id=f"{name}-{platform}", marks=_MARKS[platform])
         for platform, target in TARGETS.items()
         for name in wheels.PACKS
         if wheels.supports(name, target)

@@ -41,6 +41,10 @@ assert (session.run(None, dict(x=np.zeros((3, 4, 5), "f")))[0] == 0.5).all()
 result = providers
 """
 
+each_source = pytest.mark.parametrize(
+    "source", ["from_wheels", pytest.param("from_git", marks=pytest.mark.slow)]
+)
+
 
 def providers(venv):
     """The providers that plain onnxruntime lists there, once it has run a model on them."""
@@ -86,7 +90,7 @@ def from_git(tmp_path_factory, clone):
     return venv
 
 
-@pytest.mark.parametrize("source", ["from_wheels", "from_git"])
+@each_source
 @pytest.mark.parametrize(
     ("name", "feed"),
     [("minilm", models.tokens(1, 16)), ("ocr-recogniser", models.image(1, 3, 48, 160))],
@@ -102,7 +106,7 @@ def test_real_models_run_on_openvino_and_match_the_cpu(source, name, feed, reque
     assert max(error for error, _ in runs) < 1e-4
 
 
-@pytest.mark.parametrize("source", ["from_wheels", "from_git"])
+@each_source
 def test_whispers_merged_decoder_falls_back_with_its_reason(source, request):
     code = """
 import sys, uort
@@ -121,6 +125,7 @@ def test_the_command_runs_the_sample(from_wheels):
     assert "OpenVINO" in from_wheels.command(from_wheels.scripts / "uort", "run").stdout
 
 
+@pytest.mark.slow
 def test_a_pack_installs_from_its_folder_and_from_its_sdist(clone, tmp_path):
     venv = wheels.Venv(tmp_path / "venv").install("uort-core")
     venv.pip("install", "./uort_pack_openvino", cwd=clone)
@@ -197,7 +202,12 @@ def interpreter(version):
 
 
 @pytest.mark.parametrize(
-    "version", sorted(set(repository.PYTHONS) - {sysconfig.get_python_version()})
+    "version",
+    [
+        pytest.param(version, marks=[pytest.mark.slow] * (version != repository.PYTHONS[-1]))
+        for version in repository.PYTHONS
+        if version != sysconfig.get_python_version()
+    ],
 )
 def test_the_pure_core_runs_on_every_supported_python(version, tmp_path):
     core = wheels.build("uort-core", Target(python=version))

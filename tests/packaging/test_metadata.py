@@ -8,11 +8,13 @@ import pytest
 from packaging.requirements import Requirement
 
 import uort
-from tests.packaging.targets import LINUX
+from tests.packaging.targets import LINUX, TARGETS
 from tests.support import wheels
 from uort_build import repository
 from uort_build.donor import Target
 from uort_build.project import Project
+
+slow = pytest.mark.slow
 
 MACHINES = {
     "linux_x86_64": ("linux", "x86_64"),
@@ -86,8 +88,8 @@ def test_all_asks_for_exactly_the_packs_that_the_machine_has(name, left_out, pla
     ("platform", "target", "packs"),
     [
         ("aarch64-apple-darwin", Target("macosx_14_0_arm64", "3.13"), ""),
-        ("aarch64-manylinux_2_34", Target("linux_aarch64", "3.13"), "cuda"),
-        ("aarch64-pc-windows-msvc", Target("win_arm64", "3.14"), "dml"),
+        pytest.param("aarch64-manylinux_2_34", TARGETS["linux_aarch64"], "cuda", marks=slow),
+        pytest.param("aarch64-pc-windows-msvc", TARGETS["win_arm64"], "dml", marks=slow),
         ("x86_64-pc-windows-msvc", wheels.WINDOWS, "cuda dml openvino tensorrt"),
     ],
 )

@@ -45,6 +45,7 @@ def test_cuda12(bare):
 
 
 @pytest.mark.wine
+@pytest.mark.slow
 def test_directml(windows):
     env = fake_driver.variables(fake_driver.AMD_LAPTOP, windows=True)
     said = windows.venv.run("-m", "uort.testing", "dml", env=env, check=False).stderr

@@ -208,3 +208,7 @@ class Venv:
 
     def _destination(self):
         return ["--python", self.python]
+
+
+if __name__ == "__main__":  # For nox, whose sessions then share one build with the tests.
+    print(*map(build, filter(supports, ("uort-core", "uort-pack-openvino"))), sep="\n")

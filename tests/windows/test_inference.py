@@ -34,6 +34,7 @@ def test_an_isolated_session_runs_in_a_worker(app):
     assert report["worker_pid"]
 
 
+@pytest.mark.slow
 def test_pip_installs_directml_from_built_wheels_and_the_command_runs(home, tmp_path):
     # The dependencies are there already, so that pip needs no network under Wine.
     venv = wine.Venv(tmp_path / AWKWARD / "venv").install("uort-core").uninstall("uort-core")

@@ -57,6 +57,7 @@ def test_an_editable_install_has_the_hook_and_follows_the_source(sources, tmp_pa
 
 
 @pytest.mark.wine
+@pytest.mark.slow
 def test_the_worker_tests_pass_on_windows(tmp_path):
     venv = wine.Venv(tmp_path / "venv").install("uort-core", "pytest", "hypothesis", "psutil")
     here = wheels.ROOT / "tests" / "worker"

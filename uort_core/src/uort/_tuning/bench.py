@@ -2,15 +2,12 @@
 
 import dataclasses
 import functools
-import time
 from typing import Any
 
 from uort._host import resources
 from uort._packs.contract import Workload
 from uort._sessions import race, tensors
 from uort._sessions.served import Served
-
-_QUIET = 0.012  # Seconds for this runtime's threads to stop spinning before another's turn.
 
 
 class Bench(Served):
@@ -27,13 +24,13 @@ class Bench(Served):
         """Each sample's outputs, and the most memory used so far."""
         outputs = [self._session.run(None, feed, None) for feed in self._samples]
         self._session.settle()
+        race.wait_for_quiet()
         return outputs, resources.peak_memory()
 
     def time(self, seconds: float) -> float:
         """The mean, over the samples, of the median time of a call."""
         calls = [functools.partial(self._session.run, None, feed, None) for feed in self._samples]
         times = [race.burst(call, seconds / len(calls)) for call in calls]
-        time.sleep(_QUIET)
         return sum(times) / len(times)
 
     def candidates(self, provider: str, workload: dict[str, Any]) -> list[dict[str, Any]]:

@@ -123,7 +123,7 @@ class Search:
             trial.start()
             self._slowest_start = max(self._slowest_start, time.monotonic() - began)
             gains = duels.duel(holder.time, trial.time, lambda: self._time_left() < 0)
-            trial.note(speedup=(holder.row.speedup or 0) * statistics.median(gains))
+            self._rank(trial, holder, gains)
             trial.won = duels.wins(gains)
             return trial
         if not trial.row.reason:
@@ -142,11 +142,20 @@ class Search:
             with self._surviving(trial, ranking[-1]):
                 gains = duels.duel(ranking[-1].time, trial.time, lambda: time.monotonic() > end)
                 if len(gains) >= 3:
-                    trial.note(speedup=(ranking[-1].row.speedup or 0) * statistics.median(gains))
+                    self._rank(trial, ranking[-1], gains)
                 gain = (trial.row.speedup or 0) / (ranking[-1].row.speedup or math.inf)
                 if gain > duels.LEAST_GAIN:
                     ranking.append(trial)
         return next(filter(self._holds_from_cache, reversed(ranking)))
+
+    def _rank(self, trial: Trial, holder: Trial, gains: Sequence[float]) -> None:
+        """Note a trial's speed. Those that were timed against it keep their distance."""
+        before, now = trial.row.speedup, (holder.row.speedup or 0) * statistics.median(gains)
+        trial.note(speedup=now)
+        trial.timed_against = holder
+        for other in self._trials:
+            if other.timed_against is trial and other.row.speedup and before:
+                other.note(speedup=other.row.speedup * now / before)
 
     def _holds_from_cache(self, trial: Trial) -> bool:
         """Sessions will load the winner from the compile cache, so fill that and check it too."""

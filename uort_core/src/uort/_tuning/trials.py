@@ -66,6 +66,7 @@ class Trial:
         self.row = Row(provider=setup.provider, label=setup.label)
         self.times: list[float] = []
         self.won = False
+        self.timed_against: Trial | None = None
         self._worker: Worker | None = None
 
     def start(self, *, cached: bool = False) -> None:
