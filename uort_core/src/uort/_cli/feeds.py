@@ -106,11 +106,14 @@ def _content(path: Path) -> Any:
 def _converted(value: Any, argument: Argument, path: Path) -> Array:
     """To the model's type, where that changes nothing but a float's precision."""
     dtype = _dtype(argument)
-    problem = f"{path}: the input {argument.name!r} must be an array of {dtype.name}"
+    kind = "strings" if dtype.kind == "O" else dtype.name
+    problem = f"{path}: the input {argument.name!r} must be an array of {kind}"
     try:
         array = np.asarray(value)
         if array.dtype.kind not in ("SU" if dtype.kind == "O" else "biuf") and array.size:
-            raise InputError(problem.replace("object", "strings"))
+            wanted = str if dtype.kind == "O" else int | float
+            odd = (item for item in np.asarray(value, object).flat if not isinstance(item, wanted))
+            raise InputError(f"{problem}, but it holds {next(odd, array.flat[0])!r:.40}")
         with np.errstate(all="ignore"):
             converted = (array.astype(str) if dtype.kind == "O" else array).astype(dtype, order="C")
     except (ValueError, OverflowError) as error:
