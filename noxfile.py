@@ -29,7 +29,7 @@ def group(*names: str) -> tuple[str, ...]:
 
 
 def install_uort(session: nox.Session, *requirements: str) -> None:
-    """Install the tests' tools, these requirements, and wheels of the core and the OpenVINO pack."""
+    """Install the tests' tools, these requirements, and the core and OpenVINO from wheels."""
     session.install(*group("test"), *requirements)
     built = session.run("python", "-m", "tests.support.wheels", silent=True)
     session.install(*str(built).splitlines(), *requirements)
@@ -38,7 +38,8 @@ def install_uort(session: nox.Session, *requirements: str) -> None:
 def pytest(session: nox.Session, markers: str, *paths: str) -> None:
     """Run the tests that have these markers. Paths given to the session replace the default."""
     chosen = any(Path(argument.partition("::")[0]).exists() for argument in session.posargs)
-    parallel = ("--numprocesses=logical", "--maxprocesses=4", "--dist=loadfile")
+    # One more than the processors, since many tests wait for a download or a time limit.
+    parallel = (f"--numprocesses={min(4, (os.cpu_count() or 1) + 1)}", "--dist=loadfile")
     session.run("pytest", *parallel, "-m", markers, *(() if chosen else paths), *session.posargs)
 
 

@@ -85,7 +85,7 @@ def show(figures: Sequence[Figures]) -> bool:
     judged = [(what, value, f"at least {goal}", value >= goal) for what, value, goal in floors]
     judged += [(what, value, f"at most {goal}", not value > goal) for what, value, goal in ceilings]
     rows = [
-        [what, f"{value:.2f}", goal, "met" if ok else "missed"] for what, value, goal, ok in judged
+        [what, f"{value:.4g}", goal, "met" if ok else "missed"] for what, value, goal, ok in judged
     ]
     _table(["Measure", "Figure", "Target", ""], rows)
     return all(ok for *_, ok in judged)

@@ -5,6 +5,7 @@ would answer with another model.
 """
 
 import dataclasses
+import mmap
 import os
 import weakref
 from pathlib import Path
@@ -38,7 +39,7 @@ class Keeper:
         if identify(original.source, self._store, original.data_folder).digest == original.digest:
             return original
         if self._file is not None:
-            content = os.pread(self._file, os.fstat(self._file).st_size, 0)
+            content = _content(self._file)
             if identify(content, self._store, original.data_folder).digest == original.digest:
                 return dataclasses.replace(original, source=content)
         raise ProviderError(
@@ -54,3 +55,11 @@ class Keeper:
         except (OSError, ValueError):
             return []
         return [(s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino) for s in found]
+
+
+def _content(file: int) -> bytes:
+    """Read without moving the file's position, which forked children share."""
+    if not os.fstat(file).st_size:
+        return b""
+    with mmap.mmap(file, 0, access=mmap.ACCESS_READ) as view:
+        return view[:]

@@ -31,6 +31,8 @@ class _Lane:
     best: Trial
     ideas: list[Candidate] = field(default_factory=list)
     tried: int = 0
+    near_misses: dict[str, Trial] = field(default_factory=dict)
+    """By the idea's label. Each gets one more duel, if there is time after all the others."""
 
     @property
     def speedup(self) -> float:
@@ -65,7 +67,8 @@ class Search:
             for trial in self._trials:
                 trial.stop()
         rows = sorted((trial.row for trial in self._trials), key=lambda row: -(row.speedup or 0))
-        untried = len(waiting) + sum(len(lane.ideas) for lane in self._lanes)
+        left = (idea.label not in lane.near_misses for lane in self._lanes for idea in lane.ideas)
+        untried = len(waiting) + sum(left)
         baseline = statistics.median(self._baseline.times)
         return winner, Result(
             winner=winner.row, rows=tuple(rows), baseline=baseline, untried=untried
@@ -105,13 +108,18 @@ class Search:
 
     def _try_next_idea(self, lane: _Lane) -> None:
         lane.tried += 1
-        trial = self._challenge(lane.best.setup.plus(lane.ideas.pop(0)), lane.best)
-        if trial is not None:
-            loser = trial
-            if trial.won:
-                loser, lane.best = lane.best, trial
-            if loser is not self._baseline:
-                loser.stop()
+        idea, holder = lane.ideas.pop(0), lane.best
+        trial = self._challenge(holder.setup.plus(idea), holder)
+        if trial is None:
+            return
+        if earlier := lane.near_misses.get(idea.label):
+            self._trials.remove(earlier)
+        elif not trial.won and (trial.row.speedup or 0) > duels.LEAST_GAIN * lane.speedup:
+            lane.near_misses[idea.label] = trial
+            lane.ideas.append(idea)
+        lane.best, loser = (trial, holder) if trial.won else (holder, trial)
+        if loser is not self._baseline:
+            loser.stop()
 
     def _challenge(self, setup: SetUp, holder: Trial) -> Trial | None:
         """Try a set-up against another. None if either is rejected on the way."""
