@@ -112,6 +112,7 @@ def chart(figures: Sequence[Figures], path: Path) -> None:
     titles = [*(f.title for f in figures), "Geometric mean"]
     axes.set_xticks(range(len(titles)), ["\n".join(title.rsplit(" ", 1)) for title in titles])
     axes.axhline(1, color="black", linewidth=0.8, label="default onnxruntime")
+    axes.margins(y=0.15)
     axes.set_ylabel("Speed (higher is better)")
     axes.set_title(
         f"{machine()}, float32. Peers show the better of open and fixed shapes.", loc="left"

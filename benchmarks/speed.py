@@ -44,7 +44,7 @@ class Way(NamedTuple):
 
 
 def peer(how: str, **arguments: Any) -> Way:
-    return Way(how, arguments, {"UORT_DISABLE": "1"})
+    return Way(how, arguments, {"UORT_DISABLE": "1", "CI": "true"})  # CI: no OpenVINO telemetry.
 
 
 def ours(cache: Path, **arguments: Any) -> Way:
