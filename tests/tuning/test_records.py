@@ -67,6 +67,8 @@ def test_a_fixed_shape_winner_serves_every_other_shape(model, provider, isolate)
     assert session.get_inputs()[0].shape == session.get_outputs()[0].shape == ["N", 64]
     for rows in (3, 5, 1, 7, 3):
         assert_matches_cpu(session, model, graphs.rows(rows))
+    as_lists = {"x": graphs.rows(3)["x"].tolist()}
+    assert (session.run(None, as_lists)[0] == session.run(None, graphs.rows(3))[0]).all()
     assert tuned(session) == (provider, "best")
     if not isolate:
         binding = session.io_binding()

@@ -13,7 +13,7 @@ import numpy as np
 import typer
 
 from uort._errors import InputError
-from uort._sessions import mistakes
+from uort._sessions import tensors
 from uort._sessions.description import Argument
 from uort._tuning import arrays
 from uort._tuning.arrays import Array
@@ -170,7 +170,7 @@ def _generated(argument: Argument, shape: Sequence[int]) -> Array:
 
 
 def _dtype(argument: Argument) -> np.dtype[Any]:
-    name = mistakes.element_type(argument)
+    name = tensors.element_type(argument)
     if name is None or not (name == "string" or hasattr(np, name)):
         reason = f"the input {argument.name!r} is a {argument.type}, which only a program can give"
         raise InputError(reason)

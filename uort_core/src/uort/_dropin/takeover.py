@@ -11,7 +11,7 @@ import numpy as np
 from uort._cache import digests
 from uort._dropin import EXEC_VARIABLE
 from uort._model.source import Model
-from uort._sessions import environment, opening, plan
+from uort._sessions import environment, opening, plan, tensors
 from uort._sessions.explanation import Explanation
 from uort._sessions.options import Options
 from uort._sessions.reporter import Reporter
@@ -88,6 +88,8 @@ class _Recorder:
         return outputs
 
     def _record(self, feed: Mapping[str, Any]) -> None:
+        inputs = self._supervisor.seat.backend.description.signature.inputs
+        feed = tensors.without_lists(tensors.as_arrays(feed), inputs)
         if not all(isinstance(value, np.ndarray) for value in feed.values()):
             return
         shapes = digests.of_value({name: value.shape for name, value in feed.items()})

@@ -119,7 +119,7 @@ class Shaped:
         try:
             key = tuple([feed[name].shape for name in self._names])
         except (AttributeError, LookupError, TypeError):
-            key = None
+            key = self._key_of_lists(feed)
         session = self._sessions.get(key) or self._open(key)
         return session.run(output_names, feed, run_options)
 
@@ -130,6 +130,11 @@ class Shaped:
     def after_fork(self) -> None:
         """Another thread may have held the lock."""
         self._lock = threading.RLock()
+
+    def _key_of_lists(self, feed: Any) -> Any:
+        if not isinstance(feed, Mapping):
+            return None
+        return tuple(tensors.shape(feed.get(name)) for name in self._names)
 
     def _open(self, key: Any) -> Local:
         key = key if key in self._shapes else None

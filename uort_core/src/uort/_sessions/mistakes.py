@@ -13,10 +13,10 @@ from uort._errors import InputError, ModelError, ProviderError, UortError
 from uort._model import defects, samples
 from uort._model.source import Model
 from uort._packs import runtimes
+from uort._sessions import tensors
 from uort._sessions.description import Argument, Signature
 from uort._sessions.options import Options
 
-_DTYPES = {"float": "float32", "double": "float64"}
 _LONGEST_REASON = 400
 
 # A source position and a C++ signature, which the runtime puts before many of its messages.
@@ -114,12 +114,6 @@ def of_missing(signature: Signature, feed: Mapping[str, Any]) -> InputError | No
     return None
 
 
-def element_type(argument: Argument) -> str | None:
-    """NumPy's name for a tensor's element type, or `string`; None if it is not a tensor."""
-    match = re.fullmatch(r"tensor\((\w+)\)", argument.type)
-    return _DTYPES.get(match[1], match[1]) if match else None
-
-
 def blend(ours: UortError, upstream: BaseException) -> UortError:
     """Our error, which is also of the class that the runtime raised, for code that catches that."""
     kind = type(upstream)
@@ -160,7 +154,7 @@ def _accepts(ir_version: int, opsets: tuple[tuple[str, int], ...]) -> bool:
 
 
 def _of_value(argument: Argument, value: object) -> InputError | None:
-    wanted = element_type(argument)
+    wanted = tensors.element_type(argument)
     if wanted is None or not isinstance(value, np.ndarray):
         if wanted is None or isinstance(value, list | onnxruntime.OrtValue):
             return None
@@ -186,4 +180,4 @@ def _dims(argument: Argument) -> str:
 
 
 def _spelt(argument: Argument) -> str:
-    return f"{element_type(argument) or argument.type} {_dims(argument)}"
+    return f"{tensors.element_type(argument) or argument.type} {_dims(argument)}"

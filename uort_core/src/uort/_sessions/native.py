@@ -12,6 +12,7 @@ from typing import Any
 import onnxruntime
 
 from uort._errors import ProviderError
+from uort._host import paths
 from uort._model.source import Model
 from uort._packs.contract import Provider, Setup, Shapes
 from uort._sessions import description, lifetime, routes
@@ -56,6 +57,7 @@ def create(
     if provider.plugin is not None:  # Named in `providers`, a plugin is silently left out.
         built.add_provider_for_devices(list(own.devices), dict(own.options))
         providers = []
+        source = paths.narrow(Path(source)) if isinstance(source, str) else source
     construct = functools.partial(_stock_class(), enable_fallback=0, **keywords)
     with turn(provider):
         session = lifetime.guarded(construct)(source, built, providers or None)

@@ -44,7 +44,7 @@ def run_with_ort_values(
     """Tensors in main memory go through `run`, and so are checked and can fall back."""
     backend, values = supervisor.seat.backend, input_dict_ort_values
     outputs = backend.description.signature.outputs
-    kinds = [mistakes.element_type(output) for output in outputs]
+    kinds = [tensors.element_type(output) for output in outputs]
     if not all(map(tensors.readable, values.values())) or None in kinds or "string" in kinds:
         direct = backend.general().method("run_with_ort_values")
         return list(direct(output_names, values, run_options))

@@ -200,7 +200,7 @@ class Seat:
 
 def elements(feed: Feed) -> int:
     """How large an input is."""
-    return sum([getattr(value, "size", 1) for value in feed.values()])
+    return sum([getattr(v, "size", None) or math.prod(tensors.shape(v)) for v in feed.values()])
 
 
 def lost_up_to(choice: Choice, policy: Policy, verdict: Verdict) -> float:

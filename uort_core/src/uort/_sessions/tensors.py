@@ -1,22 +1,34 @@
-"""`OrtValue`s, which are the only form for the tensor types that NumPy lacks, such as bfloat16."""
+"""The forms that a tensor comes in: an array, nested lists, or an `OrtValue`.
 
+The last is the only one for the types that NumPy lacks, such as bfloat16.
+"""
+
+import contextlib
 import ctypes
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from onnxruntime import OrtValue
 
+from uort._sessions.description import Argument
 from uort._worker.errors import CannotCross
 
 _RAW = "\0OrtValue"
+_DTYPES = {"float": "float32", "double": "float64"}
 _NUMPY_LACKS = re.compile(r"tensor\((bfloat16|float[468]\w*|u?int[24])\)")
 
 
 class WantsValues(dict[str, Any]):
     """A feed whose outputs must come as `OrtValue`s, because NumPy cannot hold them all."""
+
+
+def element_type(argument: Argument) -> str | None:
+    """NumPy's name for a tensor's element type, or `string`; None if it is not a tensor."""
+    match = re.fullmatch(r"tensor\((\w+)\)", argument.type)
+    return _DTYPES.get(match[1], match[1]) if match else None
 
 
 def numpy_lacks(type_name: str) -> bool:
@@ -32,6 +44,23 @@ def readable(value: Any) -> bool:
 def as_arrays(feed: Mapping[str, Any]) -> dict[str, Any]:
     """The feed, with an array for each `OrtValue` that can be one."""
     return {name: _as_array(value) for name, value in feed.items()}
+
+
+def without_lists(feed: Mapping[str, Any], inputs: Iterable[Argument]) -> dict[str, Any]:
+    """The feed, with an array for each tensor of numbers that came as nested lists."""
+    converted = dict(feed)
+    for argument in inputs:
+        if isinstance(feed.get(argument.name), list) and (kind := element_type(argument)):
+            with contextlib.suppress(TypeError, ValueError, OverflowError):  # The runtime will say.
+                converted[argument.name] = np.array(feed[argument.name], kind)
+    return converted
+
+
+def shape(value: Any) -> tuple[int, ...]:
+    """The shape of an array or of nested lists. Anything else counts as a scalar."""
+    if isinstance(value, list):
+        return (len(value), *(shape(value[0]) if value else ()))
+    return value.shape if isinstance(value, np.ndarray) else ()
 
 
 def as_value(value: Any) -> Any:
@@ -72,10 +101,10 @@ def unpacked(value: Any) -> Any:
         return {key: unpacked(item) for key, item in value.items()}
     if not isinstance(value, dict):
         return value.copy() if isinstance(value, np.ndarray) else value
-    shape, element_type, content, is_raw = value[_RAW]
+    sizes, kind, content, is_raw = value[_RAW]
     if not is_raw:  # An initializer must borrow its memory, as this one does.
         return as_value(content.copy())
-    made = OrtValue.ortvalue_from_shape_and_type(shape, element_type)
+    made = OrtValue.ortvalue_from_shape_and_type(sizes, kind)
     if size := min(content.nbytes, made.tensor_size_in_bytes()):
         ctypes.memmove(made.data_ptr(), content.ctypes.data, size)
     return made

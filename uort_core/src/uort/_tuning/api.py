@@ -66,7 +66,9 @@ def prepare(
         raise mistake
     keywords = {"disabled_optimizers": [], "read_config_from_model": False}
     base = Recipe(keeper=Keeper(found, env._store), options=options, keywords=keywords)
-    return Job(env, base, [tensors.as_arrays(feed) for feed in samples], tolerance)
+    wanted = mistakes.inputs_of(found, options)
+    feeds = [tensors.without_lists(tensors.as_arrays(feed), wanted) for feed in samples]
+    return Job(env, base, feeds, tolerance)
 
 
 def run(
