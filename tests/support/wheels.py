@@ -44,18 +44,35 @@ HOST = Target()
 WINDOWS = Target("win_amd64", "3.12")
 
 
-def call(*command, check=True, **options):
+def call(*command, check=True, input="", timeout=900, **options):
     """Run a command and capture its output as text. With `check`, a failure shows that output."""
-    done = subprocess.run(
-        [os.fspath(part) for part in command],
-        capture_output=True,
-        encoding="utf-8",
-        errors="replace",
-        **{"timeout": 900, "input": ""} | options,
-    )
+    words = [os.fspath(part) for part in command]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(words, **pipes, **options) as process:
+        try:
+            streams = _output(process, input.encode(), timeout)
+        finally:
+            process.kill()
+    texts = [(data or b"").decode(errors="replace").replace("\r\n", "\n") for data in streams]
+    done = subprocess.CompletedProcess(words, process.returncode, *texts)
     if check and done.returncode:
         raise AssertionError(f"{command} exited with {done.returncode}\n{done.stdout}{done.stderr}")
     return done
+
+
+def _output(process, given, timeout):
+    """Wait for the process, not for its pipes: a service that Wine starts can keep those open."""
+    deadline = time.monotonic() + timeout
+    while True:
+        exited = process.poll() is not None
+        try:
+            return process.communicate(given, timeout=1)
+        except subprocess.TimeoutExpired as waiting:
+            if exited:
+                return waiting.stdout, waiting.stderr
+            if time.monotonic() > deadline:
+                raise
+            given = None
 
 
 def uv(*arguments, **options):

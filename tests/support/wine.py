@@ -66,11 +66,7 @@ def interpreter():
 
 
 def _keep_running():
-    """Start Wine now, and hold it open until this process ends.
-
-    Wine's services inherit the output of whichever program starts them. Were that a test's, its
-    pipes would stay open until every other Windows program had ended.
-    """
+    """Start Wine now, and hold it open until this process ends, since each start takes seconds."""
     holder = subprocess.Popen(["wine", "cmd"], stdin=subprocess.PIPE, **_unheard())
     atexit.register(holder.communicate, b"exit\n")
     subprocess.run(["wine", "cmd", "/c", "exit"], check=True, **_unheard())
