@@ -18,6 +18,8 @@ from uort._sessions.recipe import Recipe
 
 _LONGEST_WAIT = 1800
 _LEAST_GAIN = 0.005
+_TRIES = 5
+_TIME_TO_RETRY = 1.0
 _CALLER_MANAGES = ("ep.context", "ep.share", "session.optimized_model", native.RECORD_PLACEMENT)
 
 
@@ -102,14 +104,26 @@ class Cached:
 
         # Carry on with the stored form, so that what is checked is what later processes will run.
         del fresh
-        start = time.perf_counter()
-        made = self._load(entry)
-        if made is None or time.perf_counter() - start > min(0.8 * slow, slow - _LEAST_GAIN):
-            made, entry = None, compiled.Entry(folder, {**self.subject, "pays": False})
+        made = self._load_within(entry, min(0.8 * slow, slow - _LEAST_GAIN))
+        if made is None:
+            entry = compiled.Entry(folder, {**self.subject, "pays": False})
             for name in names_in(folder):
                 remove(folder / name)
         self._seal(entry)
         return made
+
+    def _load_within(self, entry: compiled.Entry, seconds: float) -> Made | None:
+        """Not paying is remembered, so one busy moment must not decide it."""
+        give_up = time.perf_counter() + _TIME_TO_RETRY
+        for _ in range(_TRIES):
+            start = time.perf_counter()
+            made = self._load(entry)
+            if made is None or time.perf_counter() - start <= seconds:
+                return made
+            del made
+            if time.perf_counter() > give_up:
+                break
+        return None
 
     def _load(self, entry: compiled.Entry) -> Made | None:
         setup = self.amend(entry.folder, filled=True)
