@@ -6,6 +6,7 @@ from uort._host.search import find_library
 from uort._packs.contract import (
     Availability,
     Candidate,
+    Failure,
     Finding,
     Pack,
     Provider,
@@ -15,10 +16,12 @@ from uort._packs.contract import (
     hookimpl,
 )
 from uort._packs.install import install_command, uninstall_command
+from uort._packs.weaknesses import Weakness
 
 __all__ = [
     "Availability",
     "Candidate",
+    "Failure",
     "Finding",
     "Pack",
     "Provider",
@@ -26,6 +29,7 @@ __all__ = [
     "Request",
     "Setup",
     "UsageError",
+    "Weakness",
     "Workload",
     "find_library",
     "hookimpl",

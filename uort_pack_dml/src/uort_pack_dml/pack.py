@@ -19,6 +19,7 @@ from uort.packs import (
     install_command,
 )
 from uort_pack_dml import carried, dxgi
+from uort_pack_dml.weaknesses import WEAKNESSES
 
 _CAPI = Path(carried.CAPI)
 _CHOOSE_AN_ADAPTER = ("device_id", "performance_preference", "device_filter")
@@ -35,6 +36,7 @@ def uort_pack() -> Pack:
         runtime="dml",
         exclusive=True,
         serial=True,
+        weaknesses=WEAKNESSES,
         device_options=_CHOOSE_AN_ADAPTER,
     )
     return Pack(name="dml", providers=(provider,), library_dirs=(_CAPI,))

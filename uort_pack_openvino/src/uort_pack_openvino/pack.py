@@ -17,6 +17,7 @@ from uort.packs import (
     pci_devices,
 )
 from uort_pack_openvino import devices, options, processor
+from uort_pack_openvino.weaknesses import WEAKNESSES
 
 NAME = "OpenVINOExecutionProvider"
 LIBRARIES = Path(__file__).parent / "lib"
@@ -37,6 +38,8 @@ def uort_pack() -> Pack:
         rank=400,
         plugin=_library(_NEEDED[0]) or LIBRARIES / _NEEDED[0],
         narrows=("int64", "float64"),
+        weaknesses=WEAKNESSES,
+        on_cpu=True,
     )
     return Pack(name="openvino", providers=(provider,), library_dirs=(LIBRARIES,))
 

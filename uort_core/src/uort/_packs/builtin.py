@@ -37,9 +37,8 @@ def uort_pack() -> Pack:
         for name in binding.get_available_providers()
         if name != CPU and name not in plugins and (stock or name == _REMOTE)
     ]
-    return Pack(
-        name="onnxruntime", providers=(*others, Provider(name=CPU, short_name="cpu", rank=1000))
-    )
+    cpu = Provider(name=CPU, short_name="cpu", rank=1000, on_cpu=True)
+    return Pack(name="onnxruntime", providers=(*others, cpu))
 
 
 @hookimpl

@@ -7,6 +7,8 @@ from typing import Any, Literal
 
 import pluggy
 
+from uort._packs.weaknesses import Weakness
+
 ENTRY_POINT_GROUP = "uort.packs"
 CPU = "CPUExecutionProvider"
 
@@ -29,6 +31,8 @@ class Provider:
     """Lower is tried first. UORT's own packs take 100 to 400, and the CPU provider 1000."""
     list_rank: int | None = None
     """Its place in `get_available_providers()`, where that differs from `rank`."""
+    static_rank: int | None = None
+    """Its rank for a model whose input shapes are all fixed, provided that it takes every node."""
     automatic: bool = True
     """Whether UORT may choose it when the caller did not name it."""
     plugin: Path | None = None
@@ -43,8 +47,18 @@ class Provider:
     """Whether only one `run` may be in progress at a time, across all its sessions."""
     narrows: tuple[Literal["int64", "float64"], ...] = ()
     """The 64-bit types that it computes in 32 bits."""
+    weaknesses: tuple[Weakness, ...] = ()
+    """What it is known to get wrong. The core holds these against each model and each input."""
+    on_cpu: bool = False
+    """Whether its default device is the CPU. If not, a program that lists it first keeps it."""
+    slow_build: bool = False
+    """Whether it can take minutes to build a model, so that tuning must allow for that."""
     device_options: tuple[str, ...] = ("device_id", "device_type")
     """The options that choose its device. Each device is proved to work before its first use."""
+    device_group: str | None = None
+    """Providers of one group number their devices alike: one chosen for any holds for all."""
+    process_options: tuple[str, ...] = ()
+    """The options that hold an address in this process. Their values stay out of cache keys."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,6 +119,18 @@ class Setup:
     """Whether it computes on the CPU, so that a forked child may carry on with it."""
     model: Path | None = None
     """A compiled model to load in place of the caller's. Only `uort_compile_cache` sets it."""
+    notes: tuple[str, ...] = ()
+    """What the user should know about this set-up. `explain` shows them."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    """What an exception from a provider means."""
+
+    reason: str
+    """For people to read, such as `the GPU was removed or reset`."""
+    kind: Literal["error", "out of memory", "device lost"] = "error"
+    """Running out of memory is not held against it. A lost device is never called again."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -183,6 +209,10 @@ class Hooks:
         The core keys, locks, checks and evicts the folder. Return None to cache nothing, as when
         the caller named a cache of their own.
         """
+
+    @hookspec(firstresult=True)
+    def uort_failure(self, provider: Provider, error: Exception) -> Failure | None:
+        """Say what an exception from creating or running its session means, or None if unknown."""
 
     @hookspec(firstresult=True)
     def uort_candidates(self, provider: Provider, workload: Workload) -> Iterable[Candidate] | None:

@@ -18,6 +18,7 @@ from uort._packs import defaults, install
 from uort._packs.contract import (
     Availability,
     Candidate,
+    Failure,
     Finding,
     Hooks,
     Pack,
@@ -128,6 +129,15 @@ class LoadedPack:
         arguments = {"request": request, "setup": setup, "folder": folder, "filled": filled}
         cached: Setup | None = self._call("uort_compile_cache", Setup | None, **arguments)
         return cached
+
+    def failure(self, provider: Provider, error: Exception) -> Failure | None:
+        """What the pack makes of an exception from its provider. Never raises."""
+        with contextlib.suppress(ProviderError, UsageError):
+            found: Failure | None = self._call(
+                "uort_failure", Failure | None, provider=provider, error=error
+            )
+            return found
+        return None
 
     def candidates(self, provider: Provider, workload: Workload) -> list[Candidate]:
         """The changes that the pack wants tuning to try."""

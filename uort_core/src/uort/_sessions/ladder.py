@@ -10,7 +10,7 @@ from uort._cache.verdicts import Verdict
 from uort._errors import ModelError, ProviderError, UortError, UsageError
 from uort._packs import runtimes
 from uort._packs.contract import CPU, Provider
-from uort._sessions import check, lifetime, local, mistakes, narrowing, probes, seat
+from uort._sessions import check, lifetime, local, mistakes, probes, seat
 from uort._sessions.backends import Backend
 from uort._sessions.explanation import Attempt
 from uort._sessions.plan import Choice, Policy
@@ -18,6 +18,7 @@ from uort._sessions.recipe import Recipe, Variation
 from uort._sessions.reference import Reference
 from uort._sessions.reporter import Reporter
 from uort._sessions.seat import Seat, StepDown
+from uort._verify import guards
 from uort._worker.errors import WorkerDied
 
 if TYPE_CHECKING:
@@ -136,10 +137,9 @@ class Ladder:
         if described.operators and provider.name not in described.operators and _computes(provider):
             verdict.note(refused="it took none of the model's nodes")
             raise StepDown("failed", verdict.known["refused"], FAILED_FIX)
+        guard = guards.screen(provider, self.model, self._env._store).guard
         facts = self.model.facts
-        if choice.checked and (reason := narrowing.refusal(provider, facts, described.signature)):
-            raise StepDown("wrong", reason, seat.WRONG_FIX)
-        return Seat(choice, provider, backend, verdict, self._policy, facts, self.reference)
+        return Seat(choice, guard, backend, verdict, self._policy, facts, self.reference)
 
     def _consult(self, at: int, provider: Provider, verdict: Verdict, elements: int) -> None:
         """Raise StepDown if what is already known rules the provider out."""
@@ -147,8 +147,9 @@ class Ladder:
         if reason := verdict.reason_to_avoid():
             raise StepDown("crashed", reason, _CRASHED_FIX)
         known = verdict.known
-        if choice.checked and (reason := narrowing.refusal(provider, self.model.facts)):
-            raise StepDown("wrong", reason, seat.WRONG_FIX)
+        refusal = choice.checked and guards.screen(provider, self.model, self._env._store).refusal
+        if refusal:
+            raise StepDown("wrong", refusal, seat.WRONG_FIX)
         if choice.checked and known.get("check") == check.WRONG:
             raise StepDown("wrong", known["reason"], seat.WRONG_FIX)
         if known.get("refused") and not choice.named:

@@ -9,13 +9,14 @@ from typing import Any, Literal
 from uort._cache.verdicts import Verdict
 from uort._errors import ProviderError
 from uort._model.facts import Facts
-from uort._packs.contract import CPU, Provider
-from uort._sessions import check, lifetime, mistakes, narrowing, race, tensors
+from uort._packs.contract import CPU
+from uort._sessions import check, lifetime, mistakes, race, tensors
 from uort._sessions.backends import Backend
 from uort._sessions.compare import Tolerance
 from uort._sessions.explanation import Outcome
 from uort._sessions.plan import Choice, Policy
 from uort._sessions.reference import Reference
+from uort._verify.guards import Guard
 
 Feed = Mapping[str, Any]
 
@@ -39,7 +40,7 @@ class Seat:
     def __init__(
         self,
         choice: Choice,
-        provider: Provider,
+        guard: Guard | None,
         backend: Backend,
         verdict: Verdict,
         policy: Policy,
@@ -52,8 +53,7 @@ class Seat:
         self.check = self._known_check()
         self._always = choice.checked and policy.verify == "always"
         self._races = _may_race(choice, policy) and verdict.known.get("slower") != ""
-        signature = backend.description.signature
-        self.guard = narrowing.guard(provider, facts, signature) if choice.checked else None
+        self.guard = guard if choice.checked else None
         self._unclear = 0
         self._rejected: tuple[Outcome, str, str] | None = None
         self._lock = threading.RLock()
@@ -62,8 +62,8 @@ class Seat:
 
     def run(self, output_names: Any, feed: Feed, run_options: Any) -> Any:
         """Run with whatever care is due. Raises StepDown, or whatever the provider raised."""
-        if self.guard and (name := self.guard(feed)):
-            return self._divert(name, output_names, feed, run_options)
+        if self.guard and (reason := self.guard(feed)):
+            return self._divert(reason, output_names, feed, run_options)
         if not self.proven:
             with self._lock:  # Other callers wait, so that none gets an unchecked answer.
                 if not self.proven:
@@ -189,8 +189,7 @@ class Seat:
         self.proven = self.plain = False
         raise StepDown(outcome, reason, fix)
 
-    def _divert(self, name: str, output_names: Any, feed: Feed, run_options: Any) -> Any:
-        reason = f"it computes int64 in 32 bits, and the input {name!r} needs more"
+    def _divert(self, reason: str, output_names: Any, feed: Feed, run_options: Any) -> Any:
         reference = None if self._policy.strict else self._reference.find()
         if reference is None:
             raise StepDown("wrong", reason, WRONG_FIX)

@@ -11,12 +11,13 @@ import numpy as np
 
 from uort._errors import UortError
 from uort._packs.contract import Candidate, Shapes, Workload
-from uort._sessions import check, compare, crossing, mistakes, narrowing, remote, tensors
+from uort._sessions import check, compare, crossing, mistakes, remote, tensors
 from uort._sessions.description import Description
 from uort._sessions.environment import Environment
 from uort._sessions.recipe import Recipe, Variation
 from uort._tuning.results import Row
 from uort._tuning.setups import SetUp
+from uort._verify import guards
 from uort._worker.process import Worker
 
 _BURST = 0.04
@@ -81,7 +82,7 @@ class Trial:
             cached=cached,
         )
         with self._judged("to load the model"):
-            if reason := narrowing.refusal(provider, job.base.keeper.original.facts):
+            if reason := guards.screen(provider, job.base.keeper.original, job.env._store).refusal:
                 raise UortError(reason)
             target = "uort._tuning.bench:Bench"
             self._worker = remote.start_worker(job.env, provider.runtime, target, quiet=True)

@@ -1,0 +1,5 @@
+"""What DirectML is known to get wrong."""
+
+from uort.packs import Weakness
+
+WEAKNESSES: tuple[Weakness, ...] = ()

@@ -1,0 +1,5 @@
+"""What OpenVINO is known to get wrong."""
+
+from uort.packs import Weakness
+
+WEAKNESSES: tuple[Weakness, ...] = ()
