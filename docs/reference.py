@@ -1,14 +1,13 @@
 """Writes reference.md from the code: `python docs/reference.py`. A test fails when it is stale."""
 
+import argparse
 import inspect
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
-import typer
-
 import uort
-from uort._cli.main import application
+from uort._cli.main import COMMANDS, parser_of
 
 PAGE = Path(__file__).with_suffix(".md")
 
@@ -48,19 +47,14 @@ def api() -> Iterator[str]:
 
 
 def commands() -> Iterator[str]:
-    for name, command in typer.main.get_command(application()).commands.items():
-        rows = ["| Argument | Meaning |", "|---|---|"]
-        for parameter in command.params:
-            form = ", ".join(parameter.opts)
-            value = parameter.metavar or parameter.name.upper()
-            if parameter.param_type_name == "argument":
-                form = value
-            elif not parameter.is_flag:
-                form += f" {value}"
-            default = f"Default: `{parameter.default}`." if parameter.default else ""
-            meaning = [parameter.help, default]
-            rows.append(f"| `{form}` | {' '.join(filter(None, meaning))} |")
-        yield from (f"### uort {name}", inspect.cleandoc(command.help), "\n".join(rows))
+    for name in COMMANDS:
+        parser, rows = parser_of(name), ["| Argument | Meaning |", "|---|---|"]
+        for action in parser._actions:
+            if action.dest != "help" and action.help != argparse.SUPPRESS:
+                value = "" if action.nargs == 0 else action.metavar or action.dest.upper()
+                form = f"{', '.join(action.option_strings)} {value}".strip()
+                rows.append(f"| `{form}` | {action.help % vars(action)} |")
+        yield from (f"### uort {name}", parser.description, "\n".join(rows))
 
 
 def page() -> str:

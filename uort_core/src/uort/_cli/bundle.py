@@ -1,36 +1,47 @@
 """`uort bundle`: write ONNX Runtime, UORT and its packs as one folder to copy."""
 
+import argparse
 from pathlib import Path
-from typing import Annotated
-
-import typer
 
 from uort._cli import output, transfer
+from uort._cli.parser import Parser
 from uort._errors import UsageError
 from uort._shipping import bundle, licences
 
 
+def configure(parser: Parser) -> None:
+    parser.add_argument("folder", type=Path, metavar="DIR", help="Where to write onnxruntime/.")
+    parser.add_argument("more_packs", nargs="*", default=[], help=argparse.SUPPRESS)
+    parser.repeated(
+        "--packs", metavar="NAME...", help="Such as `openvino dml`, or `none`. Default: all."
+    )
+    parser.add_argument(
+        "--wheelhouse",
+        type=Path,
+        metavar="DIR",
+        help="Take a wheelhouse's wheels, not this environment's.",
+    )
+    parser.add_argument(
+        "--msvc-runtime",
+        type=Path,
+        metavar="DIR",
+        help="Carry Microsoft's C++ runtime, from this folder.",
+    )
+    parser.json_flag()
+
+
 def command(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write onnxruntime/.")],
-    more_packs: Annotated[list[str] | None, typer.Argument(metavar="NAME", hidden=True)] = None,
-    packs: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME...", help="Such as `openvino dml`, or `none`. Default: all."),
-    ] = None,
-    wheelhouse: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="Take a wheelhouse's wheels, not this environment's."),
-    ] = None,
-    msvc_runtime: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="Carry Microsoft's C++ runtime, from this folder."),
-    ] = None,
-    as_json: output.AsJson = False,
+    folder: Path,
+    more_packs: list[str],
+    packs: list[str],
+    wheelhouse: Path | None,
+    msvc_runtime: Path | None,
+    as_json: bool,
 ) -> None:
     """Write one onnxruntime folder that works with nothing but numpy beside it."""
     if more_packs and not packs:
         raise UsageError(f"{more_packs[0]!r} is a second folder", "put --packs before packs' names")
-    names = ",".join([*packs, *(more_packs or ())]).split(",") if packs else None
+    names = ",".join([*packs, *more_packs]).split(",") if packs else None
     with transfer.Display() as display:
         path, record, components = bundle.build(
             folder, names, wheelhouse=wheelhouse, msvc_runtime=msvc_runtime, progress=display

@@ -1,46 +1,52 @@
 """`uort cache`."""
 
-import enum
-from typing import Annotated
-
-import typer
 from rich.padding import Padding
 
 from uort._cache import compiled, inventory
 from uort._cache.store import KINDS, Store, size_of
 from uort._cli import output
+from uort._cli.parser import Parser
 from uort._errors import UortError, UsageError
 
-Action = enum.StrEnum("Action", ["list", "clear"])
-Kind = enum.StrEnum("Kind", ["probes", "verdicts", "tuning", "compiled"])
+
+def configure(parser: Parser) -> None:
+    parser.add_argument(
+        "action",
+        nargs="?",
+        choices=["list", "clear"],
+        default="list",
+        metavar="ACTION",
+        help="What to do: list or clear. Default: %(default)s.",
+    )
+    parser.repeated(
+        "--only",
+        choices=["probes", "verdicts", "tuning", "compiled"],
+        metavar="KIND",
+        help="Only probes, verdicts, tuning or compiled.",
+    )
+    parser.json_flag()
 
 
-def command(
-    action: Annotated[Action, typer.Argument(help="What to do: list or clear.")] = Action.list,
-    only: Annotated[
-        list[Kind] | None, typer.Option(help="Only probes, verdicts, tuning or compiled.")
-    ] = None,
-    as_json: output.AsJson = False,
-) -> None:
+def command(action: str, only: list[str], as_json: bool) -> None:
     """Show or clear what is remembered."""
     store = Store()
     if store.folder.exists() and not store.folder.is_dir():
         raise UsageError(f"the cache, {store.folder}, is not a folder", "change UORT_CACHE_DIR")
-    kinds = {*only, *(["running"] * (Kind.verdicts in only))} if only else set(KINDS)
+    kinds = {*only, *(["running"] * ("verdicts" in only))} if only else set(KINDS)
     items = [item for item in inventory.items(store) if item.kind in kinds]
-    if action == Action.clear:
+    if action == "clear":
         for kind in kinds:
             store.clear(kind)
         if any(item.kind in kinds for item in inventory.items(store)):
             raise UortError(f"some of {store.folder} is in use or read-only, and was not cleared")
     size = sum(size_of(store.folder / kind) for kind in KINDS)
     if as_json:
-        listed = {"cleared" if action == Action.clear else "items": [i._asdict() for i in items]}
+        listed = {"cleared" if action == "clear" else "items": [i._asdict() for i in items]}
         report = {"folder": store.folder, "size": size, "limit": compiled.size_limit()}
         output.write_json({**report, **listed})
         return
     console = output.console()
-    if action == Action.clear:
+    if action == "clear":
         console.print(f"Cleared {len(items)} item{'s' * (len(items) != 1)}.")
     else:
         _show(items)

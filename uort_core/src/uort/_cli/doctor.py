@@ -4,35 +4,33 @@ import contextlib
 import dataclasses
 import difflib
 from pathlib import Path
-from typing import Annotated
-
-import typer
 
 from uort._cli import doctor_markdown, doctor_terminal, output
+from uort._cli.parser import Parser
 from uort._doctor.examination import examine
 from uort._doctor.report import ProviderStatus, Report
 from uort._errors import UsageError
 from uort._packs import catalog
 
 
-def command(
-    model: Annotated[
-        Path | None,
-        typer.Argument(help="Also show which providers take this model, and what stays on CPU."),
-    ] = None,
-    require: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="PROVIDER",
-            help="Exit with 0 if this provider works and takes MODEL, else with 1. Repeatable.",
-        ),
-    ] = None,
-    markdown: Annotated[
-        bool,
-        typer.Option("--markdown", help="Write a report to paste, with the home folder masked."),
-    ] = False,
-    as_json: output.AsJson = False,
-) -> None:
+def configure(parser: Parser) -> None:
+    parser.add_argument(
+        "model",
+        nargs="?",
+        type=Path,
+        metavar="MODEL",
+        help="Also show which providers take this model, and what stays on CPU.",
+    )
+    parser.repeated(
+        "--require",
+        metavar="PROVIDER",
+        help="Exit with 0 if this provider works and takes MODEL, else with 1. Repeatable.",
+    )
+    parser.flag("--markdown", "Write a report to paste, with the home folder masked.")
+    parser.json_flag()
+
+
+def command(model: Path | None, require: list[str], markdown: bool, as_json: bool) -> int:
     """Show what works here, what does not, and the command that fixes it."""
     if as_json and markdown:
         raise UsageError("--json and --markdown cannot be used together")
@@ -46,7 +44,7 @@ def command(
     ):
         report = examine(model)
 
-    names = [name for listed in require or () for name in listed.split(",")]
+    names = [name for listed in require for name in listed.split(",")]
     unmet = list(filter(None, (_shortfall(report, _find(report, name)) for name in names)))
     ok = not unmet if names else all(finding.severity != "error" for finding in report.findings)
     if as_json:
@@ -57,8 +55,7 @@ def command(
         doctor_terminal.show(report, output.console())
     for line in unmet:
         progress.print(output.text(f"uort: {line}", "red"), soft_wrap=True)
-    if not ok:
-        raise typer.Exit(1)
+    return 0 if ok else 1
 
 
 def _find(report: Report, name: str) -> ProviderStatus:

@@ -3,11 +3,10 @@
 import collections
 import os
 import tempfile
-from typing import Annotated, Any
-
-import typer
+from typing import Any
 
 from uort._cli import output
+from uort._cli.parser import Parser
 from uort._dropin import EXEC_VARIABLE
 from uort._errors import UortError, UsageError
 from uort._host import programs
@@ -16,19 +15,23 @@ from uort._tuning.watch import Folder
 _LONGEST_SUMMARY = 12
 
 
-def command(
-    program: Annotated[
-        list[str],
-        typer.Argument(
-            metavar="-- COMMAND...", help="The program and its arguments.", show_default=False
-        ),
-    ],
-    tune: Annotated[
-        bool, typer.Option("--tune", help="Record a few real inputs, and tune for them afterwards.")
-    ] = False,
-    budget: Annotated[float, typer.Option(help="Seconds to tune each model for.")] = 60,
-    quiet: Annotated[bool, typer.Option("--quiet", help="Leave out the summary.")] = False,
-) -> None:
+def configure(parser: Parser) -> None:
+    parser.intermixed = False
+    parser.usage = "%(prog)s [OPTIONS] -- COMMAND..."
+    parser.add_argument(
+        "program", nargs="+", metavar="-- COMMAND...", help="The program and its arguments."
+    )
+    parser.flag("--tune", "Record a few real inputs, and tune for them afterwards.")
+    parser.add_argument(
+        "--budget",
+        type=float,
+        default=60,
+        help="Seconds to tune each model for. Default: %(default)s.",
+    )
+    parser.flag("--quiet", "Leave out the summary.")
+
+
+def command(program: list[str], tune: bool, budget: float, quiet: bool) -> int:
     """Run an unmodified program with UORT choosing the providers."""
     if not 0 < budget < float("inf"):
         raise UsageError(f"the budget must be a positive number, not {budget!r}")
@@ -40,7 +43,7 @@ def command(
             status = programs.run(program, {EXEC_VARIABLE: path})
         except OSError as error:  # The statuses are a shell's.
             _say(f"cannot run {program[0]}: {error.strerror}")
-            raise typer.Exit(127 if isinstance(error, FileNotFoundError) else 126) from error
+            return 127 if isinstance(error, FileNotFoundError) else 126
         reports = list(folder.reports())
         if not quiet:
             _summarise(reports)
@@ -48,7 +51,7 @@ def command(
             with programs.interruptible():
                 for report in {report["digest"]: report for report in reports}.values():
                     _tune(folder, report, budget, quiet)
-    raise typer.Exit(programs.end_like(status))
+    return programs.end_like(status)
 
 
 def _summarise(reports: list[dict[str, Any]]) -> None:

@@ -7,11 +7,11 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
-import typer
 
+from uort._cli.parser import Parser
 from uort._errors import InputError
 from uort._sessions import tensors
 from uort._sessions.description import Argument
@@ -20,21 +20,21 @@ from uort._tuning.arrays import Array
 
 T = TypeVar("T")
 
-Files = Annotated[
-    list[str] | None,
-    typer.Option("--input", "-i", metavar="[NAME=]FILE", help="Inputs, in .npy, .npz or JSON."),
-]
-Shapes = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--shape",
-        metavar="[NAME=]SIZES",
-        help="The shape of a generated input (x=1x3x224x224), or one dimension's size (batch=8).",
-    ),
-]
-
 _JSON_LIMIT = 256 * 2**20
 _DAMAGE = (ValueError, EOFError, RuntimeError, NotImplementedError, zipfile.BadZipFile, zlib.error)
+
+
+def configure(parser: Parser) -> None:
+    """Declare `--input` and `--shape`, which the command receives as `inputs` and `shapes`."""
+    parser.repeated(
+        "--input", "-i", dest="inputs", metavar="[NAME=]FILE", help="Inputs, in .npy, .npz or JSON."
+    )
+    parser.repeated(
+        "--shape",
+        dest="shapes",
+        metavar="[NAME=]SIZES",
+        help="The shape of a generated input (x=1x3x224x224), or one dimension's size (batch=8).",
+    )
 
 
 def samples(

@@ -1,59 +1,65 @@
-"""The `uort` command's entry point."""
+"""The `uort` command's entry point.
+
+Each command is a module of its name, imported only when it is asked for. Its `configure(parser)`
+declares the arguments, and its `command(...)` takes them by name and may return an exit status.
+"""
 
 import importlib
+import importlib.util
+import inspect
 import os
 import sys
-from collections.abc import Iterable, Sequence
-from typing import Annotated, Any
-
-import typer
+from argparse import ArgumentParser
+from collections.abc import Sequence
 
 from uort._cli import output
+from uort._cli.parser import Parser
 from uort._errors import UortError, UsageError
 from uort._version import __version__
 
-COMMANDS = ("run", "doctor", "tune", "exec", "cache", "wheelhouse", "bundle", "verify")
-
-# `uort exec` leaves everything from the program's name onwards to the program.
-_SETTINGS: dict[str, dict[str, Any]] = {"exec": {"allow_interspersed_args": False}}
+_NAMES = "install run doctor tune prepare exec cache wheelhouse bundle verify"
+COMMANDS = [name for name in _NAMES.split() if importlib.util.find_spec(f"uort._cli.{name}")]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status: 2 for a mistake in its use, 1 for a failure."""
-    arguments = list(sys.argv[1:] if argv is None else argv)
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     output.tolerate_any_encoding()
-    asked = [name for name in COMMANDS if [name] == arguments[:1]]
     try:
-        application(asked or COMMANDS)(arguments, prog_name="uort", windows_expand_args=False)
+        return _dispatch(list(sys.argv[1:] if argv is None else argv))
     except SystemExit as stop:
         return int(stop.code or 0)
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # As in `uort doctor --json | head`. Python flushes again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
     except (UortError, OSError) as error:
         output.console(stderr=True).print(output.text(f"uort: {error}", "red"), soft_wrap=True)
         return 2 if isinstance(error, UsageError) else 1
-    return 0
 
 
-def application(commands: Iterable[str] = COMMANDS) -> typer.Typer:
-    """The command-line application, with only these commands imported."""
-    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-    app.callback()(_options)
-    for name in commands:
-        module = importlib.import_module(f"uort._cli.{name}")
-        app.command(name, context_settings=_SETTINGS.get(name))(module.command)
-    return app
+def parser_of(name: str) -> Parser:
+    """Import one command, and return its parser."""
+    module = importlib.import_module(f"uort._cli.{name}")
+    parser = Parser(f"uort {name}", inspect.getdoc(module.command))
+    parser.set_defaults(command=module.command)
+    module.configure(parser)
+    return parser
 
 
-def _show_version(asked: bool) -> None:
-    if asked:
-        print(f"uort {__version__}")
-        raise typer.Exit
-
-
-def _options(
-    version: Annotated[
-        bool,
-        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
-    ] = False,
-) -> None:
-    """Every ONNX Runtime execution provider in one environment."""
+def _dispatch(words: list[str]) -> int:
+    name, *rest = words[words[:1] == ["--"] :] or [""]
+    if name in COMMANDS:
+        arguments = parser_of(name).parse(rest)
+        return arguments.pop("command")(**arguments) or 0
+    top = Parser("uort", "Every ONNX Runtime execution provider in one environment.")
+    top.add_argument(
+        "--version", action="version", version=f"uort {__version__}", help="Show the version."
+    )
+    listing = top.add_subparsers(title="commands", metavar="COMMAND", parser_class=ArgumentParser)
+    for known in () if name == "--version" else COMMANDS:
+        listing.add_parser(known, help=str(parser_of(known).description).splitlines()[0])
+    top.parse_args(words[:1])
+    top.print_help()
+    return 2

@@ -4,17 +4,13 @@ import io
 import json
 import sys
 from collections.abc import Mapping
-from typing import Annotated
 
-import typer
 from rich.console import Console
 from rich.text import Text
 
 from uort._host import system
 
 JSON_FORMAT = 1
-
-AsJson = Annotated[bool, typer.Option("--json", help="Write the report as versioned JSON.")]
 
 
 def console(*, stderr: bool = False) -> Console:

@@ -3,12 +3,12 @@
 import statistics
 import time
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
 from rich.table import Table
 
 from uort._cli import feeds, output, saving
+from uort._cli.parser import Parser
 from uort._errors import InputError, UortError, UsageError
 from uort._model import samples
 from uort._sessions import api, environment, mistakes
@@ -18,46 +18,67 @@ from uort._sessions.explanation import Explanation
 _TIMED_SECONDS = 0.5
 
 
+def configure(parser: Parser) -> None:
+    parser.add_argument(
+        "model", nargs="?", type=Path, metavar="MODEL", help="By default, a built-in convolution."
+    )
+    feeds.configure(parser)
+    parser.add_argument(
+        "--output",
+        "-o",
+        dest="save",
+        type=Path,
+        metavar="FILE",
+        help="Save the outputs: .npz, .npy or .json.",
+    )
+    parser.repeated(
+        "--prefer", "--provider", "-p", metavar="PROVIDER", help="A provider to try first."
+    )
+    parser.repeated(
+        "--option",
+        dest="options",
+        metavar="KEY=VALUE",
+        help="An option of the first such provider.",
+    )
+    parser.add_argument(
+        "--runs", type=int, help="How many runs to time. By default, half a second's."
+    )
+    parser.flag("--strict", "Fail rather than fall back.")
+    parser.flag("--verify", "Check a preferred provider.")
+    parser.flag("--isolate", "Run in a worker process.")
+    parser.json_flag()
+
+
 def command(
-    model: Annotated[
-        Path | None, typer.Argument(help="By default, a built-in convolution.", show_default=False)
-    ] = None,
-    inputs: feeds.Files = None,
-    shapes: feeds.Shapes = None,
-    save: Annotated[
-        Path | None, typer.Option("--output", "-o", help="Save the outputs: .npz, .npy or .json.")
-    ] = None,
-    prefer: Annotated[
-        list[str] | None,
-        typer.Option("--prefer", "--provider", "-p", help="A provider to try first."),
-    ] = None,
-    options: Annotated[
-        list[str] | None,
-        typer.Option("--option", metavar="KEY=VALUE", help="An option of the first such provider."),
-    ] = None,
-    runs: Annotated[
-        int | None, typer.Option(min=1, help="How many runs to time. By default, half a second's.")
-    ] = None,
-    strict: Annotated[bool, typer.Option("--strict", help="Fail rather than fall back.")] = False,
-    verify: Annotated[bool, typer.Option("--verify", help="Check a preferred provider.")] = False,
-    isolate: Annotated[bool, typer.Option("--isolate", help="Run in a worker process.")] = False,
-    as_json: output.AsJson = False,
+    model: Path | None,
+    inputs: list[str],
+    shapes: list[str],
+    save: Path | None,
+    prefer: list[str],
+    options: list[str],
+    runs: int | None,
+    strict: bool,
+    verify: bool,
+    isolate: bool,
+    as_json: bool,
 ) -> None:
     """Run a model, and show where it ran and how fast."""
+    if runs is not None and runs < 1:
+        raise UsageError(f"--runs must be 1 or more, not {runs}")
     if save is not None:
         saving.check(save)
-    names = [name for entry in prefer or () for name in entry.split(",")]
+    names = [name for entry in prefer for name in entry.split(",")]
     session = api.create_session(
         samples.convolution() if model is None else model,
         # The sample is there to show the best provider at work, and is too small to win a race.
         prefer=names or (None if model else environment.default()._registry.choosable()),
-        provider_options=_provider_options(names, options or []),
+        provider_options=_provider_options(names, options),
         quiet=True,
         strict=strict,
         verify=verify or model is None or None,
         isolate=isolate,
     )
-    feed, *more = feeds.samples(Signature.of(session).inputs, inputs or (), shapes or ())
+    feed, *more = feeds.samples(Signature.of(session).inputs, inputs, shapes)
     if more:
         raise InputError("an input is given twice, and `uort run` takes one sample")
     results = _first_run(session, feed)

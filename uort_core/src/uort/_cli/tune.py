@@ -2,14 +2,13 @@
 
 import time
 from pathlib import Path
-from typing import Annotated
 
-import typer
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
 from uort._cli import feeds, output
+from uort._cli.parser import Parser
 from uort._model import source
 from uort._sessions import environment, mistakes
 from uort._sessions.options import Options
@@ -20,21 +19,34 @@ from uort._tuning.trials import Job
 _BAR = 12
 
 
+def configure(parser: Parser) -> None:
+    parser.add_argument("model", type=Path, metavar="MODEL", help="The model's file.")
+    feeds.configure(parser)
+    parser.add_argument(
+        "--budget",
+        type=float,
+        default=60,
+        help="About how many seconds to take. Default: %(default)s.",
+    )
+    parser.add_argument(
+        "--tolerance",
+        type=float,
+        help="Allow reduced precision, up to this share of an output's largest value.",
+    )
+    parser.repeated(
+        "--provider", "-p", dest="providers", metavar="PROVIDER", help="Try only these, beside CPU."
+    )
+    parser.json_flag()
+
+
 def command(
-    model: Annotated[Path, typer.Argument(help="The model's file.", show_default=False)],
-    inputs: feeds.Files = None,
-    shapes: feeds.Shapes = None,
-    budget: Annotated[float, typer.Option(help="About how many seconds to take.")] = 60,
-    tolerance: Annotated[
-        float | None,
-        typer.Option(
-            help="Allow reduced precision, up to this share of an output's largest value."
-        ),
-    ] = None,
-    providers: Annotated[
-        list[str] | None, typer.Option("--provider", "-p", help="Try only these, beside CPU.")
-    ] = None,
-    as_json: output.AsJson = False,
+    model: Path,
+    inputs: list[str],
+    shapes: list[str],
+    budget: float,
+    tolerance: float | None,
+    providers: list[str],
+    as_json: bool,
 ) -> None:
     """Find and remember the fastest correct set-up for a model.
 
@@ -42,9 +54,9 @@ def command(
     """
     env = environment.default()
     wanted = mistakes.inputs_of(source.identify(model, env._store), Options())
-    samples = feeds.samples(wanted, inputs or (), shapes or ())
+    samples = feeds.samples(wanted, inputs, shapes)
     job = api.prepare(model, samples, tolerance, Options(), env)
-    result = with_progress(job, budget, ",".join(providers or ()))
+    result = with_progress(job, budget, ",".join(providers))
     if as_json:
         output.write_json({"model": model, **result.to_dict()})
         return

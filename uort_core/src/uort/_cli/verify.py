@@ -1,22 +1,25 @@
 """`uort verify`: check an installation, a wheelhouse or a bundle."""
 
 from pathlib import Path
-from typing import Annotated
-
-import typer
 
 from uort._cli import output
+from uort._cli.parser import Parser
 from uort._packs.install import install_command
 from uort._shipping.verify import Report, verify
 
 
-def command(
-    path: Annotated[
-        Path | None,
-        typer.Argument(help="A wheelhouse, a bundle or an environment. Default: this environment."),
-    ] = None,
-    as_json: output.AsJson = False,
-) -> None:
+def configure(parser: Parser) -> None:
+    parser.add_argument(
+        "path",
+        nargs="?",
+        type=Path,
+        metavar="PATH",
+        help="A wheelhouse, a bundle or an environment. Default: this environment.",
+    )
+    parser.json_flag()
+
+
+def command(path: Path | None, as_json: bool) -> int:
     """Check every file by SHA-256, and name the missing, changed and extra ones."""
     report = verify(path)
     if as_json:
@@ -24,8 +27,7 @@ def command(
         output.write_json({**vars(report), "ok": not problems, "problems": problems})
     else:
         _show(report, here=path is None)
-    if report.problems:
-        raise typer.Exit(1)
+    return 1 if report.problems else 0
 
 
 def _show(report: Report, *, here: bool) -> None:

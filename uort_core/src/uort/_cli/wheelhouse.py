@@ -1,57 +1,59 @@
 """`uort wheelhouse`: gather the wheels for an installation with no network."""
 
 from pathlib import Path
-from typing import Annotated
-
-import typer
 
 from uort._cli import output, transfer
+from uort._cli.parser import Parser
 from uort._host import system
 from uort._shipping import wheelhouse
 from uort._shipping.resolution import Sources
 
 
+def configure(parser: Parser) -> None:
+    parser.add_argument("folder", type=Path, metavar="DIR", help="The folder to fill.")
+    parser.add_argument(
+        "distributions",
+        nargs="*",
+        default=[],
+        metavar="DISTRIBUTIONS",
+        help="UORT's distributions and any others. Default: uort-all.",
+    )
+    parser.repeated("--find-links", "-f", metavar="DIR", help="A folder of built wheels.")
+    parser.add_argument("--platform", help="The target, such as win_amd64 or linux_aarch64.")
+    parser.add_argument("--python-version", help="The target's, such as 3.12.")
+    parser.add_argument("--index-url", metavar="URL", help="The index. Default: uv's or pip's.")
+    parser.repeated("--extra-index-url", metavar="URL", help="An index to search before it.")
+    parser.flag("--no-index", "Use only --find-links.")
+    parser.flag("--uort-from-index", "Trust the index for UORT's own wheels.")
+    parser.flag("--upgrade", "Replace what is there with newer versions.")
+    parser.json_flag()
+
+
 def command(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder to fill.")],
-    distributions: Annotated[
-        list[str] | None,
-        typer.Argument(help="UORT's distributions and any others. Default: uort-all."),
-    ] = None,
-    find_links: Annotated[
-        list[str] | None,
-        typer.Option("--find-links", "-f", metavar="DIR", help="A folder of built wheels."),
-    ] = None,
-    platform: Annotated[
-        str | None, typer.Option(help="The target, such as win_amd64 or linux_aarch64.")
-    ] = None,
-    python_version: Annotated[str | None, typer.Option(help="The target's, such as 3.12.")] = None,
-    index_url: Annotated[
-        str | None, typer.Option(metavar="URL", help="The index. Default: uv's or pip's.")
-    ] = None,
-    extra_index_url: Annotated[
-        list[str] | None, typer.Option(metavar="URL", help="An index to search before it.")
-    ] = None,
-    no_index: Annotated[bool, typer.Option("--no-index", help="Use only --find-links.")] = False,
-    uort_from_index: Annotated[
-        bool, typer.Option("--uort-from-index", help="Trust the index for UORT's own wheels.")
-    ] = False,
-    upgrade: Annotated[
-        bool, typer.Option("--upgrade", help="Replace what is there with newer versions.")
-    ] = False,
-    as_json: output.AsJson = False,
+    folder: Path,
+    distributions: list[str],
+    find_links: list[str],
+    platform: str | None,
+    python_version: str | None,
+    index_url: str | None,
+    extra_index_url: list[str],
+    no_index: bool,
+    uort_from_index: bool,
+    upgrade: bool,
+    as_json: bool,
 ) -> None:
     """Gather UORT's wheels and all their dependencies, to install with no network."""
     sources = Sources(
-        find_links=tuple(find_links or ()),
+        find_links=tuple(find_links),
         index_url=index_url,
-        extra_index_urls=tuple(extra_index_url or ()),
+        extra_index_urls=tuple(extra_index_url),
         no_index=no_index,
         own_from_index=uort_from_index,
     )
     with transfer.Display() as display:
         record, added, removed = wheelhouse.build(
             folder,
-            distributions or (),
+            distributions,
             platform=platform,
             python=python_version,
             sources=sources,
