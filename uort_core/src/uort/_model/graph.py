@@ -1,118 +1,190 @@
-"""An ONNX model's graph, flattened. The field numbers are those of `onnx.proto`."""
+"""An ONNX model's graph, without its weights. The field numbers are those of `onnx.proto`."""
 
 import math
 from array import array
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from mmap import mmap
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from uort._model.wire import Message
 
-INT64, DOUBLE, UINT64 = 7, 11, 13
+TYPES = (
+    *("", "float32", "uint8", "int8", "uint16", "int16", "int32", "int64", "string", "bool"),
+    *("float16", "float64", "uint32", "uint64", "complex64", "complex128", "bfloat16"),
+    *("float8e4m3fn", "float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz", "uint4", "int4"),
+    *("float4e2m1", "float8e8m0", "uint2", "int2"),
+)
+"""The element types by their numbers, under NumPy's names where it has them."""
 
-_LARGEST_CONSTANT_READ = 1 << 20
+CALL = "<call>"
+"""The operator of a node that calls one of the model's functions. Its `body` is the function."""
+
+_MOST_VALUES = {"int64": 1 << 24, "int32": 1 << 24, "uint64": 1 << 24, "uint32": 1 << 24}
+_MOST_OTHER_VALUES = 1 << 14
+"""Larger constants are weights, and are not read. Wide integers are tables of ids."""
+
+
+class External(NamedTuple):
+    """Where a constant's bytes are."""
+
+    file: str
+    offset: int
+
+
+class Constant(NamedTuple):
+    """An initializer or a tensor attribute."""
+
+    type: str
+    dims: list[int]
+    content: bytes | list[int] | External | None
+    """Little-endian bytes, or the numbers of an integer field. None if it is not read."""
+
+
+class Declared(NamedTuple):
+    """What a graph says of a value. A dimension is a size, a name, or None."""
+
+    type: str
+    """Of the elements, for a sequence or an optional value too."""
+    dims: list[int | str | None] | None
 
 
 class Node(NamedTuple):
-    """An operator. The nodes of its subgraphs come before it, and their results are its inputs."""
+    """An operator. An attribute is a number, a string, a list, a `Constant` or a `Graph`."""
 
     op: str
+    name: str
     inputs: list[str]
     outputs: list[str]
-    cast_to: int
+    attributes: dict[str, Any]
 
-
-class Input(NamedTuple):
-    """A graph input. A dimension is a size, a name, or None."""
-
-    element_type: int
-    dims: list[int | str | None]
+    @property
+    def subgraphs(self) -> list["Graph"]:
+        return [value for value in self.attributes.values() if isinstance(value, Graph)]
 
 
 @dataclass
 class Graph:
+    """The main graph, a subgraph, or a function as one node calls it."""
+
+    inputs: list[str]
+    outputs: list[str]
+    nodes: list[Node]
+    constants: dict[str, Constant] = field(default_factory=dict)
+    declared: dict[str, Declared] = field(default_factory=dict)
+    """The inputs and outputs."""
+
+    def walk(self) -> Iterator[Node]:
+        """Every node, after those of its subgraphs."""
+        for node in self.nodes:
+            for subgraph in node.subgraphs:
+                yield from subgraph.walk()
+            yield node
+
+
+class Structure(NamedTuple):
     """What UORT reads of a model."""
 
     ir_version: int
     opsets: dict[str, int]
-    inputs: dict[str, Input] = field(default_factory=dict)
-    nodes: list[Node] = field(default_factory=list)
-    element_types: set[int] = field(default_factory=set)
-    """Of the inputs, outputs, constants and casts."""
-    magnitudes: dict[str, int] = field(default_factory=dict)
-    """The largest absolute value in each 64-bit integer constant."""
-    external_files: set[str] = field(default_factory=set)
+    graph: Graph
+    external_files: set[str]
 
 
-def read(content: bytes | mmap) -> Graph:
+def read(content: bytes | mmap) -> Structure:
     """Read a model. Raises ValueError if the content is not one."""
     model = Message(content)
     if 7 not in model:
         raise ValueError("no graph")
-    graph = Graph(
-        model.integer(1), {entry.text(1): entry.integer(2) for entry in model.messages(8)}
-    )
-    main = model.message(7)
-    constants = _add_graph(graph, main)
-    for function in model.messages(25):
-        for node in function.messages(7):
-            _add_node(graph, node)
-    for value in main.messages(11):
-        if value.text(1) not in constants:
-            graph.inputs[value.text(1)] = _value(value)
-    values = (*graph.inputs.values(), *map(_value, main.messages(12)))
-    graph.element_types |= {value.element_type for value in values}
-    return graph
+    opsets = {entry.text(1): entry.integer(2) for entry in model.messages(8)}
+    reader = _Reader({(f.text(10), f.text(1), f.text(13)): f for f in model.messages(25)})
+    graph = reader.graph(model.message(7), {})
+    return Structure(model.integer(1), opsets, graph, reader.external_files)
 
 
-def _value(value: Message) -> Input:
-    tensor = value.message(2).message(1)
-    dims = tensor.message(2).messages(1)
-    return Input(
-        tensor.integer(1),
-        [
-            dim.integer(1) if 1 in dim and dim.integer(1) >= 0 else dim.text(2) or None
-            for dim in dims
-        ],
-    )
+def type_name(number: int) -> str:
+    """An element type's name; empty for one that UORT does not know."""
+    return TYPES[number] if 0 <= number < len(TYPES) else ""
 
 
-def _add_graph(graph: Graph, message: Message) -> set[str]:
-    sparse = [tensor.message(1) for tensor in message.messages(15)]
-    constants = {tensor.text(8): tensor for tensor in message.messages(5) + sparse}
-    for name, tensor in constants.items():
-        _add_constant(graph, name, tensor)
-    for node in message.messages(1):
-        _add_node(graph, node)
-    return set(constants)
+@dataclass
+class _Reader:
+    """`given` holds the attributes of the function call that is being read, if any."""
+
+    functions: dict[tuple[str, str, str], Message]
+    external_files: set[str] = field(default_factory=set)
+
+    def graph(self, message: Message, given: Mapping[str, Any]) -> Graph:
+        constants = {tensor.text(8): self.constant(tensor) for tensor in message.messages(5)}
+        for sparse in message.messages(15):
+            values = sparse.message(1)
+            kind = self.constant(values).type
+            constants[values.text(8)] = Constant(kind, list(sparse.integers(3)), None)
+        inputs, outputs = message.messages(11), message.messages(12)
+        return Graph(
+            [value.text(1) for value in inputs],
+            [value.text(1) for value in outputs],
+            [self.node(node, given) for node in message.messages(1)],
+            constants,
+            {value.text(1): _declared(value.message(2)) for value in outputs + inputs},
+        )
+
+    def node(self, node: Message, given: Mapping[str, Any]) -> Node:
+        op, attributes = node.text(4), self.attributes(node.messages(5), given)
+        if self.functions and (function := self.functions.get((node.text(7), op, node.text(8)))):
+            given = self.attributes(function.messages(11), {}) | attributes
+            nodes = [self.node(inner, given) for inner in function.messages(7)]
+            op, attributes = CALL, {"body": Graph(function.texts(4), function.texts(5), nodes)}
+        return Node(op, node.text(3), node.texts(1), node.texts(2), attributes)
+
+    def attributes(self, messages: list[Message], given: Mapping[str, Any]) -> dict[str, Any]:
+        found = {
+            message.text(1): given.get(message.text(21))
+            if 21 in message
+            else self.attribute(message, given)
+            for message in messages
+        }
+        return {name: value for name, value in found.items() if value is not None}
+
+    def attribute(self, message: Message, given: Mapping[str, Any]) -> Any:
+        match message.integer(20):
+            case 1:
+                return next(iter(array("f", b"".join(message.blobs(2)))), 0.0)
+            case 2:
+                return message.integer(3)
+            case 3:
+                return message.text(4)
+            case 4:
+                return self.constant(message.message(5))
+            case 5:
+                return self.graph(message.message(6), given)
+            case 6 if message.length(7) <= 4 * _MOST_OTHER_VALUES:
+                return array("f", b"".join(message.blobs(7))).tolist()
+            case 7 if message.length(8) <= _MOST_OTHER_VALUES:
+                return list(message.integers(8))
+        return None
+
+    def constant(self, tensor: Message) -> Constant:
+        kind, dims = type_name(tensor.integer(2)), list(tensor.integers(1))
+        place = None
+        if tensor.integer(14):
+            entries = {entry.text(1): entry.text(2) for entry in tensor.messages(13)}
+            place = External(entries.get("location", ""), int(entries.get("offset") or 0))
+            self.external_files.add(place.file)
+        if math.prod(dims) > _MOST_VALUES.get(kind, _MOST_OTHER_VALUES):
+            return Constant(kind, dims, None)
+        content = place or b"".join(tensor.blobs(9) or tensor.blobs(4) or tensor.blobs(10))
+        numbers = content or [n for field in (5, 7, 11) for n in tensor.integers(field)]
+        return Constant(kind, dims, numbers)
 
 
-def _add_node(graph: Graph, node: Message) -> None:
-    op, inputs, outputs, cast_to = node.text(4), node.texts(1), node.texts(2), 0
-    for attribute in node.messages(5):
-        name = attribute.text(1)
-        if name == "to":
-            cast_to = attribute.integer(3)
-            graph.element_types.add(cast_to)
-        elif op == "Constant" and name in ("value_int", "value_ints") and outputs:
-            values = [*attribute.integers(3), *attribute.integers(8)]
-            graph.magnitudes[outputs[0]] = max(map(abs, values), default=0)
-        for tensor in attribute.messages(5):
-            _add_constant(graph, outputs[0] if outputs else "", tensor)
-        for subgraph in attribute.messages(6):
-            passed_in = [value.text(1) for value in subgraph.messages(11)]
-            graph.nodes.append(Node("Identity", list(inputs), passed_in, 0))
-            _add_graph(graph, subgraph)
-            inputs = inputs + [value.text(1) for value in subgraph.messages(12)]
-    graph.nodes.append(Node(op, inputs, outputs, cast_to))
-
-
-def _add_constant(graph: Graph, name: str, tensor: Message) -> None:
-    element_type = tensor.integer(2)
-    graph.element_types.add(element_type)
-    if tensor.integer(14):
-        entries = {entry.text(1): entry.text(2) for entry in tensor.messages(13)}
-        graph.external_files.add(entries.get("location", ""))
-    elif element_type in (INT64, UINT64) and math.prod(tensor.integers(1)) < _LARGEST_CONSTANT_READ:
-        values = [*tensor.integers(7), *tensor.integers(11), *array("q", b"".join(tensor.blobs(9)))]
-        graph.magnitudes[name] = max(map(abs, values), default=0)
+def _declared(kind: Message) -> Declared:
+    for holder in (4, 9):
+        if holder in kind:
+            return Declared(_declared(kind.message(holder).message(1)).type, None)
+    tensor = kind.message(1)
+    dims = [
+        dim.integer(1) if 1 in dim and dim.integer(1) >= 0 else dim.text(2) or None
+        for dim in tensor.message(2).messages(1)
+    ]
+    return Declared(type_name(tensor.integer(1)), dims if 2 in tensor else None)

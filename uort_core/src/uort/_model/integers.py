@@ -5,9 +5,10 @@ the size of the inputs. An input's limit is the largest size that keeps every su
 Token ids are only looked up and compared, so they keep the whole range.
 """
 
+from array import array
 from typing import NamedTuple
 
-from uort._model.graph import INT64, UINT64, Graph, Node
+from uort._model.graph import Graph, Node
 
 _BITS = 31
 _LENGTH_BITS = 12
@@ -36,11 +37,17 @@ class _Bound(NamedTuple):
 
 def limits(graph: Graph) -> dict[str, int]:
     """For each 64-bit integer input, the largest absolute value that is safe; -1 if none is."""
-    wide = [name for name, value in graph.inputs.items() if value.element_type in (INT64, UINT64)]
+    wide = [
+        n for n in graph.inputs if "int64" in graph.declared[n].type and n not in graph.constants
+    ]
     bits = dict.fromkeys(wide, _BITS)
-    bounds = {name: _Bound(0, size.bit_length()) for name, size in graph.magnitudes.items()}
+    bounds = {
+        name: _Bound(0, max(map(abs, array("q", content)), default=0).bit_length())
+        for name, (kind, _, content) in graph.constants.items()
+        if kind == "int64" and isinstance(content, bytes)
+    }
     bounds |= {name: _Bound(1, 0, frozenset([name])) for name in wide}
-    for node in graph.nodes:
+    for node in graph.walk():
         if bound := _result(node, bounds):
             bounds |= dict.fromkeys(node.outputs, bound)
             for source in bound.sources:
@@ -49,7 +56,7 @@ def limits(graph: Graph) -> dict[str, int]:
 
 
 def _result(node: Node, bounds: dict[str, _Bound]) -> _Bound | None:
-    if node.op in _NO_VALUE_PASSES or node.cast_to not in (0, INT64, UINT64):
+    if node.op in _NO_VALUE_PASSES or node.attributes.get("to", 7) not in (7, 13):
         return None
     names = node.inputs[:1] if node.op in _ONLY_FIRST_PASSES else node.inputs
     if not any(name in bounds for name in names):

@@ -63,7 +63,7 @@ def identify(given: ModelLike, store: Store, data_folder: str = "") -> Model:
     return dataclasses.replace(model, digest=digests.of_value(digest, data), size=size)
 
 
-def read_graph(source: str | bytes) -> graph.Graph:
+def read_graph(source: str | bytes) -> graph.Structure:
     """Parse a model, touching only the pages that hold its structure."""
     if isinstance(source, bytes):
         return graph.read(source)
@@ -92,7 +92,7 @@ def normalised(given: object) -> str | bytes:
 def _facts(source: str | bytes, digest: str, store: Store) -> Facts:
     if head(source)[4:8] == b"ORTM":
         return Facts(precompiled=True)
-    key = digests.of_value("facts", digest, __version__)
+    key = digests.of_value("facts", Facts.FORMAT, digest, __version__)
     if known := store.get("models", key):
         return Facts(**known)
     facts = Facts.of(read_graph(source))

@@ -45,6 +45,11 @@ class Message:
         """An integer field; 0 if it is absent."""
         return next(self.integers(field), 0)
 
+    def length(self, field: int) -> int:
+        """About how many bytes a field takes, without reading it."""
+        values = self._fields.get(field, ())
+        return sum(1 if isinstance(value, int) else value.stop - value.start for value in values)
+
     def blobs(self, field: int) -> list[bytes]:
         """A repeated bytes field."""
         return [self._buffer[span] for span in self._spans(field)]
@@ -74,16 +79,17 @@ class Message:
         return self._varint(at) if tag & 7 == 2 else (8 if tag & 7 == 1 else 4, at)
 
     def _varint(self, at: int) -> tuple[int, int]:
-        value = 0
-        for shift in range(0, 70, 7):
-            try:
-                byte = self._buffer[at]
-            except IndexError:
-                raise Truncated from None
-            at += 1
-            value |= (byte & 0x7F) << shift
-            if byte < 0x80:
-                return value, at
+        try:
+            if (value := self._buffer[at]) < 0x80:
+                return value, at + 1
+            value &= 0x7F
+            for shift in range(7, 70, 7):
+                byte = self._buffer[at := at + 1]
+                value |= (byte & 0x7F) << shift
+                if byte < 0x80:
+                    return value, at + 1
+        except IndexError:
+            raise Truncated from None
         raise ValueError("not protobuf")
 
 
