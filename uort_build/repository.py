@@ -1,6 +1,9 @@
 """The distributions in a checkout: which of them a machine can use, and which need which."""
 
+import os
 import re
+import shutil
+import sysconfig
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
@@ -57,9 +60,16 @@ def name_in(requirement: str) -> str:
 def settings(name: str, target: Target) -> list[str]:
     """The config settings that build for the target. For another machine, the core is pure."""
     if name == CORE:
-        return [] if target == Target() else ["wheel.cmake=false"]
+        return [f"cpp.required={_can_compile()}"] if target == Target() else ["wheel.cmake=false"]
     chosen = {"platform": target.platform, "python-version": target.python} if is_pack(name) else {}
     return [f"{setting}={value}" for setting, value in chosen.items() if value]
+
+
+def _can_compile() -> bool:
+    """Whether the tools are here, so that a failure to build the C++ is the source's fault."""
+    compiler = os.environ.get("CXX", "").split() or ["cl" if os.name == "nt" else "c++"]
+    header = Path(sysconfig.get_path("include"), "Python.h")
+    return bool(shutil.which(compiler[0])) and header.exists()
 
 
 def _pyproject(name: str) -> dict[str, Any]:

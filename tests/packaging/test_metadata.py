@@ -84,6 +84,14 @@ def test_all_asks_for_exactly_the_packs_that_the_machine_has(name, left_out, pla
 
 
 @pytest.mark.wheels
+def test_the_core_brings_few_packages_into_an_application():
+    others = resolve("uort-core").keys() - {"uort-core"}
+
+    assert len(others) <= 19, others
+    assert "pydantic" not in others
+
+
+@pytest.mark.wheels
 @pytest.mark.parametrize(
     ("platform", "target", "packs"),
     [

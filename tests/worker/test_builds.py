@@ -8,6 +8,7 @@ import zipfile
 import pytest
 
 from tests.support import wheels, wine
+from uort_build import repository
 
 pytestmark = pytest.mark.wheels
 
@@ -30,9 +31,23 @@ def sources(tmp_path):
 
 @pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
 def test_with_a_compiler_the_wheel_has_the_cpp_channel(tmp_path):
-    """A mistake in the C++ would otherwise give the pure wheel, and no error."""
     venv = wheels.Venv(tmp_path / "venv").install("uort-core")
     assert venv.evaluate(ROUND_TRIP) == [True, [0, 1, 2], True]
+
+
+@pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
+def test_a_compile_error_fails_our_own_builds(sources, tmp_path):
+    (sources / "cpp/module.cpp").write_text("#error a mistake\n")
+    ours = [f"-C{setting}" for setting in repository.settings("uort-core", wheels.HOST)]
+    build = ("build", "--wheel", sources, "-o", tmp_path, "-p", sys.executable)
+    done = wheels.uv(*build, *ours, check=False)
+    assert (done.returncode != 0, list(tmp_path.glob("*.whl"))) == (True, [])
+    assert "a mistake" in done.stderr
+
+
+def test_our_own_builds_do_without_a_compiler_too(monkeypatch):
+    monkeypatch.setenv("CXX", NO_COMPILER["CXX"])
+    assert repository.settings("uort-core", wheels.HOST) == ["cpp.required=False"]
 
 
 def test_without_a_compiler_the_wheel_is_pure_and_works(sources, tmp_path):

@@ -195,7 +195,7 @@ def _running_a_hook() -> Iterator[None]:
 
 def _check(pack: Pack, origin: Origin) -> None:
     try:
-        needs_newer_core = _release(pack.requires_core) > _release(__version__)
+        needs_newer_core = _is_newer_than_core(pack.requires_core)
         well_formed = all(isinstance(folder, Path) for folder in pack.library_dirs) and all(
             isinstance(provider, Provider)
             and provider.name.endswith("ExecutionProvider")
@@ -215,6 +215,9 @@ def _check(pack: Pack, origin: Origin) -> None:
         raise ProviderError(f"it breaks the pack contract: {pack!r} is malformed", origin.repair())
 
 
-def _release(version: str) -> list[int]:
-    numbers = [int(part) for part in version.split(".")[:3]]
-    return numbers + [0] * (3 - len(numbers))
+def _is_newer_than_core(version: str) -> bool:
+    if version == Pack.requires_core:  # The first release. This spares most programs the import.
+        return False
+    from packaging.version import Version
+
+    return Version(version) > Version(__version__)
