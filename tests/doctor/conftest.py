@@ -14,20 +14,20 @@ def healthy(tmp_path_factory):
     if not wheels.supports(OPENVINO):
         pytest.skip("there is no OpenVINO pack for this machine")
     venv = wheels.Venv(tmp_path_factory.mktemp("healthy") / "venv").install(OPENVINO)
-    return support.Patient(venv, OPENVINO).warm()
+    return support.Installation(venv, OPENVINO).warm()
 
 
 @pytest.fixture
-def patient(healthy, tmp_path):
+def installation(healthy, tmp_path):
     """A copy to break, in a folder whose name a shell must quote."""
-    return support.Patient(support.copy_of(healthy.venv, tmp_path / "my venv"), OPENVINO)
+    return support.Installation(support.copy_of(healthy.venv, tmp_path / "my venv"), OPENVINO)
 
 
 @pytest.fixture
-def bare(patient):
-    """A copy with the core alone, which the doctor examines more quickly."""
-    patient.venv.uninstall(OPENVINO)
-    return patient
+def bare(installation):
+    """A copy with the core alone, which the doctor checks more quickly."""
+    installation.venv.uninstall(OPENVINO)
+    return installation
 
 
 @pytest.fixture(scope="session")
@@ -36,7 +36,7 @@ def everything(tmp_path_factory):
     if sys.platform != "linux" or not wheels.supports("uort-pack-tensorrt"):
         pytest.skip("these tests of the GPU packs are for Linux x86-64")
     venv = wheels.Venv(tmp_path_factory.mktemp("everything") / "venv").install("uort-all")
-    return support.Patient(venv, "uort-all", "uort-pack-cuda12").warm()
+    return support.Installation(venv, "uort-all", "uort-pack-cuda12").warm()
 
 
 @pytest.fixture(scope="session")
@@ -44,7 +44,5 @@ def windows(tmp_path_factory):
     """The core, OpenVINO and DirectML in Windows Python. Tests must leave it as it is."""
     packs = OPENVINO, "uort-pack-dml"
     venv = wine.Venv(tmp_path_factory.mktemp("windows") / "venv")
-    venv.install(
-        *packs, "pip", "typer<0.29"
-    )  # Later ones need a Windows library that Wine 8 lacks.
-    return support.Patient(venv, *packs).warm()
+    venv.install(*packs, "pip")
+    return support.Installation(venv, *packs).warm()

@@ -1,4 +1,4 @@
-"""Running the doctor in a real environment, and running what it prescribes."""
+"""Running the doctor in a real environment, and running the fixes that it prints."""
 
 import functools
 import json
@@ -24,7 +24,7 @@ def copy_of(venv, path):
     return twin
 
 
-class Patient:
+class Installation:
     """An environment as its user has it: with uv on PATH, and the folder that UORT came from."""
 
     def __init__(self, venv, *distributions):
@@ -44,7 +44,7 @@ class Patient:
         command = (*flags, "-m", "uort", "doctor", *arguments)
         return self.venv.run(*command, env=self.env | (env or {}), check=False, **options)
 
-    def examine(self, *arguments, **options):
+    def diagnose(self, *arguments, **options):
         """The doctor's JSON report."""
         done = self.doctor("--json", *arguments, **options)
         assert done.stdout.startswith("{"), done.stdout + done.stderr
@@ -60,10 +60,10 @@ class Patient:
         script.write_text(f"@{line}\r\n", encoding="utf-8")
         return self.venv.command("cmd", "/c", script, env=self.env, **options)
 
-    def cure(self, finding, **options):
+    def repair(self, finding, **options):
         """Run a finding's fix. The doctor must then find nothing, and its report is returned."""
         self.shell(finding["fix"])
-        report = self.examine(**options)
+        report = self.diagnose(**options)
         assert report.faults == [], report.faults
         assert report.provider("cpu")["state"] == "working"
         return report

@@ -13,17 +13,17 @@ CUDNN = "nvidia/cudnn/lib/libcudnn.so.9"
 
 
 @pytest.fixture
-def patient(everything, tmp_path):
+def installation(everything, tmp_path):
     """A copy to break, on a machine with a GPU that the pack suits."""
     venv = support.copy_of(everything.venv, tmp_path / "venv")
     venv.uninstall("uort-all", "uort-pack-openvino")
-    patient = support.Patient(venv, "uort-all", "uort-pack-cuda12")
-    patient.env |= fake_driver.variables(fake_driver.ADA, stub_cuda=True)
-    return patient
+    installation = support.Installation(venv, "uort-all", "uort-pack-cuda12")
+    installation.env |= fake_driver.variables(fake_driver.ADA, stub_cuda=True)
+    return installation
 
 
-def on(machine, patient, **variables):
-    return patient.examine(env=fake_driver.variables(machine) | variables)
+def on(machine, installation, **variables):
+    return installation.diagnose(env=fake_driver.variables(machine) | variables)
 
 
 def test_with_no_gpu_each_provider_is_explained(everything):
@@ -65,70 +65,75 @@ def test_an_unsuitable_driver_or_gpu(everything, machine, code, problem, fix):
 
 
 @slow
-def test_the_other_pack_cures_an_old_gpu(patient):
-    patient.env |= fake_driver.variables(fake_driver.PASCAL)
-    report = patient.cure(patient.examine().only("gpu-too-old"))
+def test_the_other_pack_fixes_an_old_gpu(installation):
+    installation.env |= fake_driver.variables(fake_driver.PASCAL)
+    report = installation.repair(installation.diagnose().only("gpu-too-old"))
     assert report.provider("cuda")["state"] == "available"
     assert (report["runtime"]["name"], report["runtime"]["version"]) == ("cuda12", "1.26.0")
     assert report["runtime"]["stock_version"] == report["packages"]["onnxruntime"]
 
 
 @slow
-def test_a_missing_wheel_is_named(patient):
-    patient.venv.uninstall("nvidia-cufft")
-    report = patient.examine()
+def test_a_missing_wheel_is_named(installation):
+    installation.venv.uninstall("nvidia-cufft")
+    report = installation.diagnose()
     assert (
         "libcufft.so.12 is missing: it comes with nvidia-cufft" in report.provider("cuda")["reason"]
     )
-    cuda = patient.cure(report.only("requirement-unmet")).provider("cuda")
+    cuda = installation.repair(report.only("requirement-unmet")).provider("cuda")
     # Everything now loads, and NVIDIA's stub driver refuses the first call.
     assert (cuda["state"], "34" in cuda["reason"]) == ("available", True)
     assert "RTX 4090" in cuda["devices"][0]
 
 
 @pytest.mark.parametrize("wheel", ["a small one", pytest.param("NVIDIA's", marks=slow)])
-def test_cudnn_overwritten_by_the_other_release(patient, tmp_path, wheel):
-    size = (patient.site / CUDNN).stat().st_size
+def test_cudnn_overwritten_by_the_other_release(installation, tmp_path, wheel):
+    size = (installation.site / CUDNN).stat().st_size
     small = make_wheel(tmp_path, "nvidia-cudnn-cu12", "9.10", files={CUDNN: "for CUDA 12"})
-    patient.venv.install("--no-deps", small if "small" in wheel else "nvidia-cudnn-cu12<9.11")
+    installation.venv.install("--no-deps", small if "small" in wheel else "nvidia-cudnn-cu12<9.11")
 
-    (finding,) = (f for f in patient.examine().faults if f["code"] == "cudnn-clash")
+    (finding,) = (f for f in installation.diagnose().faults if f["code"] == "cudnn-clash")
     assert "overwrite each other" in finding["problem"]
-    patient.cure(finding)
-    assert (patient.site / CUDNN).stat().st_size == size
+    installation.repair(finding)
+    assert (installation.site / CUDNN).stat().st_size == size
 
 
 @slow
-def test_both_cuda_packs(patient):
-    patient.venv.install("--no-deps", "uort-pack-cuda12")
-    (finding,) = (f for f in patient.examine().faults if f["code"] == "two-cuda-packs")
-    assert "uort-pack-cuda12" not in patient.cure(finding)["packages"]
+def test_both_cuda_packs(installation):
+    installation.venv.install("--no-deps", "uort-pack-cuda12")
+    (finding,) = (f for f in installation.diagnose().faults if f["code"] == "two-cuda-packs")
+    assert "uort-pack-cuda12" not in installation.repair(finding)["packages"]
 
 
-def test_pytorch_for_the_other_cuda_is_read_and_not_imported(patient, tmp_path):
+def test_pytorch_for_the_other_cuda_is_read_and_not_imported(installation, tmp_path):
     files = {
         "torch/__init__.py": "import os; os.abort()",
         "torch/version.py": "__version__ = '2.9.1+cu128'\ncuda: Optional[str] = '12.8'\n",
     }
-    patient.venv.install(make_wheel(tmp_path, "torch", "2.9.1", files=files))
-    finding = patient.examine().only("pytorch-other-cuda")
+    installation.venv.install(make_wheel(tmp_path, "torch", "2.9.1", files=files))
+    finding = installation.diagnose().only("pytorch-other-cuda")
     assert finding["problem"].startswith("PyTorch is built for CUDA 12 and uort-pack-cuda for")
     assert "uort_pack_cuda12-" in finding["fix"]
 
 
 @slow
-def test_real_pytorch_for_the_other_cuda(patient):
-    patient.venv.install("torch==2.9.1")
-    report = patient.examine()
+def test_real_pytorch_for_the_other_cuda(installation):
+    installation.venv.install("torch==2.9.1")
+    report = installation.diagnose()
     finding = report.only("pytorch-other-cuda")
-    assert patient.cure(finding)["runtime"]["name"] == "cuda12"
-    assert patient.venv.evaluate("import onnxruntime, torch; result = torch.version.cuda") == "12.8"
+    assert installation.repair(finding)["runtime"]["name"] == "cuda12"
+    assert (
+        installation.venv.evaluate("import onnxruntime, torch; result = torch.version.cuda")
+        == "12.8"
+    )
 
 
 @slow
-def test_a_carried_runtime_that_will_not_import(patient):
-    support.truncate(patient.file("uort_pack_cuda/runtime/onnxruntime/capi/*pybind11_state*.so"))
-    report = patient.examine()
+def test_a_carried_runtime_that_will_not_import(installation):
+    support.truncate(
+        installation.file("uort_pack_cuda/runtime/onnxruntime/capi/*pybind11_state*.so")
+    )
+    report = installation.diagnose()
     assert report["runtime"]["name"] == "stock"
     finding = report.only("file-damaged")
-    assert patient.cure(finding)["runtime"]["name"] == "cuda"
+    assert installation.repair(finding)["runtime"]["name"] == "cuda"

@@ -7,8 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support import wheels
-from uort._doctor import hardware, knowledge
-from uort._doctor.report import Accelerator
+from uort._doctor import advice
+from uort._install import catalog, hardware
+from uort._install.hardware import Accelerator
 
 LINUX, WINDOWS = "linux-x86_64", "windows-x86_64"
 
@@ -23,8 +24,12 @@ INTEL_GPU, INTEL_NPU = device(0x8086, 0x7D55), device(0x8086, 0x7D1D, kind="npu"
 RADEON = device(0x1002, 0x744C)
 
 
+def advise(devices, providers, platform):
+    return advice.recommend(hardware.idle(devices, providers, platform), platform)
+
+
 def recommended(devices, platform, providers=()):
-    found = [f.problem for f in hardware.recommend(devices, providers, platform)]
+    found = [f.problem for f in advise(devices, providers, platform)]
     return (
         re.search(r"that does is (.*): a download of about (.*?B)", found[0]).groups()
         if found
@@ -53,7 +58,7 @@ def test_the_smallest_set(devices, platform, expected):
 
 
 def test_the_makers_provider_is_mentioned_beside_a_smaller_one():
-    (finding,) = hardware.recommend([device(0x10DE, 0x2684, "32.0.15.8129")], (), WINDOWS)
+    (finding,) = advise([device(0x10DE, 0x2684, "32.0.15.8129")], (), WINDOWS)
     assert "is uort-pack-dml" in finding.problem
     assert finding.problem.endswith("The maker's own provider is in uort-pack-cuda (1.3 GB).")
 
@@ -65,14 +70,14 @@ def test_the_makers_provider_is_mentioned_beside_a_smaller_one():
 )
 def test_following_the_advice_ends_it(devices, platform):
     names = recommended(devices, platform)[0].split(" and ")
-    providers = [offer.provider for offer in knowledge.OFFERS if offer.distribution in names]
+    providers = [catalog.BY_DISTRIBUTION[name].provider for name in names]
     assert recommended(devices, platform, providers) is None
 
 
 @pytest.mark.wheels
 @pytest.mark.parametrize("name", ["uort-pack-openvino", "uort-pack-dml"])
 def test_the_sizes_are_those_of_the_wheels(name):
-    (offer,) = (offer for offer in knowledge.OFFERS if offer.distribution == name)
+    offer = catalog.BY_DISTRIBUTION[name]
     size = wheels.build(name, wheels.WINDOWS).stat().st_size
     assert offer.megabytes[WINDOWS] == pytest.approx(size / 1e6, rel=0.1)
 

@@ -17,19 +17,19 @@ PACK = "uort-pack-openvino"
 slow = pytest.mark.slow
 
 
-def command(patient, *names, before="", **options):
+def command(installation, *names, before="", **options):
     code = f"{before}\nfrom uort.packs import install_command\n"
     code += f"result = install_command(*{names!r}, **{options!r})"
-    return patient.venv.evaluate(code, env=patient.env)
+    return installation.venv.evaluate(code, env=installation.env)
 
 
-def works(patient):
-    return patient.venv.evaluate("import uort; result = uort.is_available('openvino')")
+def works(installation):
+    return installation.venv.evaluate("import uort; result = uort.is_available('openvino')")
 
 
-def came_from(patient, **record):
+def came_from(installation, **record):
     """Write what an installer records of the core's origin."""
-    (info,) = patient.site.glob("uort_core-*.dist-info")
+    (info,) = installation.site.glob("uort_core-*.dist-info")
     (info / "direct_url.json").write_text(json.dumps(record))
 
 
@@ -156,6 +156,6 @@ def test_a_bundle(lost, tmp_path):
 
 
 def test_it_is_light_to_import():
-    code = "import sys, uort._packs.install; print(*sys.modules)"
+    code = "import sys, uort._install.commands; print(*sys.modules)"
     loaded = wheels.call(sys.executable, "-c", code).stdout.split()
     assert {"importlib_metadata", "packaging", "configparser"}.isdisjoint(loaded)

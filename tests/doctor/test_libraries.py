@@ -34,32 +34,32 @@ def compile_library(path, *needed):
 
 
 @pytest.mark.wheels
-def test_a_missing_import_is_named_with_its_wheel(patient):
-    patient.file("uort_pack_openvino/lib/libtbb.so.12").unlink()
-    report = patient.examine()
+def test_a_missing_import_is_named_with_its_wheel(installation):
+    installation.file("uort_pack_openvino/lib/libtbb.so.12").unlink()
+    report = installation.diagnose()
     finding = report.only("library-missing")
     assert "libopenvino.so" in finding["problem"]
     assert "needs libtbb.so.12" in finding["problem"]
     assert "the wheel uort-pack-openvino" in finding["problem"]
     assert report.provider("openvino")["fix"] == finding["fix"]
-    assert patient.cure(finding).provider("openvino")["state"] == "working"
+    assert installation.repair(finding).provider("openvino")["state"] == "working"
 
 
 @pytest.mark.wheels
 @pytest.mark.parametrize("fault", ["is truncated", "is built for aarch64"])
-def test_a_damaged_library(patient, fault):
-    library = patient.file("uort_pack_openvino/lib/libopenvino.so.*")
+def test_a_damaged_library(installation, fault):
+    library = installation.file("uort_pack_openvino/lib/libopenvino.so.*")
     if "truncated" in fault:
         support.truncate(library)
     else:
         with library.open("r+b") as file:
             file.seek(18)
             file.write(struct.pack("<H", 183))
-    report = patient.examine()
+    report = installation.diagnose()
     finding = report.only("file-damaged")
     assert f"{library} {fault}" in finding["problem"]
     assert report.provider("cpu")["state"] == "working"
-    assert patient.cure(finding).provider("openvino")["state"] == "working"
+    assert installation.repair(finding).provider("openvino")["state"] == "working"
 
 
 @pytest.mark.wheels
@@ -71,7 +71,7 @@ def test_imports_that_no_installed_wheel_has(bare, tmp_path):
     plugin = compile_library(tmp_path / "toy" / "libtoy.so", middle)
     bare.venv.install(support.pack_wheel(tmp_path, "toy", PLUGIN_PACK.format(plugin=str(plugin))))
 
-    known, unknown = bare.examine().faults
+    known, unknown = bare.diagnose().faults
     assert known["problem"].startswith("libmiddle.so will not load: it needs libcufft.so.11")
     assert known["fix"].endswith(" nvidia-cufft-cu12")
     assert unknown["fix"] == "install the system package that has libunheard.so.2"

@@ -39,7 +39,7 @@ def save(path, *nodes):
 
 @pytest.mark.wheels
 def test_a_healthy_installation(healthy):
-    report = healthy.examine()
+    report = healthy.diagnose()
     assert list(report) == [
         *("format", "ok", "uort", "machine", "runtime", "packages", "variables", "providers"),
         *("findings", "model", "placements"),
@@ -56,7 +56,7 @@ def test_a_healthy_installation(healthy):
 def test_a_model_is_placed(healthy, tmp_path):
     convolution = helper.make_node("Conv", ["x", "w"], ["c"])
     binarizer = helper.make_node("Binarizer", ["c"], ["y"], domain="ai.onnx.ml")
-    report = healthy.examine(save(tmp_path / "two.onnx", convolution, binarizer))
+    report = healthy.diagnose(save(tmp_path / "two.onnx", convolution, binarizer))
     openvino, cpu = report["placements"]
     assert openvino["nodes"] == {OPENVINO: 1, CPU: 1}
     assert openvino["on_cpu"] == {"Binarizer": 1}

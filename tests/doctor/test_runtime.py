@@ -25,10 +25,10 @@ def test_overwritten_by_another_build(bare, rival, successor):
         == 0
     )
 
-    finding = bare.examine().only("runtime-overwritten")
+    finding = bare.diagnose().only("runtime-overwritten")
     assert finding["problem"].startswith(f"{rival} has overwritten the files of onnxruntime")
     assert successor in finding["problem"]
-    report = bare.cure(finding)
+    report = bare.repair(finding)
     assert rival not in report["packages"]
     assert report["runtime"]["version"] == report["packages"]["onnxruntime"]
 
@@ -37,16 +37,16 @@ def test_left_hollow_by_uninstalling_another_build(bare):
     bare.venv.install("--no-deps", "onnxruntime-openvino").uninstall("onnxruntime-openvino")
     wheels.uv("pip", "check", "--python", bare.venv.python)
 
-    report = bare.examine()
+    report = bare.diagnose()
     assert report["runtime"]["name"] is None
     assert report.provider("cpu")["state"] == "installed"
-    bare.cure(report.only("runtime-hollow"))
+    bare.repair(report.only("runtime-hollow"))
 
 
 @pytest.mark.slow
 def test_not_installed(bare):
     bare.venv.uninstall("onnxruntime")
-    bare.cure(bare.examine().only("runtime-missing"))
+    bare.repair(bare.diagnose().only("runtime-missing"))
 
 
 def test_a_copied_folder_on_the_search_path(bare, tmp_path):
@@ -55,20 +55,20 @@ def test_a_copied_folder_on_the_search_path(bare, tmp_path):
     (copy.parent / "onnxruntime_old").mkdir()
     bare.env["PYTHONPATH"] = copy.parent
 
-    report = bare.examine()
+    report = bare.diagnose()
     assert report["runtime"]["path"] == str(copy)
     finding = report.only("runtime-shadowed")
     assert (finding["severity"], str(copy) in finding["problem"]) == ("error", True)
-    assert bare.cure(finding)["runtime"]["path"] == str(bare.site / "onnxruntime")
+    assert bare.repair(finding)["runtime"]["path"] == str(bare.site / "onnxruntime")
     assert (copy.parent / "onnxruntime_old1" / "__init__.py").exists()
 
 
 def test_a_script_in_the_working_folder_is_named_and_never_run(bare, tmp_path):
     (tmp_path / "onnxruntime.py").write_text("open('ran', 'w')")
-    finding = bare.examine().only("runtime-shadowed")
+    finding = bare.diagnose().only("runtime-shadowed")
     assert finding["severity"] == "warning"
     assert not (tmp_path / "ran").exists()
-    bare.cure(finding)
+    bare.repair(finding)
 
 
 def test_a_truncated_binding_kills_only_the_child(bare):
@@ -76,28 +76,28 @@ def test_a_truncated_binding_kills_only_the_child(bare):
     support.truncate(binding)
     assert bare.venv.run("-c", "import onnxruntime", check=False).returncode != 0
 
-    finding = bare.examine().only("file-damaged")
+    finding = bare.diagnose().only("file-damaged")
     assert f"{binding} is truncated" in finding["problem"]
-    bare.cure(finding)
+    bare.repair(finding)
 
 
 @pytest.mark.slow
 def test_a_crash_that_no_file_explains(bare):
     module = bare.file("onnxruntime/capi/_ld_preload.py")
     module.write_text("import os; os.abort()")
-    finding = bare.examine().only("runtime-broken")
+    finding = bare.diagnose().only("runtime-broken")
     assert "SIGABRT" in finding["problem"]
-    bare.cure(finding)
+    bare.repair(finding)
 
 
 @pytest.mark.slow
 def test_another_binding_copied_over_the_installed_one(bare):
     with bare.file(BINDING).open("ab") as binding:
         binding.write(bytes(4096))
-    bare.cure(bare.examine().only("file-replaced"))
+    bare.repair(bare.diagnose().only("file-replaced"))
 
 
 @pytest.mark.slow
 def test_numpy_that_will_not_import(bare):
     bare.file("numpy/_core/_multiarray_umath*.so").unlink()
-    bare.cure(bare.examine().only("numpy-broken"))
+    bare.repair(bare.diagnose().only("numpy-broken"))

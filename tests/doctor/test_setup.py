@@ -23,18 +23,18 @@ def test_a_pack_of_another_release_than_the_core(bare, tmp_path):
         "{info}/entry_points.txt": "[uort.packs]\nopenvino = old_pack",
     })  # fmt: skip
     bare.venv.install(old)
-    finding = bare.examine().only("version-mismatch")
+    finding = bare.diagnose().only("version-mismatch")
     assert finding["problem"].startswith("uort-pack-openvino is 0.0.9 and uort-core is")
-    assert bare.cure(finding).provider("openvino")["state"] == "working"
+    assert bare.repair(finding).provider("openvino")["state"] == "working"
 
 
 @pytest.mark.slow
 def test_a_runtime_too_old_for_the_core(bare):
     bare.venv.install("--no-deps", "onnxruntime==1.22.*")
-    report = bare.examine()
+    report = bare.diagnose()
     (finding,) = (f for f in report.faults if f["code"] == "requirement-unmet")
     assert "needs onnxruntime>=1.26, but 1.22" in finding["problem"]
-    bare.cure(finding)
+    bare.repair(finding)
 
 
 @pytest.mark.slow
@@ -43,30 +43,30 @@ def test_a_pack_without_its_dependency(bare, tmp_path):
         "from uort.packs import *\nuort_pack = hookimpl(lambda: Pack(name='toy', providers=()))"
     )
     bare.venv.install("--no-deps", support.pack_wheel(tmp_path, "toy", source, needs=["six>=1.16"]))
-    assert "six" in bare.cure(bare.examine().only("requirement-unmet"))["packages"]
+    assert "six" in bare.repair(bare.diagnose().only("requirement-unmet"))["packages"]
 
 
-def test_the_hook_file_is_gone(patient):
-    patient.file("uort.pth").unlink()
-    assert not patient.venv.evaluate(SEES_PACKS)
-    patient.cure(patient.examine().only("hook-not-read"))
-    assert patient.venv.evaluate(SEES_PACKS)
+def test_the_hook_file_is_gone(installation):
+    installation.file("uort.pth").unlink()
+    assert not installation.venv.evaluate(SEES_PACKS)
+    installation.repair(installation.diagnose().only("hook-not-read"))
+    assert installation.venv.evaluate(SEES_PACKS)
 
 
 @pytest.mark.slow
 def test_a_folder_where_python_reads_no_hook(healthy, tmp_path):
     empty = wheels.Venv(tmp_path / "empty")
-    patient = support.Patient(empty)
-    patient.env["PYTHONPATH"] = healthy.site
-    finding = patient.examine().only("hook-not-read")
+    installation = support.Installation(empty)
+    installation.env["PYTHONPATH"] = healthy.site
+    finding = installation.diagnose().only("hook-not-read")
     assert "is not a site folder" in finding["problem"]
     assert "uort.enable()" in finding["fix"]
-    assert not empty.evaluate(SEES_PACKS, env=patient.env)
-    assert empty.evaluate("import uort; uort.enable()" + SEES_PACKS, env=patient.env)
+    assert not empty.evaluate(SEES_PACKS, env=installation.env)
+    assert empty.evaluate("import uort; uort.enable()" + SEES_PACKS, env=installation.env)
 
 
 def test_the_hook_is_turned_off(healthy):
-    report = healthy.examine(env={"UORT_DISABLE": "1"})
+    report = healthy.diagnose(env={"UORT_DISABLE": "1"})
     assert report.only("hook-disabled")["fix"] == "unset UORT_DISABLE"
     assert report["variables"]["UORT_DISABLE"] == "1"
 
@@ -80,16 +80,16 @@ def test_a_cache_that_cannot_be_written(bare, tmp_path, fault):
     else:
         cache.parent.touch()
     bare.env |= {"UORT_CACHE_DIR": cache, "XDG_CACHE_HOME": tmp_path / "my cache"}
-    report = bare.examine()
+    report = bare.diagnose()
     assert report.provider("cpu")["state"] == "working"
     fix = report.only("cache-unwritable")["fix"]
-    cured = bare.shell(f"{fix} && '{bare.venv.python}' -m uort doctor")
-    assert "No faults" in cured.stdout
+    repaired = bare.shell(f"{fix} && '{bare.venv.python}' -m uort doctor")
+    assert "No faults" in repaired.stdout
 
 
 @pytest.mark.slow
 def test_a_runtime_that_is_not_installed_is_asked_for(healthy):
-    report = healthy.examine(env={"UORT_RUNTIME": "cdua"})
+    report = healthy.diagnose(env={"UORT_RUNTIME": "cdua"})
     assert "'cdua'" in report.only("runtime-left")["problem"]
     assert report["runtime"]["name"] == "stock"
 
@@ -101,4 +101,4 @@ def test_a_damaged_neighbour_does_not_stop_the_doctor(bare):
     info.mkdir()
     (info / "METADATA").write_bytes(b"\xff\xfe\0")
     bare.file("onnxruntime-*.dist-info/RECORD").write_text("not,a record\n")
-    assert bare.examine().provider("cpu")["state"] == "working"
+    assert bare.diagnose().provider("cpu")["state"] == "working"

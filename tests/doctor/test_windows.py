@@ -13,26 +13,26 @@ pytestmark = pytest.mark.wine
 
 
 @pytest.fixture
-def patient(windows, tmp_path):
+def installation(windows, tmp_path):
     venv = support.copy_of(windows.venv, tmp_path / "my venv")
-    patient = support.Patient(venv, "uort-pack-openvino", "uort-pack-dml")
-    patient.env["PIP_CONSTRAINT"] = ""  # pip would split its path at the space.
-    return patient
+    installation = support.Installation(venv, "uort-pack-openvino", "uort-pack-dml")
+    installation.env["PIP_CONSTRAINT"] = ""  # pip would split its path at the space.
+    return installation
 
 
 @pytest.fixture
-def no_cpp_runtime(patient, tmp_path):
-    """Give the patient a Python and a Windows with no C++ runtime. Gives their library folders."""
-    patient.venv.uninstall("uort-pack-openvino")
+def no_cpp_runtime(installation, tmp_path):
+    """Give it a Python and a Windows with no C++ runtime. Gives their library folders."""
+    installation.venv.uninstall("uort-pack-openvino")
     shared, home, prefix = wine.interpreter().parent, tmp_path / "python", tmp_path / "prefix"
     options = {"symlinks": True, "ignore": shutil.ignore_patterns("conda-meta", "msvcp140*.dll")}
     shutil.copytree(shared, home, copy_function=os.link, **options)
     shutil.copytree(shared.with_name("prefix"), prefix, copy_function=os.link, **options)
     for hive in prefix.glob("*.reg"):
         wheels.detach(hive)
-    settings = wheels.detach(patient.venv.path / "pyvenv.cfg")
+    settings = wheels.detach(installation.venv.path / "pyvenv.cfg")
     settings.write_text(f"home = {wine.windows_path(home)}\n", encoding="utf-8")
-    patient.env |= {
+    installation.env |= {
         "WINEPATH": home / "Library" / "bin",
         "WINEPREFIX": str(prefix),
         # Wine must not stand in for the library with one of its own.
@@ -56,10 +56,10 @@ def test_on_a_legacy_code_page(windows):
 
 
 @pytest.mark.slow
-def test_overwritten_by_directml(patient, tmp_path):
-    patient.venv.uninstall("uort-pack-openvino")
-    patient.venv.install("--no-deps", "onnxruntime-directml")
-    finding = patient.examine().only("runtime-overwritten")
+def test_overwritten_by_directml(installation, tmp_path):
+    installation.venv.uninstall("uort-pack-openvino")
+    installation.venv.install("--no-deps", "onnxruntime-directml")
+    finding = installation.diagnose().only("runtime-overwritten")
     assert finding["problem"].startswith("onnxruntime-directml has overwritten")
 
     # pip gets the wheel from a folder, so that it needs no network under Wine.
@@ -73,43 +73,43 @@ def test_overwritten_by_directml(patient, tmp_path):
         finding["fix"].split()[-1],
     )
     wheels.call(sys.executable, "-m", "pip", *download)
-    patient.env |= {"PIP_FIND_LINKS": tmp_path / "index", "PIP_NO_INDEX": "1"}
-    patient.cure(finding)
+    installation.env |= {"PIP_FIND_LINKS": tmp_path / "index", "PIP_NO_INDEX": "1"}
+    installation.repair(finding)
 
 
-def test_error_126_is_traced_to_a_file(patient):
-    patient.file("uort_pack_openvino/lib/tbb12.dll").unlink()
-    report = patient.examine()
+def test_error_126_is_traced_to_a_file(installation):
+    installation.file("uort_pack_openvino/lib/tbb12.dll").unlink()
+    report = installation.diagnose()
     finding = report.only("library-missing")
     assert finding["problem"] == (
         "openvino.dll will not load: it needs tbb12.dll, which is missing. "
         "It comes with the wheel uort-pack-openvino."
     )
-    assert patient.cure(finding).provider("openvino")["state"] == "working"
+    assert installation.repair(finding).provider("openvino")["state"] == "working"
 
 
 @pytest.mark.slow
-def test_a_copied_folder(patient, tmp_path):
+def test_a_copied_folder(installation, tmp_path):
     copy = tmp_path / "my libs" / "onnxruntime"
-    shutil.copytree(patient.site / "onnxruntime", copy, copy_function=os.link)
-    patient.env["PYTHONPATH"] = copy.parent
-    patient.cure(patient.examine().only("runtime-shadowed"))
+    shutil.copytree(installation.site / "onnxruntime", copy, copy_function=os.link)
+    installation.env["PYTHONPATH"] = copy.parent
+    installation.repair(installation.diagnose().only("runtime-shadowed"))
 
 
 @pytest.mark.slow
-def test_a_missing_cpp_runtime(patient, no_cpp_runtime):
-    report = patient.examine()
+def test_a_missing_cpp_runtime(installation, no_cpp_runtime):
+    report = installation.diagnose()
     assert "DLL load failed" in report["runtime"]["reason"]
     finding = report.only("library-missing")
     assert "needs msvcp140" in finding["problem"].lower()
     assert finding["fix"] == "winget install Microsoft.VCRedist.2015+.x64"
 
     install_cpp_runtime(wine.interpreter().parent, no_cpp_runtime[1])
-    assert patient.examine().faults == []
+    assert installation.diagnose().faults == []
 
 
 @pytest.mark.slow
-def test_an_old_cpp_runtime_beside_python(patient, no_cpp_runtime, tmp_path):
+def test_an_old_cpp_runtime_beside_python(installation, no_cpp_runtime, tmp_path):
     home, system32 = no_cpp_runtime
     old = tmp_path / "old"
     variables = os.environ | {"CONDA_OVERRIDE_WIN": "10"}
@@ -117,6 +117,6 @@ def test_an_old_cpp_runtime_beside_python(patient, no_cpp_runtime, tmp_path):
     install_cpp_runtime(old, home)
     install_cpp_runtime(wine.interpreter().parent, system32)
 
-    finding = patient.examine().only("msvc-old")
+    finding = installation.diagnose().only("msvc-old")
     assert "msvcp140.dll is version 14.29" in finding["problem"]
-    patient.cure(finding)
+    installation.repair(finding)

@@ -1,1 +1,1 @@
-from tests.doctor.conftest import bare, everything, healthy, patient, windows  # noqa: F401
+from tests.doctor.conftest import bare, everything, healthy, installation, windows  # noqa: F401

@@ -39,12 +39,12 @@ def crowded(healthy, tmp_path_factory):
     folder = tmp_path_factory.mktemp("crowded")
     venv = support.copy_of(healthy.venv, folder / "venv")
     venv.install(*(wheel(folder, name, body) for name, (body, _) in BROKEN.items()))
-    return support.Patient(venv, "uort-pack-openvino")
+    return support.Installation(venv, "uort-pack-openvino")
 
 
 @pytest.fixture(scope="module")
 def report(crowded):
-    return crowded.examine(env={"UORT_CACHE_DIR": crowded.venv.path.parent / "cache"})
+    return crowded.diagnose(env={"UORT_CACHE_DIR": crowded.venv.path.parent / "cache"})
 
 
 @pytest.mark.parametrize("name", BROKEN)
@@ -83,6 +83,6 @@ def test_a_pack_that_kills_the_process_is_named(bare, tmp_path):
     bare.venv.install(
         wheel(tmp_path, "fatal", "import os; os.abort()"), wheel(tmp_path, "fine", "")
     )
-    finding = bare.examine().only("pack-crashes")
+    finding = bare.diagnose().only("pack-crashes")
     assert "the pack fatal" in finding["problem"]
-    bare.cure(finding)
+    bare.repair(finding)

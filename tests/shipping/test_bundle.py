@@ -70,7 +70,7 @@ result = {
     result = bare.evaluate(code, env={"PYTHONPATH": bundle.parent})
     assert result == {"found": [], "version": True}
     carried = {path.name for path in (bundle / "_uort/_uort_vendor").glob("[a-z]*")}
-    assert carried == {"filelock", "platformdirs", "pluggy", "xxhash"}
+    assert carried == {"filelock", "packaging", "platformdirs", "pluggy", "xxhash"}
 
 
 def test_it_has_every_components_licence(bundle):

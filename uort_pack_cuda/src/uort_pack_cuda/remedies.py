@@ -106,11 +106,11 @@ def in_container() -> bool:
 
 def version(distribution: str) -> str | None:
     """The installed release of a distribution."""
-    import importlib_metadata
+    import importlib.metadata
 
     try:
-        return importlib_metadata.version(distribution)
-    except importlib_metadata.PackageNotFoundError:
+        return importlib.metadata.version(distribution)
+    except importlib.metadata.PackageNotFoundError:
         return None
 
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from uort._cli import doctor_markdown, doctor_terminal, output
 from uort._cli.parser import Parser
-from uort._doctor.examination import examine
+from uort._doctor.diagnosis import diagnose
 from uort._doctor.report import ProviderStatus, Report
 from uort._errors import UsageError
-from uort._packs import catalog
+from uort._install import catalog
 
 
 def configure(parser: Parser) -> None:
@@ -42,7 +42,7 @@ def command(model: Path | None, require: list[str], markdown: bool, as_json: boo
         if progress.is_terminal
         else contextlib.nullcontext()
     ):
-        report = examine(model)
+        report = diagnose(model)
 
     names = [name for listed in require for name in listed.split(",")]
     unmet = list(filter(None, (_shortfall(report, _find(report, name)) for name in names)))

@@ -5,8 +5,8 @@ from pathlib import Path
 from uort._cli import output, transfer
 from uort._cli.parser import Parser
 from uort._host import system
+from uort._install.settings import Sources
 from uort._shipping import wheelhouse
-from uort._shipping.resolution import Sources
 
 
 def configure(parser: Parser) -> None:

@@ -7,12 +7,12 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from uort._doctor import knowledge
 from uort._host import shell
+from uort._install import catalog, distributions
+from uort._install.catalog import RUNTIME
+from uort._install.commands import install_command, uninstall_command
+from uort._install.components import Component, Inventory
 from uort._packs.contract import Finding
-from uort._packs.install import install_command, uninstall_command
-from uort._shipping import manifest
-from uort._shipping.components import RUNTIME, Component, Inventory
 
 
 def imported() -> Path | None:
@@ -23,7 +23,7 @@ def imported() -> Path | None:
 
 def check(installed: Inventory) -> Iterator[Finding]:
     """Find a runtime that is overwritten, hollow, absent or shadowed."""
-    owners = [component for component in installed.values() if _owns_the_folder(component)]
+    owners = [component for component in installed.values() if component.is_build]
     rivals = [component for component in owners if component.name != RUNTIME]
     stock = installed.get(RUNTIME)
     if rivals:
@@ -43,7 +43,7 @@ def check(installed: Inventory) -> Iterator[Finding]:
     if owners:
         sites = {os.path.realpath(owner.site) for owner in owners}
         for copy in dict.fromkeys(filter(None, [_in_working_folder(), imported()])):
-            is_bundle = (copy / manifest.NAME).is_file()
+            is_bundle = (copy / distributions.MANIFEST).is_file()
             if os.path.realpath(copy.parent) not in sites and not is_bundle:
                 yield _shadowed(copy, (stock or owners[0]).site / RUNTIME)
 
@@ -58,7 +58,7 @@ def _overwritten(stock: Component | None, rivals: list[Component]) -> Finding:
     else:
         problem = f"onnxruntime {stock.version} and {listed} have written to the same folder."
     problem += " Only one build can own it, and removing either breaks the other."
-    if packs := [knowledge.SUCCESSORS[name] for name in names if name in knowledge.SUCCESSORS]:
+    if packs := [e.distribution for e in catalog.CATALOG if {*e.replaces} & {*names}][:1]:
         problem += f" With UORT, {' and '.join(dict.fromkeys(packs))} does that build's job."
     steps = [uninstall_command(*names), install_command(RUNTIME, reinstall=stock is not None)]
     return Finding(
@@ -80,12 +80,6 @@ def _shadowed(copy: Path, installed: Path) -> Finding:
         fix=shell.rename(copy, free),
         severity="warning" if local else "error",
     )
-
-
-def _owns_the_folder(component: Component) -> bool:
-    if not component.name.startswith((RUNTIME, "ort-")):
-        return False
-    return bool(re.search(r"^onnxruntime[/\\]__init__\.py,", component.read("RECORD"), re.M))
 
 
 def _built_as(package: Path | None) -> str | None:

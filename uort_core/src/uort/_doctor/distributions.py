@@ -10,9 +10,11 @@ from packaging.version import Version
 
 from uort._errors import UortError
 from uort._host import binaries
+from uort._install.catalog import CORE, RUNTIME
+from uort._install.commands import install_command
+from uort._install.components import Component, Inventory
+from uort._install.provenance import IN_REPOSITORY
 from uort._packs.contract import Finding
-from uort._packs.install import IN_REPOSITORY, install_command
-from uort._shipping.components import CORE, RUNTIME, Component, Inventory
 
 
 def parts(installed: Inventory) -> list[Component]:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from uort._errors import ProviderError, UortError
 from uort._host import binaries, resources
-from uort._packs import adopted, discovery, runtimes
+from uort._install import distributions
+from uort._packs import discovery, runtimes
 from uort._packs.contract import CPU, Provider
 from uort._packs.loaded import LoadedPack, SetAside
 
@@ -39,17 +40,16 @@ class Inspector:
         return {**runtimes.loaded()._asdict(), "path": path, "faults": faults}
 
     def load(self, name: str, with_runtime: bool) -> None:
-        """Load one pack's module or one plugin wheel, to see whether the process survives."""
-        wheels = [adopted.Adopted(w) for w in adopted.wheels() if w.distribution == name]
-        for pack in discovery.given(wheels or [name]):
+        """Load one distribution's packs, to see whether the process survives."""
+        for pack in discovery.discover(d for d in distributions.packs() if d.name == name):
             if isinstance(pack, LoadedPack):
-                _survey(pack, with_runtime)
+                _findings(pack, with_runtime)
 
     def packs(self, with_runtime: bool) -> Record:
         """The packs' providers and findings, and the packs that were set aside."""
         found = list(discovery.discover())
         loaded = [pack for pack in found if isinstance(pack, LoadedPack)]
-        findings = [finding for pack in loaded for finding in _survey(pack, with_runtime)]
+        findings = [finding for pack in loaded for finding in _findings(pack, with_runtime)]
         aside = [pack if isinstance(pack, SetAside) else pack.fault for pack in found]
         return {
             "providers": [(p.name, p.short_name) for pack in loaded for p in pack.pack.providers],
@@ -120,7 +120,7 @@ class Inspector:
             record.update(reason=error.reason, fix=error.fix)
 
 
-def _survey(pack: LoadedPack, with_runtime: bool) -> list[Record]:
+def _findings(pack: LoadedPack, with_runtime: bool) -> list[Record]:
     for provider in pack.pack.providers if with_runtime else ():  # It may import the runtime.
         pack.availability(provider)
     try:

@@ -6,11 +6,12 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from uort._doctor import distributions, knowledge
+from uort._doctor import distributions
 from uort._host import binaries, linker, shell, system
+from uort._install import suppliers
+from uort._install.commands import install_command
+from uort._install.components import Component
 from uort._packs.contract import Finding
-from uort._packs.install import install_command
-from uort._shipping.components import Component
 
 
 class Libraries:
@@ -60,9 +61,9 @@ class Libraries:
         if recorded:
             owner = self._owners[recorded[0]].name
             source, fix = f"the wheel {owner}", install_command(owner, reinstall=True)
-        elif wheel := _look_up(name, knowledge.IN_WHEELS):
+        elif wheel := _look_up(name, suppliers.IN_WHEELS):
             source, fix = f"the wheel {wheel}", install_command(self._as_required(wheel))
-        elif supplier := _look_up(name, knowledge.ON_SYSTEM):
+        elif supplier := _look_up(name, suppliers.ON_SYSTEM):
             source, fix = supplier, _how_to_get(supplier)
         problem += source and f" It comes with {source}."
         return Finding(code="library-missing", problem=problem, fix=fix, severity="error")
@@ -72,7 +73,7 @@ class Libraries:
         if owner := self._owners.get(path):
             problem += f" It comes with the wheel {owner.name}."
             fix = install_command(owner.name, reinstall=True)
-        elif supplier := _look_up(path.name, knowledge.ON_SYSTEM):
+        elif supplier := _look_up(path.name, suppliers.ON_SYSTEM):
             fix = _how_to_get(supplier)
         return Finding(code="file-damaged", problem=problem, fix=fix, severity="error")
 
@@ -84,16 +85,16 @@ class Libraries:
 
 def check_cpp_runtime(*, fatal: bool) -> Iterator[Finding]:
     """On Windows, find a C++ runtime so old that newer libraries crash in it."""
-    name, oldest = knowledge.MSVC_LIBRARY, knowledge.OLDEST_MSVC
+    name, oldest = suppliers.MSVC_LIBRARY, suppliers.OLDEST_MSVC
     copies = linker.on_system(name) if system.WINDOWS else []
     version = linker.file_version(copies[0]) if copies else None
     if version is None or version >= oldest:
         return
     problem = (
-        f"{copies[0]} is version {_dotted(version)} of {knowledge.MSVC}. Libraries built for "
+        f"{copies[0]} is version {_dotted(version)} of {suppliers.MSVC}. Libraries built for "
         f"{_dotted(oldest)} and later can crash in it, or fail with error 1114."
     )
-    fix = _how_to_get(knowledge.MSVC)
+    fix = _how_to_get(suppliers.MSVC)
     if (copies[0].parent / "conda-meta").is_dir():
         needed = f"vc14_runtime>={_dotted(oldest)}"
         fix = system.command("conda", "install", "-p", copies[0].parent, needed)
@@ -115,7 +116,7 @@ def _look_up(name: str, table: dict[str, str]) -> str | None:
 
 def _how_to_get(supplier: str) -> str:
     processor = "arm64" if system.machine() == "aarch64" else "x64"
-    return knowledge.SUPPLIERS[supplier].format(processor=processor)
+    return suppliers.SUPPLIERS[supplier].format(processor=processor)
 
 
 def _dotted(version: tuple[int, ...]) -> str:

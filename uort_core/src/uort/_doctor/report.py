@@ -3,21 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from uort._install.hardware import Accelerator
 from uort._packs.contract import Finding
 
 State = Literal["not installed", "installed", "available", "working"]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Accelerator:
-    """A GPU or an NPU."""
-
-    kind: str
-    name: str
-    vendor_id: int
-    device_id: int
-    driver: str = ""
-    driver_version: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -110,12 +110,12 @@ def _try_carried(
 
 
 def _report(reason: str, culprit: runtimes.Carried | None) -> None:
-    from uort._packs import install
+    from uort._install.commands import install_command
 
     if culprit is None:
         fault = UortError(reason, f"set {runtimes.VARIABLE} to one of those, or unset it")
     else:
-        fault = UortError(reason, install.install_command(culprit.distribution, reinstall=True))
+        fault = UortError(reason, install_command(culprit.distribution, reinstall=True))
     if system.flag("UORT_STRICT"):
         raise ImportError(str(fault), name="onnxruntime")
     warnings.warn(system.printable(f"UORT left a runtime: {fault}"), FallbackWarning, stacklevel=4)

@@ -6,66 +6,48 @@ ONNX Runtime's packaging guidance gives such a wheel a module with `get_library_
 
 import importlib
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 from uort._errors import ProviderError
 from uort._host import binaries, libraries
-from uort._packs import catalog, defaults, install
+from uort._install import catalog, distributions
+from uort._install.commands import install_command
+from uort._packs import defaults
 from uort._packs.contract import Availability, Pack, Provider, Request, Setup, hookimpl
 
-_PLUGIN_WHEEL = re.compile(r"onnxruntime-(ep-.+|qnn)")
 
-
-class Wheel(NamedTuple):
+class PluginWheel:
     """An installed plugin wheel."""
 
-    distribution: str
-    version: str
-    module: str
-    folder: Path
-    """The module's folder."""
-
-    @property
-    def name(self) -> str:
-        """What follows `onnxruntime-ep-`."""
-        return self.distribution.removeprefix("onnxruntime-").removeprefix("ep-")
+    def __init__(self, found: distributions.Distribution) -> None:
+        self.distribution, self.version = found.name, found.version
+        self.name = found.name.removeprefix("onnxruntime-").removeprefix("ep-")
+        self.module = _module(found.read("RECORD"), found.name)
+        self._folder = found.site / self.module
 
     def covered_by(self, providers: Iterable[Provider]) -> bool:
         """Whether a pack already has its provider, as far as can be told without importing it."""
         return any(
             provider.short_name == self.name
-            or (provider.plugin is not None and provider.plugin.is_relative_to(self.folder))
+            or (provider.plugin is not None and provider.plugin.is_relative_to(self._folder))
             for provider in providers
         )
 
     def check(self) -> None:
         """Raise ProviderError if a library is truncated: the module may load it on import."""
-        for file in sorted(self.folder.glob("*")):
+        for file in sorted(self._folder.glob("*")):
             damaged = binaries.is_library(file) and binaries.defect(file)
             if damaged and "truncated" in damaged:
                 raise ProviderError(damaged)
 
 
-def wheels() -> Iterator[Wheel]:
-    """Every installed plugin wheel. Only folders' names are read of the other distributions."""
-    import importlib_metadata
-
-    seen = set()
-    for found in importlib_metadata.distributions():
-        name, version = identity(found)
-        if _PLUGIN_WHEEL.fullmatch(name) and name not in seen:
-            seen.add(name)
-            module = _module(found.read_text("RECORD") or "", name)
-            yield Wheel(name, version, module, Path(str(found.locate_file(module))))
-
-
 class Adopted:
     """The hooks of a pack for one plugin wheel. Creating it imports the wheel's module."""
 
-    def __init__(self, wheel: Wheel, taken: Iterable[str] = ()) -> None:
+    def __init__(self, wheel: PluginWheel, taken: Iterable[str] = ()) -> None:
         wheel.check()
         module = importlib.import_module(wheel.module)
         self._wheel = wheel
@@ -82,7 +64,7 @@ class Adopted:
     def uort_availability(self, provider: Provider) -> Availability:
         """Only the plugin knows which devices it supports, so this registers it."""
         if problem := binaries.defect(self._library):
-            repair = install.install_command(self._wheel.distribution, reinstall=True)
+            repair = install_command(self._wheel.distribution, reinstall=True)
             return Availability(False, problem, repair)
         libraries.add_folder(self._library.parent)
         defaults.register(provider)
@@ -105,17 +87,10 @@ class Adopted:
         return Setup(options=options, devices=(numbered[asked],))
 
     def _provider(self, name: str) -> Provider:
-        known = {entry.name: entry.short_name for entry in catalog.CATALOG}
+        known = {full: short for short, full in catalog.PROVIDERS.items()}
         short_name = known.get(name, name.removesuffix("ExecutionProvider").lower())
         # WebGPU, for one, crashes when two sessions run at once.
         return Provider(name=name, short_name=short_name, plugin=self._library, serial=True)
-
-
-def identity(found: Any) -> tuple[str, str]:
-    """A distribution's name and version. Parsing its METADATA would take far longer."""
-    folder = re.fullmatch(r"([^-]+)-([^-]+)\.dist-info", getattr(found, "_path", Path()).name)
-    name, version = folder.groups() if folder else (found.name, found.version)
-    return re.sub(r"[-_.]+", "-", name or "").lower(), version
 
 
 def _module(record: str, name: str) -> str:

@@ -9,7 +9,6 @@ import pluggy
 
 from uort._packs.weaknesses import Weakness
 
-ENTRY_POINT_GROUP = "uort.packs"
 CPU = "CPUExecutionProvider"
 
 hookimpl = pluggy.HookimplMarker("uort")

@@ -1,23 +1,27 @@
 """Finding the installed packs. One that cannot be used is set aside, and the rest carry on."""
 
+import functools
 import importlib
 import types
 from collections.abc import Callable, Iterable, Iterator
 
 from uort._errors import UortError
+from uort._install import distributions
 from uort._packs import adopted
-from uort._packs.contract import ENTRY_POINT_GROUP
 from uort._packs.loaded import LoadedPack, Origin, SetAside
 
 
-def discover() -> Iterator[LoadedPack | SetAside]:
+def discover(
+    among: Iterable[distributions.Distribution] | None = None,
+) -> Iterator[LoadedPack | SetAside]:
     """Every pack that declares an entry point, and then the vendors' plugin wheels."""
-    declared = list(_declared())
+    installed = distributions.packs() if among is None else list(among)
+    declared = [pack for found in installed for pack in _declared(found)]
     yield from declared
     providers = [
         p for pack in declared if isinstance(pack, LoadedPack) for p in pack.pack.providers
     ]
-    for wheel in adopted.wheels():
+    for wheel in (adopted.PluginWheel(found) for found in installed if found.is_plugin):
         if not wheel.covered_by(providers):
             pack = _adopt(wheel, {provider.name for provider in providers})
             if isinstance(pack, SetAside) or pack.pack.providers:
@@ -35,15 +39,19 @@ def given(packs: Iterable[object]) -> Iterator[LoadedPack | SetAside]:
             yield _open(lambda: pack, Origin(type(pack).__name__))  # noqa: B023
 
 
-def _declared() -> Iterator[LoadedPack | SetAside]:
-    import importlib_metadata
-
-    for entry in importlib_metadata.entry_points(group=ENTRY_POINT_GROUP):
-        made_by = adopted.identity(entry.dist) if entry.dist else ()
-        yield _open(entry.load, Origin(entry.name, entry.value, *made_by))
+def _declared(found: distributions.Distribution) -> Iterator[LoadedPack | SetAside]:
+    for name, target in found.declared_packs().items():
+        origin = Origin(name, target, found.name, found.version)
+        yield _open(functools.partial(_load, target), origin)
 
 
-def _adopt(wheel: adopted.Wheel, taken: set[str]) -> LoadedPack | SetAside:
+def _load(target: str) -> object:
+    module, _, attributes = target.replace(" ", "").partition(":")
+    names = filter(None, attributes.split("."))
+    return functools.reduce(getattr, names, importlib.import_module(module))
+
+
+def _adopt(wheel: adopted.PluginWheel, taken: set[str]) -> LoadedPack | SetAside:
     origin = Origin(wheel.name, None, wheel.distribution, wheel.version)
     return _open(lambda: adopted.Adopted(wheel, taken), origin)
 

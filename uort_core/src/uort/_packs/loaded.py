@@ -14,7 +14,8 @@ import pluggy
 
 from uort._errors import ProviderError, UsageError
 from uort._host import binaries, libraries
-from uort._packs import defaults, install
+from uort._install.commands import install_command
+from uort._packs import defaults
 from uort._packs.contract import (
     Availability,
     Candidate,
@@ -52,7 +53,7 @@ class Origin:
         """What to do about this pack being broken."""
         if self.distribution is None:
             return f"repair or remove the pack {self.name}"
-        return install.install_command(self.distribution, reinstall=True)
+        return install_command(self.distribution, reinstall=True)
 
 
 @dataclass(frozen=True)
@@ -209,7 +210,7 @@ def _check(pack: Pack, origin: Origin) -> None:
     if needs_newer_core:
         raise ProviderError(
             f"it needs uort-core {pack.requires_core} or newer, and this is {__version__}",
-            install.install_command(f"uort-core>={pack.requires_core}"),
+            install_command(f"uort-core>={pack.requires_core}"),
         )
     if not well_formed:
         raise ProviderError(f"it breaks the pack contract: {pack!r} is malformed", origin.repair())

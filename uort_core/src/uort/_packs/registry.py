@@ -3,7 +3,9 @@
 from collections.abc import Iterable
 
 from uort._errors import ProviderError, UsageError
-from uort._packs import builtin, catalog, discovery, install
+from uort._install import catalog
+from uort._install.commands import install_command
+from uort._packs import builtin, discovery
 from uort._packs.contract import Availability, Provider
 from uort._packs.loaded import LoadedPack, Origin, SetAside
 
@@ -77,7 +79,7 @@ class Registry:
             raise UsageError(f"a provider's name must be a string, not {name!r}")
         known: dict[str, str] = {
             **{_short(full): full for full in onnxruntime.get_all_providers()},
-            **{entry.short_name: entry.name for entry in catalog.CATALOG},
+            **catalog.PROVIDERS,
             **{provider.short_name.lower(): provider.name for provider in self.providers()},
         }
         spellings = {key: full for full in known.values() for key in (full.lower(), _short(full))}
@@ -111,14 +113,13 @@ class Registry:
         self._owners[provider.name] = (provider, pack)
 
     def _not_installed(self, name: str) -> Availability:
-        entry = next((entry for entry in catalog.CATALOG if entry.name == name), None)
-        short_name = entry.short_name if entry else _short(name)
+        entry = catalog.find(name)
         for broken in self._unusable:
-            if broken.name == short_name:
+            if broken.name == (entry.name if entry else _short(name)):
                 return Availability(False, f"its pack was set aside: {broken.reason}", broken.fix)
         if entry is None:
             return Availability(False, "no installed pack provides it", "choose another provider")
-        fix = install.install_command(entry.distribution)
+        fix = install_command(entry.distribution)
         return Availability(False, f"{entry.distribution} is not installed", fix)
 
 

@@ -18,8 +18,6 @@ import sys
 from types import ModuleType
 from typing import NamedTuple
 
-from uort._packs import catalog
-
 STOCK = "stock"
 VARIABLE = "UORT_RUNTIME"
 
@@ -90,13 +88,14 @@ def installed() -> list[Carried]:
 def choose() -> Choice:
     """The runtime that `UORT_RUNTIME` names, else the best that this machine can use."""
     asked = os.environ.get(VARIABLE, "").strip().lower()
-    asked = catalog.ALIASES.get(asked, asked)
     if asked == STOCK:
         return Choice(None, f"{VARIABLE} is {STOCK}")
     named = {carried.name: carried for carried in installed()}
     if not asked:
         return _best(list(named.values()))
-    if asked in named:
+    from uort._install import catalog
+
+    if (asked := catalog.ALIASES.get(asked, asked)) in named:
         return Choice(named[asked], f"{VARIABLE} is {asked}")
     reason = f"{VARIABLE} is {asked!r}, which is not one of: {', '.join([STOCK, *named])}"
     return Choice(None, reason, ((reason, None),))

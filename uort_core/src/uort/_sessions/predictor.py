@@ -11,6 +11,7 @@ from typing import Any
 import numpy
 
 from uort._errors import InputError, UsageError
+from uort._install import catalog
 
 _KEPT = 8
 """How many sessions a process keeps for the predictors that it has been sent."""
@@ -154,4 +155,5 @@ def _hide_unassigned_gpus() -> None:
         context = ray.get_runtime_context()
         in_worker = context.worker.mode == ray.WORKER_MODE
         if in_worker and not context.get_accelerator_ids().get("GPU"):
-            os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+            for entry in catalog.CATALOG:
+                os.environ.update(entry.hide_devices)

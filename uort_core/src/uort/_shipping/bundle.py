@@ -2,19 +2,19 @@
 
 import contextlib
 import shutil
-import sys
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from uort._errors import UortError, UsageError
+from uort._install.catalog import CORE, RUNTIME
+from uort._install.components import Component, File, Inventory
+from uort._install.workspace import remove, workspace
 from uort._shipping import layout, licences, manifest, msvc, verify
-from uort._shipping.components import CORE, RUNTIME, Component, File, Inventory
 from uort._shipping.manifest import Manifest
 from uort._shipping.progress import Progress
 from uort._shipping.targets import Target
-from uort._shipping.workspace import remove, workspace
 
 _PREVIOUS = ".uort-previous"
 _MSVC = "msvc-runtime"
@@ -25,7 +25,7 @@ class Result(NamedTuple):
 
     folder: Path
     manifest: Manifest
-    components: list[licences.Entry]
+    components: list[licences.Row]
 
 
 def build(
@@ -45,11 +45,11 @@ def build(
     with _source(wheelhouse) as (inventory, target):
         plan = layout.Layout(inventory, inventory.choose(packs), target)
         contents = plan.files()
-        entries = [licences.entry(component) for component in plan.components]
+        entries = [licences.row(component) for component in plan.components]
         if msvc_runtime:
             libraries = msvc.libraries(msvc_runtime, target)
             contents[_MSVC] = layout.beside_binaries(_all(contents.values()), libraries)
-            entries.append(licences.Entry(_MSVC, "14", "Visual Studio licence", licences.MSVC))
+            entries.append(licences.Row(_MSVC, "14", "Visual Studio licence", licences.MSVC))
         contents[CORE].append(
             layout.generated(licences.SUMMARY, licences.summary(entries).encode())
         )
@@ -75,7 +75,7 @@ def _source(wheelhouse: Path | None) -> Iterator[tuple[Inventory, Target]]:
     with contextlib.ExitStack() as opened:
         if wheelhouse is None:
             target = Target.parse()
-            inventory = Inventory.installed(Path(entry) for entry in sys.path if entry)
+            inventory = Inventory.installed()
         else:
             record = _wheelhouse(wheelhouse)
             target = Target.parse(record.platform, record.python)

@@ -8,10 +8,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from uort._errors import UortError
-from uort._shipping import tools
-from uort._shipping.manifest import Digest
+from uort._install import tools
+from uort._install.components import Digest
+from uort._install.settings import Sources, local_path
 from uort._shipping.progress import Progress
-from uort._shipping.resolution import Sources, Wheel, local_path
+from uort._shipping.resolution import Wheel
 from uort._shipping.targets import Target
 
 _AT_ONCE = 4

@@ -2,13 +2,13 @@
 
 import importlib.machinery
 import importlib.util
-import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from uort._install.catalog import CORE, RUNTIME
+from uort._install.components import Component, Inventory
 from uort._shipping import layout, verify
-from uort._shipping.components import CORE, RUNTIME, Component, Inventory
 
 
 class Needs(NamedTuple):
@@ -23,7 +23,7 @@ def needs(packs: str | Sequence[str] | None = None) -> Needs:
 
     Every file keeps its place, so packs find their libraries and runtimes as they do unfrozen.
     """
-    inventory = Inventory.installed(Path(entry) for entry in sys.path if entry)
+    inventory = Inventory.installed()
     chosen = inventory.choose(packs.split(",") if isinstance(packs, str) else packs)
     core = Path(__file__).parents[1]
     names = [name for name, _ in _in_folder(core) if not layout.COMMAND_LINE.fullmatch(name)]
@@ -50,7 +50,7 @@ def _files(component: Component) -> Iterator[tuple[str, Path]]:
 
 def _info(component: Component) -> Iterator[tuple[str, Path]]:
     """Its metadata, less the note of where on the developer's machine it was installed from."""
-    found = _in_folder(component.site / component.info_name)
+    found = _in_folder(component.site / component.info.name)
     return (item for item in found if item[1].name != "direct_url.json")
 
 

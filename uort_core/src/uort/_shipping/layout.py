@@ -17,9 +17,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
 from uort._errors import UortError
+from uort._install.catalog import CORE, RUNTIME
+from uort._install.components import Component, Digest, File, Inventory, record_line
 from uort._shipping import licences, vendoring
-from uort._shipping.components import CORE, RUNTIME, Component, File, Inventory, record_line
-from uort._shipping.manifest import Digest
 from uort._shipping.targets import Target
 
 PRIVATE = "_uort"
@@ -46,7 +46,7 @@ class Layout:
             re.split(r"[/.]", file.name)[0]
             for name in self._vendored
             for file in inventory[name].files()
-            if not file.name.startswith(inventory[name].info_name)
+            if not file.name.startswith(inventory[name].info.name)
         }
 
     def files(self) -> dict[str, list[File]]:
@@ -68,7 +68,7 @@ class Layout:
     def _place(self, component: Component) -> Iterator[File]:
         files = list(component.files())
         if component.name in self._vendored:
-            code = (file for file in files if not file.name.startswith(component.info_name))
+            code = (file for file in files if not file.name.startswith(component.info.name))
             for file in map(self._rewritten, code):
                 yield _moved(file, f"{PRIVATE}/{vendoring.PACKAGE}/{file.name}")
             if component.name not in self._shared:  # A pack's library may import it unrenamed.
@@ -78,7 +78,7 @@ class Layout:
             for file in files:
                 if file.name.startswith(f"{RUNTIME}/"):
                     yield _moved(file, STOCK + file.name.removeprefix(RUNTIME))
-            files = [file for file in files if file.name.startswith(component.info_name)]
+            files = [file for file in files if file.name.startswith(component.info.name)]
         elif component.name == CORE:
             files = [self._rewritten(f) for f in files if not COMMAND_LINE.fullmatch(f.name)]
             yield generated(f"{PRIVATE}/{vendoring.PACKAGE}/__init__.py", b"")
@@ -141,10 +141,10 @@ def _moved(file: File, name: str) -> File:
 
 def _notices(component: Component) -> Iterator[File]:
     files = [file for file in component.files() if licences.is_notice(file.name)]
-    in_metadata_first = sorted(files, key=lambda f: not f.name.startswith(component.info_name))
+    in_metadata_first = sorted(files, key=lambda f: not f.name.startswith(component.info.name))
     seen = set()
     for file in in_metadata_first:
-        name = file.name.removeprefix(f"{component.info_name}/").removeprefix("licenses/")
+        name = file.name.removeprefix(f"{component.info.name}/").removeprefix("licenses/")
         if file.digest not in seen and name not in seen:
             seen |= {file.digest, name}
             yield _moved(file, f"{licences.FOLDER}/{component.name}/{name}")
@@ -154,4 +154,4 @@ def _record(component: Component, files: Iterable[File]) -> File:
     text = io.StringIO()
     rows = (record_line(file.name, file.digest) for file in sorted(files, key=lambda f: f.name))
     csv.writer(text, lineterminator="\n").writerows(rows)
-    return generated(f"{component.info_name}/RECORD", text.getvalue().encode())
+    return generated(f"{component.info.name}/RECORD", text.getvalue().encode())

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from uort._shipping.components import Component
+from uort._install import suppliers
+from uort._install.components import Component
 
 SUMMARY = "LICENSES.md"
 FOLDER = "licenses"
@@ -28,32 +29,10 @@ _OPEN = Terms("May be passed on with its licence and notices.")
 _UNKNOWN = Terms("Read its licence before you pass it on.", limited=True)
 _OPEN_LICENCE = re.compile(r"(MIT|BSD|Apache|ISC|PSF|Zlib|0BSD)\b[\w .,-]*", re.IGNORECASE)
 
-# Matched against "<distribution> <licence>". Some wheels declare only their own code's licence.
-_LIMITED = {
-    r"^\S*tensorrt-rtx": (
-        "The plugin is open source, but NVIDIA's TensorRT-RTX and CUDA libraries in it are not. "
-        "Pass them on only as their agreement allows: "
-        "<https://docs.nvidia.com/deeplearning/tensorrt-rtx/latest/reference/sla.html>"
-    ),
-    r"^nvidia-|^tensorrt-|NVIDIA": (
-        "NVIDIA allows only the files that its licence lists to be passed on, and only within an "
-        "application that adds material functionality, for that application's use alone, under "
-        "terms consistent with NVIDIA's. They may not be distributed on their own."
-    ),
-    r"Microsoft-DirectML": (
-        "`DirectML.dll` is under Microsoft's own terms, which cover use on Windows and "
-        "distribution within an application, not on its own. The pack's NOTICE links to them."
-    ),
-}
-
-MSVC = Terms(
-    "Microsoft lets licensed Visual Studio users pass these files on, unchanged, with an "
-    "application: <https://learn.microsoft.com/cpp/windows/redistributing-visual-cpp-files>",
-    limited=True,
-)
+MSVC = Terms(suppliers.MSVC_TERMS, limited=True)
 
 
-class Entry(NamedTuple):
+class Row(NamedTuple):
     """One row of the summary."""
 
     name: str
@@ -67,17 +46,18 @@ def is_notice(name: str) -> bool:
     return bool(_NOTICE.search(name))
 
 
-def entry(component: Component) -> Entry:
+def row(component: Component) -> Row:
     """What the component's metadata says of its licence, and the terms that follow."""
     licence = _declared(component)
     subject = f"{component.name} {licence}"
-    limits = (Terms(text, True) for key, text in _LIMITED.items() if re.search(key, subject))
+    limited = suppliers.LIMITED_TERMS.items()
+    limits = (Terms(text, True) for key, text in limited if re.search(key, subject))
     parts = re.split(r" (?:AND|OR) ", licence)
     default = _OPEN if all(_OPEN_LICENCE.fullmatch(part) for part in parts) else _UNKNOWN
-    return Entry(component.name, component.version, licence, next(limits, default))
+    return Row(component.name, component.version, licence, next(limits, default))
 
 
-def summary(entries: Iterable[Entry]) -> str:
+def summary(entries: Iterable[Row]) -> str:
     """The text of LICENSES.md."""
     lines = [
         "# Licences",

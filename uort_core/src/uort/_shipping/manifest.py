@@ -1,17 +1,18 @@
 """The record of a wheelhouse or a bundle: what it is for, and the size and SHA-256 of each file."""
 
-import hashlib
 import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from uort._errors import UortError
+from uort._install.components import Digest, stays_inside
+from uort._install.distributions import MANIFEST
 from uort._version import __version__
 
-NAME = "uort-manifest.json"
+NAME = MANIFEST
 FORMAT = 1
 LIMIT = 16_000_000
 """The largest manifest read, in bytes: room for some 80,000 files."""
@@ -19,19 +20,6 @@ LIMIT = 16_000_000
 Kind = Literal["wheelhouse", "bundle"]
 
 _SHA256 = re.compile(r"[0-9a-fA-F]{64}")
-
-
-class Digest(NamedTuple):
-    """What a file should hold."""
-
-    sha256: str
-    size: int
-
-    @classmethod
-    def of(cls, path: Path) -> "Digest":
-        """Read the file. Other threads run meanwhile."""
-        with path.open("rb", buffering=0) as file:
-            return cls(hashlib.file_digest(file, "sha256").hexdigest(), file.tell())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,12 +67,6 @@ class Manifest:
         except (ValueError, RecursionError) as error:
             fix = "copy it again from where the folder was made"
             raise UortError(f"{path} is not a valid manifest: {error}", fix) from error
-
-
-def stays_inside(name: str) -> bool:
-    """Whether a relative path names something within its folder, on every system."""
-    # Windows drops a name's trailing dots and spaces, so `.. ` climbs too.
-    return not re.search(r"[\\:\0]", name) and all(part.strip(". ") for part in name.split("/"))
 
 
 def _parse(record: object, path: Path) -> Manifest:

@@ -15,7 +15,8 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from uort._errors import UortError
-from uort._shipping.components import Component, is_own, record_line
+from uort._install.components import Component, record_line
+from uort._install.distributions import is_own
 from uort._shipping.progress import Progress
 from uort._shipping.targets import Target
 
@@ -86,7 +87,7 @@ def _wheel_name(component: Component) -> str:
 
 def _repack(component: Component, folder: Path) -> Path:
     path = folder / _wheel_name(component)
-    record_name = f"{component.info_name}/RECORD"
+    record_name = f"{component.info.name}/RECORD"
     files = sorted(component.files(), key=lambda f: (".dist-info/" in f.name, f.name))
     record = io.StringIO()
     rows = [*(record_line(file.name, file.digest) for file in files), [record_name, "", ""]]

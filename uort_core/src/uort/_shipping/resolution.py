@@ -9,37 +9,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
-from urllib.request import url2pathname
 
 from uort._errors import UortError
-from uort._packs.catalog import CATALOG
-from uort._shipping import own_wheels, tools
-from uort._shipping.components import CORE, is_own
+from uort._install import provenance, tools
+from uort._install.distributions import is_own
+from uort._install.settings import Sources, local_path
+from uort._shipping import own_wheels
 from uort._shipping.targets import Target
 
-_WELL_KNOWN = {CORE, "uort-all", *filter(is_own, (entry.distribution for entry in CATALOG))}
+_WELL_KNOWN = {"uort-all", *provenance.IN_REPOSITORY}
 _UNAVAILABLE = re.compile(
     r"no versions? of ([\w.-]+)|([\w.-]+)\S* (?:has|have) no (?:usable )?wheels"
     r"|([\w.-]+) was not found"
 )
-
-
-@dataclass(frozen=True, kw_only=True)
-class Sources:
-    """Where wheels may come from."""
-
-    find_links: tuple[str, ...] = ()
-    index_url: str | None = None
-    extra_index_urls: tuple[str, ...] = ()
-    no_index: bool = False
-    own_from_index: bool = False
-    """Whether an index may supply those of UORT's own wheels that are not at hand."""
-    certificates: str | None = None
-
-    def wheels(self) -> list[Path]:
-        """The wheels in the `find_links` folders."""
-        folders = filter(None, map(local_path, self.find_links))
-        return [wheel for folder in folders for wheel in sorted(folder.glob("*.whl"))]
 
 
 @dataclass(frozen=True)
@@ -175,11 +157,3 @@ class Resolver:
             f"`nox -s wheelhouse -- {target}`"
         )
         return UortError(reason, fix)
-
-
-def local_path(location: str) -> Path | None:
-    """The file or folder that a path or a `file:` URL names; None for any other URL."""
-    if location.startswith("file:"):
-        url = urlsplit(location)
-        return Path(url2pathname(f"//{url.netloc}{url.path}" if url.netloc else url.path))
-    return None if "://" in location else Path(location)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 PACKAGE = "_uort_vendor"
 
 REPLACED = {"importlib-metadata": ("importlib_metadata", "importlib.metadata")}
-"""Distributions for which a bundle uses the standard library's module.
+"""Distributions for which a bundle uses the standard library's module. Older wheels need this one.
 
 Importing this one swaps the finder behind the whole program's `importlib.metadata`, so no copy of
 it could be private.

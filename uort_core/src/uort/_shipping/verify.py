@@ -2,7 +2,6 @@
 
 import os
 import stat
-import sys
 from collections.abc import Container, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -10,8 +9,10 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from uort._errors import UsageError
+from uort._install.catalog import CORE, RUNTIME
+from uort._install.components import Digest, Inventory
 from uort._shipping import manifest
-from uort._shipping.manifest import Digest, Manifest
+from uort._shipping.manifest import Manifest
 
 _THREADS = 8
 _SITES = (".", "Lib/site-packages", "lib/python3*/site-packages")
@@ -44,7 +45,7 @@ class Report:
 def verify(path: Path | None = None) -> Report:
     """Check what is at `path`, or else the installation that this interpreter uses."""
     if path is None:
-        return _installation([Path(entry) for entry in sys.path if entry])
+        return _installation(None)
     if path.name == manifest.NAME:
         path = path.parent
     if not path.is_dir():
@@ -154,10 +155,8 @@ def _check_file(folder: Path, name: str, expected: Digest) -> Problem | None:
     return None
 
 
-def _installation(folders: list[Path]) -> Report:
+def _installation(folders: list[Path] | None) -> Report:
     """Check the core, the runtime, the packs and their libraries against their RECORD files."""
-    from uort._shipping.components import CORE, RUNTIME, Inventory
-
     installed = Inventory.installed(folders)
     if CORE not in installed:
         raise UsageError(f"{CORE} is not installed here", "name a wheelhouse or a bundle")
@@ -173,7 +172,7 @@ def _installation(folders: list[Path]) -> Report:
         digests += expected.values()
         found = _check(component.site, expected)
         problems += [problem._replace(distribution=component.name) for problem in found]
-        packages = {name.partition("/")[0] for name in expected} - {component.info_name}
+        packages = {name.partition("/")[0] for name in expected} - {component.info.name}
         for package in filter(lambda name: (component.site / name).is_dir(), packages):
             unlisted = strays(component.site, expected, f"{package}/")
             extra.setdefault(component.site, {}).update(dict.fromkeys(unlisted, component.name))

@@ -2,9 +2,7 @@
 
 import contextlib
 import dataclasses
-import os
 import re
-import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -13,15 +11,16 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from uort._errors import UortError, UsageError
+from uort._install.components import Component, Digest, Inventory
+from uort._install.settings import Sources, local_path
+from uort._install.tools import Tools
+from uort._install.workspace import workspace
 from uort._shipping import manifest, own_wheels, verify
-from uort._shipping.components import Component, Inventory
 from uort._shipping.downloads import Fetcher
-from uort._shipping.manifest import Digest, Manifest
+from uort._shipping.manifest import Manifest
 from uort._shipping.progress import Progress
-from uort._shipping.resolution import Resolver, Sources, Wheel, local_path
+from uort._shipping.resolution import Resolver, Wheel
 from uort._shipping.targets import Target
-from uort._shipping.tools import Tools
-from uort._shipping.workspace import workspace
 
 LOCK = "requirements.txt"
 EVERYTHING = "uort-all"
@@ -54,9 +53,9 @@ def build(
     asked = _by_name(requirements)
     before = _previous(folder)
     target = _target(folder, before, platform, python)
-    tools = Tools(progress)
-    sources = _complete(sources, tools.pip_settings)
-    installed = Inventory.installed(Path(entry) for entry in sys.path if entry)
+    tools = Tools(progress.step)
+    sources = sources.with_settings()
+    installed = Inventory.installed()
     wanted = _by_name(before.requested if before else ()) | asked
     wanted = wanted or _by_name(_default(sources, installed, target))
     with workspace(folder) as scratch:
@@ -154,29 +153,6 @@ def _target(
         reason = f"{folder} holds wheels for {held}, not for {target}"
         raise UsageError(reason, f"use another folder, or add to this one with `{options}`")
     return target
-
-
-def _complete(sources: Sources, pip: Mapping[str, str]) -> Sources:
-    """Add pip's settings, which uv does not read, and make every folder absolute."""
-    for link in sources.find_links:
-        if (path := local_path(link)) and not path.exists():
-            raise UsageError(f"--find-links names {path}, which does not exist")
-    configured = [
-        *os.environ.get("UV_FIND_LINKS", "").split(","),
-        *pip.get("find-links", "").split(),
-    ]
-    links = []
-    for link in filter(None, [*sources.find_links, *configured]):
-        if (path := local_path(link)) is None or path.exists():
-            links.append(path.absolute().as_uri() if path else link)
-    index_url = sources.index_url or os.environ.get("UV_DEFAULT_INDEX")
-    return dataclasses.replace(
-        sources,
-        find_links=tuple(dict.fromkeys(links)),
-        index_url=index_url or os.environ.get("UV_INDEX_URL") or pip.get("index-url"),
-        no_index=sources.no_index or pip.get("no-index", "").lower() in ("1", "true", "yes", "on"),
-        certificates=sources.certificates or pip.get("cert"),
-    )
 
 
 def _listed(before: Manifest | None) -> dict[str, Digest]:

@@ -1,15 +1,15 @@
 """The suite's tests. The pack's code runs in child processes, so that a crash is only a failure."""
 
+import importlib.metadata
 import unittest
 from typing import Any, ClassVar
 
-import importlib_metadata
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from uort._errors import UortError
+from uort._install.distributions import ENTRY_POINT_GROUP
 from uort._packs import runtimes
-from uort._packs.contract import ENTRY_POINT_GROUP
 from uort._worker.process import Worker
 
 _TIME_LIMIT = 300
@@ -29,7 +29,7 @@ class PackContract(unittest.TestCase):
     def setUpClass(cls) -> None:
         if cls is PackContract:
             raise unittest.SkipTest("only a subclass names a pack")
-        entries = importlib_metadata.entry_points(group=ENTRY_POINT_GROUP)
+        entries = importlib.metadata.entry_points(group=ENTRY_POINT_GROUP)
         if cls.pack not in entries.names:
             known = ", ".join(sorted(entries.names)) or "none"
             raise AssertionError(f"no installed pack is named {cls.pack!r}; installed: {known}")
@@ -56,7 +56,7 @@ class PackContract(unittest.TestCase):
         problems = [] if "uort-core" in required else ["it does not depend on uort-core"]
         files = _files(ours)
         problems += [f"it installs {f}" for f in sorted(files) if f.startswith("onnxruntime/")]
-        for other in importlib_metadata.distributions():
+        for other in importlib.metadata.distributions():
             name = canonicalize_name(other.name)
             if name == canonicalize_name(ours.name):
                 continue

@@ -1,6 +1,7 @@
 """A pack under test, in a child process. Most methods return what the pack does wrong."""
 
 import contextlib
+import importlib.metadata
 import io
 import json
 import re
@@ -9,11 +10,10 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-import importlib_metadata
-
 from uort._errors import ProviderError
 from uort._host import binaries
-from uort._packs.contract import CPU, ENTRY_POINT_GROUP, Provider, Request, Setup, Workload
+from uort._install.distributions import ENTRY_POINT_GROUP
+from uort._packs.contract import CPU, Provider, Request, Setup, Workload
 from uort._packs.loaded import LoadedPack, Origin
 
 Entry = tuple[str, str]
@@ -127,7 +127,7 @@ class Subject:
 
 
 def _load(entry: Entry) -> LoadedPack:
-    plugin = importlib_metadata.EntryPoint(*entry, ENTRY_POINT_GROUP).load()
+    plugin = importlib.metadata.EntryPoint(*entry, ENTRY_POINT_GROUP).load()
     return LoadedPack(plugin, Origin(*entry))
 
 

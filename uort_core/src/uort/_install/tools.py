@@ -1,9 +1,8 @@
-"""uv and pip, which make a wheelhouse. Nearly every environment has one, and it fetches the other.
+"""uv and pip. Nearly every environment has one, and it fetches the other.
 
 Neither is a dependency of the core: uv alone would add half again to a DirectML installation.
 """
 
-import ast
 import functools
 import importlib.util
 import os
@@ -11,13 +10,12 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
 from uort._errors import UortError
-from uort._shipping.progress import Progress
 
 _OLDEST_UV = "0.9"
 _UV = f"uv>={_OLDEST_UV}"
@@ -26,8 +24,8 @@ _UV = f"uv>={_OLDEST_UV}"
 class Tools:
     """The commands that start uv and pip."""
 
-    def __init__(self, progress: Progress) -> None:
-        self._progress = progress
+    def __init__(self, announce: Callable[[str], None]) -> None:
+        self._announce = announce
         self._has_pip = importlib.util.find_spec("pip") is not None
 
     @functools.cached_property
@@ -49,26 +47,11 @@ class Tools:
         self._fetch_uv(folder)
         return [_exe(folder / "bin") or str(folder / "bin" / "uv")]
 
-    @functools.cached_property
-    def pip_settings(self) -> dict[str, str]:
-        """The settings that `pip download` has from its files and the environment."""
-        if not self._has_pip:
-            names = ("index-url", "find-links", "no-index", "cert")
-            return {n: os.environ.get(f"PIP_{n.upper().replace('-', '_')}", "") for n in names}
-        lines = run([*self.pip, "config", "list"]).stdout.splitlines()
-        listed = dict(line.split("=", 1) for line in lines if "=" in line)
-        return {
-            key.removeprefix(section): ast.literal_eval(value)
-            for section in ("global.", "download.", ":env:.")
-            for key, value in listed.items()
-            if key.startswith(section)
-        }
-
     def _fetch_uv(self, folder: Path) -> None:
         fix = f"install `{_UV}` in this environment or on PATH"
         if not self._has_pip:
-            raise UortError("making a wheelhouse needs uv or pip, and neither is here", fix)
-        self._progress.step(f"Fetching uv, the resolver, into {folder}")
+            raise UortError("this needs uv or pip, and neither is here", fix)
+        self._announce(f"Fetching uv, the resolver, into {folder}")
         folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
             fetched = Path(scratch, "uv")

@@ -6,26 +6,27 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from uort._doctor import copies, distributions, hardware, libraries, settings
-from uort._doctor.interview import Answers, interview
+from uort._doctor import advice, copies, distributions, libraries, settings
+from uort._doctor.inspection import Inspection, inspect
 from uort._doctor.report import Machine, ProviderStatus, Report
 from uort._host import binaries, drivers, linker, resources, system
-from uort._packs import catalog
+from uort._install import catalog, hardware
+from uort._install.catalog import RUNTIME
+from uort._install.commands import install_command
+from uort._install.components import Component, Inventory
 from uort._packs.contract import Finding
-from uort._packs.install import install_command
-from uort._shipping.components import RUNTIME, Component, Inventory
 from uort._version import __version__
 
 _SEVERITIES = ("error", "warning", "advice")
 _OF_FILES = ("file-damaged", "file-replaced", "library-missing", "runtime-hollow")
 
 
-def examine(model: Path | None = None) -> Report:
-    """Examine this installation and, if one is given, how each working provider takes a model."""
+def diagnose(model: Path | None = None) -> Report:
+    """Check this installation and, if one is given, how each working provider takes a model."""
     with ThreadPoolExecutor(1) as pool:
-        asked = pool.submit(interview, model)
+        asked = pool.submit(inspect, model)
         machine = _machine()
-        installed = Inventory.installed(Path(entry) for entry in sys.path if entry)
+        installed = Inventory.installed()
         parts = distributions.parts(installed)
         of_runtime = list(copies.check(installed))
         # Once two builds have shared a folder, the state of its files says nothing more.
@@ -39,30 +40,31 @@ def examine(model: Path | None = None) -> Report:
             *settings.check_cache(),
         ]
         obtainable = list(_obtainable())
-        answers = asked.result()
+        inspected = asked.result()
 
-    broken = answers.runtime.name is None
+    broken = inspected.runtime.name is None
     explained = broken and any(finding.severity == "error" for finding in of_runtime)
-    causes = [] if explained else list(_why_runtimes_failed(answers, parts))
+    causes = [] if explained else list(_why_runtimes_failed(inspected, parts))
     causes += libraries.check_cpp_runtime(fatal=broken)
-    if broken and not (explained or causes or of_files or answers.blocked):
-        causes.append(_unexplained(answers))
-    causes += _why_providers_failed(answers, parts)
+    if broken and not (explained or causes or of_files or inspected.blocked):
+        causes.append(_unexplained(inspected))
+    causes += _why_providers_failed(inspected, parts)
 
-    names = {status.name for status in answers.providers}
-    present = {status.short_name for status in answers.providers}
-    advice = hardware.recommend(machine.accelerators, present, hardware.this_platform())
-    findings = _in_order([*of_runtime, *causes, *of_files, *others, *answers.findings, *advice])
+    names = {status.name for status in inspected.providers}
+    present = {status.short_name for status in inspected.providers}
+    here = hardware.this_platform()
+    others += advice.recommend(hardware.idle(machine.accelerators, present, here), here)
+    findings = _in_order([*of_runtime, *causes, *of_files, *others, *inspected.findings])
     return Report(
         uort=__version__,
         machine=machine,
-        runtime=answers.runtime,
+        runtime=inspected.runtime,
         packages={part.name: part.version for part in _worth_listing(installed, parts)},
         variables=settings.variables(),
-        providers=[*answers.providers, *(s for s in obtainable if s.name not in names)],
+        providers=[*inspected.providers, *(s for s in obtainable if s.name not in names)],
         findings=findings,
         model=str(model) if model else None,
-        placements=answers.placements,
+        placements=inspected.placements,
     )
 
 
@@ -79,34 +81,34 @@ def _machine() -> Machine:
     )
 
 
-def _why_runtimes_failed(answers: Answers, parts: list[Component]) -> Iterator[Finding]:
-    folders = list(answers.failed_runtimes)
-    if answers.runtime.name is None and not folders:
+def _why_runtimes_failed(inspected: Inspection, parts: list[Component]) -> Iterator[Finding]:
+    folders = list(inspected.failed_runtimes)
+    if inspected.runtime.name is None and not folders:
         folders += filter(None, [copies.imported()])
     for folder in folders:
         bindings = filter(binaries.is_library, folder.glob("capi/onnxruntime_pybind11_state*"))
         yield from libraries.Libraries(parts).check(bindings)
 
 
-def _why_providers_failed(answers: Answers, parts: list[Component]) -> Iterator[Finding]:
+def _why_providers_failed(inspected: Inspection, parts: list[Component]) -> Iterator[Finding]:
     """Walk the libraries of each provider that should work and does not, and give it the cause."""
-    for status in answers.providers:
-        if status.name in answers.libraries and (
+    for status in inspected.providers:
+        if status.name in inspected.libraries and (
             status.state == "available" or "uort doctor" in status.fix
         ):
-            roots, folders = answers.libraries[status.name]
+            roots, folders = inspected.libraries[status.name]
             folders = [*folders, *linker.path_folders()]
             if causes := list(libraries.Libraries(parts).check(roots, folders)):
                 status.reason, status.fix = causes[0].problem, causes[0].fix
                 yield from causes
 
 
-def _unexplained(answers: Answers) -> Finding:
-    folder = next(iter(answers.failed_runtimes), None)
+def _unexplained(inspected: Inspection) -> Finding:
+    folder = next(iter(inspected.failed_runtimes), None)
     owner = folder.parents[1].name.replace("_", "-") if folder else RUNTIME
     return Finding(
         code="runtime-broken",
-        problem=f"`import onnxruntime` fails: {answers.runtime.reason}",
+        problem=f"`import onnxruntime` fails: {inspected.runtime.reason}",
         fix=install_command(owner, reinstall=True),
         severity="error",
     )
@@ -114,10 +116,12 @@ def _unexplained(answers: Answers) -> Finding:
 
 def _obtainable() -> Iterator[ProviderStatus]:
     """Every provider that UORT knows of, as it is reported if no pack brings it."""
-    for entry in catalog.CATALOG:
+    for short_name, name in catalog.PROVIDERS.items():
+        entry = catalog.find(name)
+        assert entry is not None
         yield ProviderStatus(
-            name=entry.name,
-            short_name=entry.short_name,
+            name=name,
+            short_name=short_name,
             state="not installed",
             reason=f"{entry.distribution} is not installed",
             fix=install_command(entry.distribution),

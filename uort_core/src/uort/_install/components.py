@@ -11,28 +11,36 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import PackageMetadata, PathDistribution
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from uort._errors import UortError, UsageError
-from uort._packs import catalog
-from uort._shipping.manifest import Digest, stays_inside
-
-CORE = "uort-core"
-RUNTIME = "onnxruntime"
+from uort._install import catalog, distributions
+from uort._install.catalog import CORE, RUNTIME
 
 _CHUNK = 1 << 20
-_PACK_GROUP = "uort.packs"
-_ADOPTED = re.compile(r"onnxruntime-(ep-.+|qnn)")
 _WHEEL_DATA = re.compile(r"[^/]+\.data/(?:(?:purelib|platlib)/(.+)|.+)")
 _INSTALLERS_OWN = re.compile(
     r"[^/]+\.dist-info/(INSTALLER|REQUESTED|direct_url\.json|uv_\w+\.json)"
 )
 
-_NOT_CARRIED = {"numpy", "packaging", "pefile", "pyelftools", "rich", "typer"}
+_NOT_CARRIED = {"numpy", "pefile", "pyelftools", "rich", "typer"}
 """Of the core's dependencies, the one that the application brings and the command line's."""
+
+
+class Digest(NamedTuple):
+    """What a file should hold."""
+
+    sha256: str
+    size: int
+
+    @classmethod
+    def of(cls, path: Path) -> "Digest":
+        """Read the file. Other threads run meanwhile."""
+        with path.open("rb", buffering=0) as file:
+            return cls(hashlib.file_digest(file, "sha256").hexdigest(), file.tell())
 
 
 @dataclass(frozen=True)
@@ -61,14 +69,8 @@ class File:
             raise UortError(f"{self.origin} is not as its maker recorded it", fix)
 
 
-class Component:
-    """A distribution, by its `.dist-info` folder on disk or inside a wheel."""
-
-    def __init__(self, info: Path | zipfile.Path) -> None:
-        self._info = info
-        self.info_name = info.name
-        self.name = _name(info.name)
-        self.version = info.name.removesuffix(".dist-info").partition("-")[2]
+class Component(distributions.Distribution):
+    """A distribution, with its metadata and its files."""
 
     @classmethod
     def from_wheel(cls, wheel: zipfile.ZipFile) -> "Component":
@@ -81,33 +83,17 @@ class Component:
     @functools.cached_property
     def metadata(self) -> PackageMetadata:
         """Read late, so that an unrelated distribution costs no time and its damage no error."""
-        return PathDistribution(self._info).metadata
-
-    @property
-    def site(self) -> Path:
-        """The folder that an installed distribution is in, or else its wheel."""
-        return Path(str(self._info)).parent
-
-    @property
-    def own(self) -> bool:
-        """Whether it is one of UORT's."""
-        return is_own(self.name)
+        return PathDistribution(self.info).metadata
 
     @property
     def is_pack(self) -> bool:
         """Whether it is a pack, or a vendor's plugin wheel that UORT adopts as one."""
-        declared = f"[{_PACK_GROUP}]" in self.read("entry_points.txt")
-        return declared or bool(_ADOPTED.fullmatch(self.name))
+        return self.is_plugin or bool(self.declared_packs())
 
     @property
     def editable(self) -> bool:
         """Whether its files are in a source tree, and so not in its RECORD."""
         return bool(re.search(r'"editable":\s*true', self.read("direct_url.json")))
-
-    def read(self, name: str) -> str:
-        """A file in the `.dist-info` folder, or nothing if it is absent."""
-        file = self._info / name
-        return file.read_bytes().decode("utf-8-sig", "replace") if file.is_file() else ""
 
     def requirements(self) -> list[Requirement]:
         """Everything that it requires, on any platform and with any extra."""
@@ -129,7 +115,7 @@ class Component:
             raise UortError(reason, f"reinstall {self.name}") from error
 
     def _opener(self, name: str) -> Callable[[], IO[bytes]]:
-        info = self._info
+        info = self.info
         if isinstance(info, zipfile.Path):
             return lambda: info.root.open(name)
         return lambda: (info.parent / name).open("rb")
@@ -147,9 +133,9 @@ class Inventory(Mapping[str, Component]):
         """The requirements that `needed_by` did not find, and who has each."""
 
     @classmethod
-    def installed(cls, folders: Iterable[Path]) -> "Inventory":
-        """What is installed in these folders. The first copy wins, as it does on import."""
-        infos = (info for folder in folders for info in sorted(folder.glob("*.dist-info")))
+    def installed(cls, folders: Iterable[Path] | None = None) -> "Inventory":
+        """What is in these folders, or on `sys.path`. The first copy wins, as it does on import."""
+        infos = (found.info for found in distributions.installed(folders))
         return cls(Component(info) for info in infos if (info / "METADATA").is_file())
 
     def __getitem__(self, name: str) -> Component:
@@ -171,12 +157,10 @@ class Inventory(Mapping[str, Component]):
             return self.packs()
         known = {pack.name: pack for pack in self.packs()}
         short = {re.sub("^(uort-pack|onnxruntime(-ep)?)-", "", name): name for name in known}
-        spellings = {e.short_name: e.distribution for e in catalog.CATALOG}
-        spellings |= {e.name.lower(): e.distribution for e in catalog.CATALOG} | short
         chosen = []
         for given in names:
-            name = re.sub(r"[-_.]+", "-", given.strip()).lower()
-            name = spellings.get(catalog.ALIASES.get(name, name), name)
+            name, entry = distributions.canonical(given.strip()), catalog.find(given)
+            name = short.get(name) or (entry.distribution if entry else name)
             if name in known:
                 chosen.append(known[name])
             elif name not in ("none", "cpu"):
@@ -215,19 +199,16 @@ class Inventory(Mapping[str, Component]):
         return [r for r in component.requirements() if not r.marker or r.marker.evaluate(markers)]
 
 
-def is_own(name: str) -> bool:
-    """Whether a canonical name is in UORT's family of distributions."""
-    return name.partition("-")[0] == "uort"
+def stays_inside(name: str) -> bool:
+    """Whether a relative path names something within its folder, on every system."""
+    # Windows drops a name's trailing dots and spaces, so `.. ` climbs too.
+    return not re.search(r"[\\:\0]", name) and all(part.strip(". ") for part in name.split("/"))
 
 
 def record_line(name: str, digest: Digest) -> list[str]:
     """A file's row in a RECORD."""
     encoded = base64.urlsafe_b64encode(bytes.fromhex(digest.sha256)).rstrip(b"=").decode()
     return [name, f"sha256={encoded}", str(digest.size)]
-
-
-def _name(info_name: str) -> str:
-    return canonicalize_name(info_name.partition("-")[0])
 
 
 def _from_wheel(name: str) -> bool:

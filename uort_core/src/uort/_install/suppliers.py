@@ -1,77 +1,4 @@
-"""What the doctor knows of packs that are not installed. Data only: no rule depends on a name."""
-
-from typing import NamedTuple
-
-VENDORS = {
-    0x1002: "AMD",
-    0x1022: "AMD",
-    0x10DE: "NVIDIA",
-    0x1414: "Microsoft",
-    0x5143: "Qualcomm",
-    0x8086: "Intel",
-}
-
-
-class Offer(NamedTuple):
-    """A pack that can drive some hardware."""
-
-    distribution: str
-    provider: str
-    megabytes: dict[str, int]
-    """The download, its dependencies included, on each platform that has it."""
-    kinds: tuple[str, ...]
-    vendors: tuple[int, ...]
-    device_ids: range = range(0x10000)
-    drivers: tuple[tuple[str, tuple[int, ...]], ...] = ()
-    """The oldest driver on each platform, numbered as that system numbers it."""
-    library: str = ""
-    """A driver library that must be there, where the PCI ids do not tell who made the device."""
-
-
-_LINUX, _LINUX_ARM = "linux-x86_64", "linux-aarch64"
-_WINDOWS, _WINDOWS_ARM = "windows-x86_64", "windows-aarch64"
-
-_CUDA = Offer(
-    "uort-pack-cuda",
-    "cuda",
-    {_LINUX: 1520, _LINUX_ARM: 1520, _WINDOWS: 1280},
-    ("gpu",),
-    (0x10DE,),
-    range(0x1E00, 0x10000),  # Turing and later.
-    ((_LINUX, (580,)), (_LINUX_ARM, (580,)), (_WINDOWS, (32, 0, 15, 8000))),
-)
-
-OFFERS = (
-    _CUDA,
-    # WSL shows every GPU as one of Microsoft's.
-    _CUDA._replace(vendors=(0x1414,), device_ids=range(0x10000), library="libcuda.so.1"),
-    Offer(
-        "uort-pack-cuda12",
-        "cuda",
-        {_LINUX: 1960, _WINDOWS: 1850},
-        ("gpu",),
-        (0x10DE,),
-        range(0x15F0, 0x10000),  # Pascal and later.
-    ),
-    Offer("uort-pack-openvino", "openvino", {_LINUX: 50, _WINDOWS: 75}, ("gpu", "npu"), (0x8086,)),
-    Offer(
-        "uort-pack-dml",
-        "dml",
-        {_WINDOWS: 27, _WINDOWS_ARM: 27},
-        ("gpu",),
-        (0x1002, 0x10DE, 0x5143, 0x8086),
-    ),
-    Offer("onnxruntime-ep-webgpu", "webgpu", {_LINUX: 7}, ("gpu",), (0x1002,)),
-)
-"""For each device, the best comes first."""
-
-SUCCESSORS = {
-    "onnxruntime-gpu": "uort-pack-cuda",
-    "onnxruntime-directml": "uort-pack-dml",
-    "onnxruntime-windowsml": "uort-pack-dml",
-    "onnxruntime-openvino": "uort-pack-openvino",
-}
-"""The pack that does the job of each other build of the `onnxruntime` package."""
+"""The catalog's second half: who supplies the libraries that packs load, and on what terms."""
 
 IN_WHEELS = {
     "libcublas*.so.13": "nvidia-cublas",
@@ -134,3 +61,26 @@ SUPPLIERS = {
     _GCC: "install the system's packages for it; on Debian or Ubuntu, `libstdc++6 libgomp1`",
 }
 """How to get each. `{processor}` is `x64` or `arm64`."""
+
+LIMITED_TERMS = {
+    r"^\S*tensorrt-rtx": (
+        "The plugin is open source, but NVIDIA's TensorRT-RTX and CUDA libraries in it are not. "
+        "Pass them on only as their agreement allows: "
+        "<https://docs.nvidia.com/deeplearning/tensorrt-rtx/latest/reference/sla.html>"
+    ),
+    r"^nvidia-|^tensorrt-|NVIDIA": (
+        "NVIDIA allows only the files that its licence lists to be passed on, and only within an "
+        "application that adds material functionality, for that application's use alone, under "
+        "terms consistent with NVIDIA's. They may not be distributed on their own."
+    ),
+    r"Microsoft-DirectML": (
+        "`DirectML.dll` is under Microsoft's own terms, which cover use on Windows and "
+        "distribution within an application, not on its own. The pack's NOTICE links to them."
+    ),
+}
+"""By a pattern for "DISTRIBUTION LICENCE". Some wheels declare only their own code's licence."""
+
+MSVC_TERMS = (
+    "Microsoft lets licensed Visual Studio users pass these files on, unchanged, with an "
+    "application: <https://learn.microsoft.com/cpp/windows/redistributing-visual-cpp-files>"
+)

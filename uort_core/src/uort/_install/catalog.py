@@ -1,0 +1,162 @@
+"""What the core knows of packs that are not installed. No rule elsewhere depends on a name here."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+CORE = "uort-core"
+RUNTIME = "onnxruntime"
+
+LINUX, LINUX_ARM = "linux-x86_64", "linux-aarch64"
+WINDOWS, WINDOWS_ARM = "windows-x86_64", "windows-aarch64"
+MACOS_ARM = "macos-aarch64"
+
+AMD, INTEL, NVIDIA, QUALCOMM = 0x1002, 0x8086, 0x10DE, 0x5143
+VENDORS = {
+    AMD: "AMD",
+    0x1022: "AMD",
+    INTEL: "Intel",
+    0x1414: "Microsoft",
+    0x1ED5: "Moore Threads",
+    NVIDIA: "NVIDIA",
+    QUALCOMM: "Qualcomm",
+}
+
+
+class Entry(NamedTuple):
+    """A pack, or a vendor's plugin wheel."""
+
+    name: str
+    """What people type."""
+    distribution: str
+    providers: Mapping[str, str]
+    """The full name for each short one."""
+    megabytes: Mapping[str, int] = {}
+    """The download, its dependencies included, on each platform where it has been measured."""
+    runtime: str = ""
+    """The release of ONNX Runtime that it carries, if any."""
+    requires: tuple[str, ...] = ()
+    """The other packs that it needs."""
+    clashes: tuple[str, ...] = ()
+    """The distributions that it cannot share an environment with."""
+    replaces: tuple[str, ...] = ()
+    """The builds of the `onnxruntime` package whose job it does."""
+    manual: str = ""
+    """How to get it, where no installer should be left to find it."""
+
+    kinds: tuple[str, ...] = ("gpu",)
+    vendors: tuple[int, ...] = ()
+    kernel_drivers: tuple[str, ...] = ()
+    """It also drives any device that one of these is bound to."""
+    capabilities: Mapping[str, tuple[range, ...]] = {}
+    """The compute capabilities, times ten, that it has code for on a platform."""
+    device_ids: range = range(0x10000)
+    """What to go by when no driver tells the compute capability."""
+    oldest_driver: int = 0
+    cuda: int = 0
+    """The major release of CUDA that it is built for, which PyTorch's must match."""
+    hide_devices: Mapping[str, str] = {}
+    """The environment variables that keep a process off its devices."""
+
+    @property
+    def provider(self) -> str:
+        """The short name of its main provider. Packs that share one are alternatives."""
+        return next(iter(self.providers))
+
+
+CATALOG = (
+    Entry(
+        "tensorrt",
+        "uort-pack-tensorrt",
+        {"tensorrt": "TensorrtExecutionProvider", "tensorrt-rtx": "NvTensorRTRTXExecutionProvider"},
+        {LINUX: 147, WINDOWS: 111},
+        requires=("uort-pack-cuda",),
+    ),
+    Entry(
+        "cuda",
+        "uort-pack-cuda",
+        {"cuda": "CUDAExecutionProvider"},
+        {LINUX: 1520, LINUX_ARM: 1520, WINDOWS: 1280},
+        runtime="1.32.0",
+        clashes=("uort-pack-cuda12", "nvidia-cudnn-cu12"),
+        replaces=("onnxruntime-gpu",),
+        vendors=(NVIDIA,),
+        capabilities={
+            LINUX: (range(75, 100), range(120, 130)),
+            WINDOWS: (range(75, 90), range(120, 130)),
+        },
+        device_ids=range(0x1E00, 0x10000),  # Turing and later.
+        oldest_driver=580,
+        cuda=13,
+        hide_devices={"CUDA_VISIBLE_DEVICES": "-1"},
+    ),
+    Entry(
+        "cuda12",
+        "uort-pack-cuda12",
+        {"cuda": "CUDAExecutionProvider"},
+        {LINUX: 1960, WINDOWS: 1850},
+        runtime="1.26.0",
+        clashes=("uort-pack-cuda", "nvidia-cudnn-cu13"),
+        replaces=("onnxruntime-gpu",),
+        vendors=(NVIDIA,),
+        capabilities={
+            LINUX: (range(60, 1000),),
+            WINDOWS: (range(52, 60), range(61, 70), range(75, 80), range(86, 1000)),
+        },
+        device_ids=range(0x15F0, 0x10000),  # Pascal and later.
+        oldest_driver=525,
+        cuda=12,
+    ),
+    Entry(
+        "openvino",
+        "uort-pack-openvino",
+        {"openvino": "OpenVINOExecutionProvider"},
+        {LINUX: 50, WINDOWS: 75},
+        replaces=("onnxruntime-openvino",),
+        kinds=("gpu", "npu"),
+        vendors=(INTEL,),
+    ),
+    Entry(
+        "dml",
+        "uort-pack-dml",
+        {"dml": "DmlExecutionProvider"},
+        {WINDOWS: 27, WINDOWS_ARM: 27},
+        runtime="1.30.0",
+        replaces=("onnxruntime-directml", "onnxruntime-windowsml"),
+        vendors=(AMD, INTEL, NVIDIA, QUALCOMM),
+    ),
+    Entry(
+        "migraphx",
+        "onnxruntime-ep-migraphx",
+        {"migraphx": "MIGraphXExecutionProvider"},
+        manual="install ROCm and onnxruntime-ep-migraphx from AMD's index, as its guide describes: "
+        "the package of that name on PyPI is empty",
+        vendors=(AMD,),
+    ),
+    Entry(
+        "webgpu",
+        "onnxruntime-ep-webgpu",
+        {"webgpu": "WebGpuExecutionProvider"},
+        {LINUX: 7, LINUX_ARM: 7},
+        vendors=(AMD, 0x1ED5),
+        kernel_drivers=("nouveau",),
+    ),
+    Entry("qnn", "onnxruntime-qnn", {"qnn": "QNNExecutionProvider"}),
+    Entry("mlx", "onnxruntime-ep-mlx", {"mlx": "MLXExecutionProvider"}),
+)
+"""For each device, the best comes first."""
+
+ALIASES = {"directml": "dml", "trt": "tensorrt", "rtx": "tensorrt-rtx"}
+
+BY_DISTRIBUTION = {entry.distribution: entry for entry in CATALOG}
+PROVIDERS = {short: full for entry in CATALOG for short, full in entry.providers.items()}
+
+
+def find(name: str) -> Entry | None:
+    """The first entry with this name, or with a distribution or a provider of this name."""
+    name = name.strip().lower().replace("_", "-")
+    name = ALIASES.get(name, name)
+    for entry in CATALOG:
+        providers = (*entry.providers, *map(str.lower, entry.providers.values()))
+        if name in (entry.name, entry.distribution, *providers):
+            return entry
+    return None

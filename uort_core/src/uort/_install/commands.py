@@ -1,0 +1,40 @@
+"""The command that installs, repairs or removes a distribution, as the fix in a message."""
+
+import sys
+from pathlib import Path
+
+from uort._install import distributions
+
+
+def install_command(*distributions: str, reinstall: bool = False) -> str:
+    """A command line that installs the distributions into this environment.
+
+    Each is a name, with extras or a version range if need be. `reinstall` replaces the files of
+    what is installed and leaves its dependencies alone. Where no command can do the job, as in a
+    frozen app, the result is a sentence that says what can.
+    """
+    action = f"{'reinstall' if reinstall else 'install'} {' and '.join(distributions)}"
+    if advice := sealed(action):
+        return advice
+    from uort._install import pip_command
+
+    return pip_command.install(distributions, reinstall)
+
+
+def uninstall_command(*distributions: str) -> str:
+    """A command line that removes the distributions from this environment."""
+    if advice := sealed(f"uninstall {' and '.join(distributions)}"):
+        return advice
+    from uort._install import pip_command
+
+    return pip_command.line("uninstall", *distributions)
+
+
+def sealed(action: str = "change it") -> str | None:
+    """What to do instead, where UORT is part of something that no installer can change."""
+    if getattr(sys, "frozen", False):
+        return f"{action} where this application is built, and build it again"
+    bundles = (folder for folder in Path(__file__).parents if folder.name == "onnxruntime")
+    if any((folder / distributions.MANIFEST).is_file() for folder in bundles):
+        return f"{action} where this bundle was made, and run `uort bundle` again"
+    return None

@@ -1,0 +1,102 @@
+"""The GPUs and NPUs, and the smallest set of packs that would drive those that have none."""
+
+import itertools
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from uort._host import devices, drivers, nvml, system
+from uort._install import catalog
+from uort._install.catalog import Entry
+
+
+@dataclass(frozen=True, kw_only=True)
+class Accelerator:
+    """A GPU or an NPU."""
+
+    kind: str
+    name: str
+    vendor_id: int
+    device_id: int
+    driver: str = ""
+    driver_version: str = ""
+    capability: int = 0
+    """Its compute capability times ten, if its driver tells."""
+
+
+def accelerators() -> list[Accelerator]:
+    """Every GPU and NPU, with its driver."""
+    found = [
+        Accelerator(
+            kind=device.kind,
+            name=device.name or _name(device),
+            vendor_id=device.vendor_id,
+            device_id=device.device_id,
+            driver=device.driver,
+            driver_version=drivers.version(device),
+        )
+        for device in devices.devices()
+    ]
+    if not (cards := nvml.cards()):
+        return found
+    on_bus = [device for device in found if device.vendor_id == nvml.VENDOR_ID]
+    if len(on_bus) != len(cards):  # A container sees the bus of its host, and WSL a virtual one.
+        on_bus = [Accelerator(kind="gpu", name="", vendor_id=nvml.VENDOR_ID, device_id=0)] * len(
+            cards
+        )
+    known = [replace(device, **card._asdict()) for device, card in zip(on_bus, cards, strict=True)]
+    return known + [device for device in found if device.vendor_id != nvml.VENDOR_ID]
+
+
+def this_platform() -> str:
+    """This system and processor, as the catalog names them."""
+    name = "windows" if system.WINDOWS else "linux" if system.LINUX else "macos"
+    return f"{name}-{system.machine()}"
+
+
+def drives(entry: Entry, device: Accelerator, platform: str) -> bool:
+    """Whether the pack would run on the device, with the driver that it has or with a new one."""
+    if device.driver in entry.kernel_drivers:
+        return True
+    if device.kind not in entry.kinds or device.vendor_id not in entry.vendors:
+        return False
+    if 0 < nvml.series(device.driver_version) < entry.oldest_driver:
+        return False
+    if not device.capability:
+        return device.device_id in entry.device_ids
+    built = entry.capabilities.get(platform)
+    return built is None or any(device.capability in span for span in built)
+
+
+def idle(
+    present: Sequence[Accelerator],
+    providers: Collection[str],
+    platform: str,
+    among: Iterable[Entry] = catalog.CATALOG,
+) -> dict[Accelerator, list[Entry]]:
+    """The devices that none of these providers drives, each with the packs that would."""
+    offered = [entry for entry in among if platform in entry.megabytes]
+    installed = [entry for entry in catalog.CATALOG if entry.provider in providers]
+    return {
+        device: offers
+        for device in present
+        if (offers := [entry for entry in offered if drives(entry, device, platform)])
+        and not any(drives(entry, device, platform) for entry in installed)
+    }
+
+
+def smallest(offers: Iterable[list[Entry]], platform: str) -> list[Entry]:
+    """The packs with the least to download that include one from each list."""
+    lists = {tuple(entry.distribution for entry in entries) for entries in offers}
+    covers = (
+        [catalog.BY_DISTRIBUTION[n] for n in sorted({*names})]
+        for names in itertools.product(*lists)
+    )
+    # Two packs of one provider cannot share an environment.
+    sound = (cover for cover in covers if len({entry.provider for entry in cover}) == len(cover))
+    return min(sound, key=lambda cover: sum(e.megabytes[platform] for e in cover), default=[])
+
+
+def _name(device: devices.Device) -> str:
+    vendor = catalog.VENDORS.get(device.vendor_id, "")
+    ids = f"{device.vendor_id:04x}:{device.device_id:04x}"
+    return f"{vendor} {device.kind.upper()} {ids}".strip()

@@ -1,0 +1,158 @@
+"""Where distributions came from, as their installers recorded it, and so where to find more."""
+
+import json
+import os
+import sys
+import tomllib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from urllib.parse import quote
+
+from packaging import tags, utils
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+
+from uort._install import catalog, distributions
+from uort._install.catalog import CORE
+from uort._install.settings import Sources, local_path
+
+IN_REPOSITORY = (CORE, *filter(distributions.is_own, catalog.BY_DISTRIBUTION))
+"""The distributions that are built from UORT's repository."""
+
+_PACKAGE = Path(__file__).absolute().parents[1]
+
+
+@dataclass(frozen=True)
+class Location:
+    """A folder, a wheel, an archive or a repository that a distribution is installed from."""
+
+    path: Path | None = None
+    """A project's folder or a wheel on this machine."""
+    editable: bool = False
+    url: str = ""
+    """Anything else, written as installers take it."""
+    commit: str = ""
+    branch: str = ""
+    subdirectory: str = ""
+
+    def __str__(self) -> str:
+        url = self.url + (self.commit and f"@{self.commit}")
+        return str(self.path or url + (self.subdirectory and f"#subdirectory={self.subdirectory}"))
+
+    @property
+    def wheel(self) -> Path | None:
+        """The wheel on this machine, if that is what it is."""
+        return self.path if self.path and self.path.suffix == ".whl" else None
+
+    def sibling(self, own: str, other: str) -> "Location | None":
+        """The project of distribution `other` in the same repository, where this is `own`'s."""
+        own, other = own.replace("-", "_"), other.replace("-", "_")
+        if self.path and self.path.name == own and _is_project(self.path.with_name(other)):
+            return replace(self, path=self.path.with_name(other))
+        if self.subdirectory.rstrip("/").endswith(own):
+            return replace(self, subdirectory=self.subdirectory.rpartition(own)[0] + other)
+        return None
+
+    def project_version(self) -> str | None:
+        """The release that a project's folder holds now."""
+        try:
+            text = self.path and (self.path / "pyproject.toml").read_text(encoding="utf-8-sig")
+            return str(tomllib.loads(text or "")["project"]["version"])
+        except (OSError, ValueError, LookupError):
+            return None
+
+
+def version(name: str) -> str | None:
+    """The installed version of a distribution."""
+    found = distributions.find(name)
+    return found.version if found else None
+
+
+def origin(name: str) -> Location | None:
+    """Where it came from, if that still exists. An index or `--find-links` leaves no trace."""
+    if name == CORE and _PACKAGE.parent.name == "src" and _is_project(_PACKAGE.parents[1]):
+        return Location(path=_PACKAGE.parents[1], editable=True)
+    try:
+        found = distributions.find(name)
+        record = json.loads(found.read("direct_url.json") if found else "")
+        # pip records a repository's address with its spaces unescaped, and will not take it back.
+        url = quote(record["url"], safe="%/:@?&=+[]${}")
+        subdirectory = str(record.get("subdirectory", ""))
+        if vcs := record.get("vcs_info"):
+            revisions = {"commit": vcs["commit_id"], "branch": vcs.get("requested_revision", "")}
+            return Location(url=f"{vcs['vcs']}+{url}", subdirectory=subdirectory, **revisions)
+        path = local_path(url)
+        if path is None or (subdirectory and "dir_info" not in record):
+            return Location(url=url, subdirectory=subdirectory)
+        editable = bool(record.get("dir_info", {}).get("editable"))
+        return Location(path / subdirectory, editable) if (path / subdirectory).exists() else None
+    except (ValueError, LookupError, TypeError, AttributeError, OSError):
+        return None
+
+
+def locate(wanted: Requirement, folders: list[Path]) -> Location | None:
+    """Where it came from, else its place beside another of UORT's parts, else a folder's wheel."""
+    neighbours = IN_REPOSITORY if wanted.name in IN_REPOSITORY else ()
+    for name in dict.fromkeys([wanted.name, *neighbours]):
+        found = origin(name)
+        if found and name != wanted.name:
+            found = found.sibling(name, wanted.name)
+        if found and wanted.specifier.contains(
+            found.project_version() or version(name) or "0", True
+        ):
+            return found
+    # Of several releases in a folder, take the one that goes with what is installed.
+    installed = SpecifierSet(f"=={version(wanted.name) or version(CORE) or 0}")
+    for versions in [wanted.specifier] if wanted.specifier else [installed, SpecifierSet()]:
+        for folder in folders:
+            if path := wheel(folder, wanted.name, versions):
+                return Location(path)
+    return None
+
+
+def wheel_folders(sources: Sources) -> list[Path]:
+    """The folders given, and others with a wheel of UORT's, where it may have come from."""
+    origins = filter(None, map(origin, IN_REPOSITORY))
+    named = [found.wheel.parent for found in origins if found.wheel]
+    others = [*named, *sources.with_settings().folders(), *_nearby()]
+    with_ours = (folder for folder in others if any(folder.glob("uort_*.whl")))
+    return list(dict.fromkeys([*sources.folders(), *with_ours]))
+
+
+def wheel(folder: Path, name: str, versions: SpecifierSet) -> Path | None:
+    """The folder's newest wheel of a distribution that suits this interpreter."""
+    ranks = {tag: -rank for rank, tag in enumerate(tags.sys_tags())}
+    suitable = []
+    for path in folder.glob(f"{name.replace('-', '_')}-*.whl"):
+        try:
+            _, release, _, wheel_tags = utils.parse_wheel_filename(path.name)
+        except ValueError:
+            continue
+        if versions.contains(release, prereleases=True):
+            suitable += [(release, ranks[tag], path) for tag in wheel_tags if tag in ranks]
+    return max(suitable)[2] if suitable else None
+
+
+def wheelhouse(wanted: list[Requirement], folders: list[Path]) -> Path | None:
+    """A wheelhouse that has all of these. A machine set up from one may have no network."""
+    houses = (folder for folder in folders if (folder / distributions.MANIFEST).is_file())
+    return next((f for f in houses if all(wheel(f, w.name, w.specifier) for w in wanted)), None)
+
+
+def _nearby() -> Iterator[Path]:
+    """The usual places for wheels, if they are this user's: nobody else's may be recommended."""
+    for base in (Path(sys.prefix).parent, Path()):
+        for name in ("wheelhouse", "dist", "."):
+            try:
+                status = (base / name).stat()
+                if not hasattr(os, "geteuid") or (
+                    status.st_uid in (os.geteuid(), 0) and not status.st_mode & 0o002
+                ):
+                    yield (base / name).absolute()
+            except OSError:
+                continue
+
+
+def _is_project(folder: Path) -> bool:
+    return (folder / "pyproject.toml").is_file()

@@ -1,0 +1,83 @@
+"""Where wheels may come from: what the user asked for, and what pip and uv are set up with."""
+
+import configparser
+import contextlib
+import os
+import sys
+from dataclasses import dataclass, replace
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from uort._errors import UsageError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sources:
+    """An installer's options for finding wheels."""
+
+    find_links: tuple[str, ...] = ()
+    index_url: str | None = None
+    extra_index_urls: tuple[str, ...] = ()
+    no_index: bool = False
+    own_from_index: bool = False
+    """Whether an index may supply those of UORT's own wheels that are not at hand."""
+    certificates: str | None = None
+
+    def with_settings(self) -> "Sources":
+        """These and both installers' settings, of which neither reads the other's."""
+        for link in self.find_links:
+            if (path := local_path(link)) and not path.exists():
+                raise UsageError(f"--find-links names {path}, which does not exist")
+        pip, uv = _pip_settings(), os.environ.get
+        configured = [*uv("UV_FIND_LINKS", "").split(","), *pip.get("find-links", "").split()]
+        links = []
+        for link in filter(None, [*self.find_links, *configured]):
+            if (path := local_path(link)) is None or os.path.exists(path):
+                links.append(path.as_uri() if path else link)
+        index_url = self.index_url or uv("UV_DEFAULT_INDEX") or uv("UV_INDEX_URL")
+        return replace(
+            self,
+            find_links=tuple(dict.fromkeys(links)),
+            index_url=index_url or pip.get("index-url"),
+            no_index=self.no_index or pip.get("no-index", "").lower() in ("1", "true", "yes", "on"),
+            certificates=self.certificates or pip.get("cert"),
+        )
+
+    def folders(self) -> list[Path]:
+        """The `find_links` that are on this machine."""
+        return list(filter(None, map(local_path, self.find_links)))
+
+    def wheels(self) -> list[Path]:
+        """The wheels in those folders."""
+        return [wheel for folder in self.folders() for wheel in sorted(folder.glob("*.whl"))]
+
+
+def local_path(location: str) -> Path | None:
+    """The file or folder that a path or a `file:` URL names; None for any other URL."""
+    if not location.startswith("file:"):
+        return None if "://" in location else Path(os.path.abspath(os.path.expanduser(location)))
+    from urllib.request import url2pathname
+
+    url = urlsplit(location)
+    host = f"//{url.netloc}" if url.netloc not in ("", "localhost") else ""
+    return Path(url2pathname(host + url.path))
+
+
+def _pip_settings() -> dict[str, str]:
+    """Read without pip, which an environment that uv made does not have."""
+    import platformdirs
+
+    site = platformdirs.site_config_dir("pip", appauthor=False, multipath=True).split(os.pathsep)
+    user = platformdirs.user_config_dir("pip", appauthor=False, roaming=True)
+    older = map(os.path.expanduser, ("~/.pip", "~/pip", "~/.config/pip"))
+    folders = (*site, "/etc", *older, user, sys.prefix)
+    files = [os.path.join(folder, name) for folder in folders for name in ("pip.conf", "pip.ini")]
+    chosen = os.environ.get("PIP_CONFIG_FILE", "")
+    parser = configparser.RawConfigParser()
+    for file in () if chosen == os.devnull else (*files, chosen):
+        with contextlib.suppress(configparser.Error, ValueError):
+            parser.read(file, encoding="utf-8-sig")
+    sections = filter(parser.has_section, ("global", "download", "install"))
+    found = [item for section in sections for item in parser.items(section)]
+    found += [(name[4:], value) for name, value in os.environ.items() if name.startswith("PIP_")]
+    return {name.lower().replace("_", "-"): value for name, value in found if value}
