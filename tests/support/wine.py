@@ -14,6 +14,7 @@ The interpreter and Wine's own folder are made once, in the user's cache folder.
 """
 
 import atexit
+import contextlib
 import functools
 import os
 import platform
@@ -21,6 +22,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 from filelock import FileLock
@@ -32,8 +34,7 @@ NUMPY = "numpy==2.1.*"
 
 _HOME = wheels.CACHE / f"wine-{wheels.WINDOWS.python}"
 _PYTHON = _HOME / "python"
-_VARIABLES = {
-    "WINEPREFIX": str(_HOME / "prefix"),
+VARIABLES = {
     "WINEDEBUG": "-all",
     # No dialogue that offers Mono or Gecko, and no debugger that waits after a crash.
     "WINEDLLOVERRIDES": "mscoree,mshtml,winedbg.exe,winemenubuilder.exe=",
@@ -46,46 +47,64 @@ def windows_path(path):
     return "Z:" + str(Path(path).absolute()).replace("/", "\\")
 
 
-@functools.cache
-def interpreter():
-    """Windows' `python.exe`. Skips the test where it cannot run."""
+def require(*programs):
+    """Skip the test where Windows Python cannot run. In CI, a missing program is a failure."""
     if (sys.platform, platform.machine()) != ("linux", "x86_64"):
         pytest.skip("Windows Python runs under Wine only on Linux x86-64")
-    for program in ("wine", "micromamba", "ld"):
+    for program in programs:
         if not shutil.which(program):
             give_up = pytest.fail if os.environ.get("CI") else pytest.skip
             give_up(f"running Windows Python needs {program}, which is not on PATH")
-    _HOME.mkdir(parents=True, exist_ok=True)
-    with FileLock(_HOME / "lock"):
-        if not (_HOME / "ready").exists():
-            _set_up()
-            (_HOME / "ready").touch()
-        _supply_random_numbers()
-    _keep_running()
+
+
+@contextlib.contextmanager
+def unless_done(mark):
+    """Say whether a step of the set-up is still to do. Other processes wait until it is done."""
+    mark.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(mark.with_name("lock")):
+        yield not mark.exists()
+        mark.touch()
+
+
+def interpreter():
+    """Windows' `python.exe`."""
+    require("micromamba")
+    with unless_done(_HOME / "has-python") as wanted:
+        if wanted and not (_PYTHON / "python.exe").exists():
+            shutil.rmtree(_PYTHON, ignore_errors=True)
+            python, windows = f"python={wheels.WINDOWS.python}", {"CONDA_OVERRIDE_WIN": "10"}
+            wheels.conda(_PYTHON, "--platform=win-64", python, env=os.environ | windows)
+            (_PYTHON / "DLLs" / "_wmi.pyd").unlink()  # It crashes Wine 8; `platform` does without.
+            shutil.rmtree(_PYTHON / "lib", ignore_errors=True)  # For Linux, and it hides `Lib`.
     return _PYTHON / "python.exe"
 
 
-def _keep_running():
-    """Start Wine now, and hold it open until this process ends, since each start takes seconds."""
-    holder = subprocess.Popen(["wine", "cmd"], stdin=subprocess.PIPE, **_unheard())
-    atexit.register(holder.communicate, b"exit\n")
-    subprocess.run(["wine", "cmd", "/c", "exit"], check=True, **_unheard())
+class Wine(NamedTuple):
+    """One installation of Wine."""
+
+    command: tuple[str, ...]
+    variables: dict[str, str]
+
+    def keep_running(self):
+        """Start it now, and hold it open until this process ends: each start takes seconds."""
+        nowhere = subprocess.DEVNULL
+        unheard = {"stdout": nowhere, "stderr": nowhere, "env": os.environ | self.variables}
+        holder = subprocess.Popen([*self.command, "cmd"], stdin=subprocess.PIPE, **unheard)
+        atexit.register(holder.communicate, b"exit\n")
+        subprocess.run([*self.command, "cmd", "/c", "exit"], check=True, **unheard)
+        return self
 
 
-def _unheard():
-    nowhere = subprocess.DEVNULL
-    return {"stdout": nowhere, "stderr": nowhere, "env": os.environ | _VARIABLES}
-
-
-def _set_up():
-    shutil.rmtree(_PYTHON, ignore_errors=True)
-    python = f"python={wheels.WINDOWS.python}"
-    wheels.conda(
-        _PYTHON, "--platform=win-64", python, env=os.environ | {"CONDA_OVERRIDE_WIN": "10"}
-    )
-    (_PYTHON / "DLLs" / "_wmi.pyd").unlink()  # It crashes Wine 8, and `platform` does without it.
-    shutil.rmtree(_PYTHON / "lib", ignore_errors=True)  # Laid out for Linux, and it hides `Lib`.
-    wheels.call("wine", "winecfg", "-v", "win10", env=os.environ | _VARIABLES)
+@functools.cache
+def system_wine():
+    """The Wine on PATH, running."""
+    require("wine", "ld")
+    found = Wine(("wine",), VARIABLES | {"WINEPREFIX": str(_HOME / "prefix")})
+    with unless_done(_HOME / "ready") as wanted:
+        if wanted:
+            wheels.call("wine", "winecfg", "-v", "win10", env=os.environ | found.variables)
+        _supply_random_numbers()
+    return found.keep_running()
 
 
 def _supply_random_numbers():
@@ -105,8 +124,9 @@ class Venv(wheels.Venv):
 
     target = wheels.WINDOWS
 
-    def __init__(self, path):
+    def __init__(self, path, wine=system_wine):
         home = interpreter().parent
+        self.wine = wine()
         self.path = Path(path)
         self.scripts = self.path / "Scripts"
         self.python = self.scripts / "python.exe"
@@ -130,7 +150,9 @@ class Venv(wheels.Venv):
             variables["UORT_CACHE_DIR"] = Path(cache)
         variables = {name: _translate(value) for name, value in (variables | (env or {})).items()}
         command = [_translate(part) for part in command]
-        return super().command("wine", *command, env=_VARIABLES | variables, **options)
+        return super().command(
+            *self.wine.command, *command, env=self.wine.variables | variables, **options
+        )
 
     def _destination(self):
         return [
