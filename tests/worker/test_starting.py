@@ -1,5 +1,8 @@
 """Starting a worker, from all kinds of program."""
 
+import subprocess
+import sys
+
 from tests.worker.support import output_of, posix_only
 
 
@@ -45,6 +48,19 @@ def test_a_daemon_with_unusual_settings_can_use_workers(program, tmp_path):
     """)
     assert output_of(process) == []
     assert (tmp_path / "report").read_text().split() == ["1", "survived"]
+
+
+@posix_only
+def test_with_no_standard_error_a_workers_output_stays_out_of_the_programs_files(tmp_path):
+    code = """if True:
+        data = open("data", "w")
+        from uort._worker.process import Worker
+        worker = Worker("builtins:dict", env={"PYTHONVERBOSE": "1"})
+        print(data.fileno(), worker.call("get", "absent", 7))
+    """
+    closed = ["sh", "-c", 'exec "$@" 2>&-', "sh", sys.executable, "-c", code]
+    assert subprocess.check_output(closed, cwd=tmp_path, text=True, timeout=120) == "2 7\n"
+    assert (tmp_path / "data").read_text() == ""
 
 
 def test_an_embedding_program_is_not_started_again(program):

@@ -1,16 +1,14 @@
 """A model's inputs from the command line: read from files, and generated where none is given."""
 
-import json
 import math
 import re
-import zipfile
-import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
+from uort._cli import casting, input_files
 from uort._cli.parser import Parser
 from uort._errors import InputError
 from uort._sessions import tensors
@@ -20,14 +18,15 @@ from uort._tuning.arrays import Array
 
 T = TypeVar("T")
 
-_JSON_LIMIT = 256 * 2**20
-_DAMAGE = (ValueError, EOFError, RuntimeError, NotImplementedError, zipfile.BadZipFile, zlib.error)
-
 
 def configure(parser: Parser) -> None:
     """Declare `--input` and `--shape`, which the command receives as `inputs` and `shapes`."""
     parser.repeated(
-        "--input", "-i", dest="inputs", metavar="[NAME=]FILE", help="Inputs, in .npy, .npz or JSON."
+        "--input",
+        "-i",
+        dest="inputs",
+        metavar="[NAME=]FILE",
+        help="Inputs, in .npy, .npz, JSON or ONNX's .pb, or a folder of input_N.pb files.",
     )
     parser.repeated(
         "--shape",
@@ -64,12 +63,20 @@ def _read(text: str, inputs: Mapping[str, Argument]) -> dict[str, Any]:
     path = Path(text.removeprefix(f"{name}=") if name else text)
     if name is None and "=" in text and not path.exists():
         raise _unknown(text.partition("=")[0], inputs)
-    try:
-        content = _content(path)
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror or error}") from error
-    except (*_DAMAGE, SyntaxError, TypeError, MemoryError) as error:
-        raise InputError(f"{path} cannot be read: {error}") from error
+    if name is None and (files := sorted(path.glob("input_*.pb"))):  # ONNX's test_data_set_N.
+        feed, *more = _grouped(_file(file, None, inputs) for file in files)
+        if more:
+            raise InputError(f"{path} gives an input twice; the model's inputs are {list(inputs)}")
+        return feed
+    return _file(path, name, inputs)
+
+
+def _file(path: Path, name: str | None, inputs: Mapping[str, Argument]) -> dict[str, Any]:
+    content = input_files.read(path)
+    if isinstance(content, input_files.NamedTensor):
+        by_position = {f"input_{number}": known for number, known in enumerate(inputs)}
+        name = name or (content.name if content.name in inputs else by_position.get(path.stem))
+        content = content.array
     if isinstance(content, dict) and len(content) == 1 and (name or "arr_0" in content):
         (content,) = content.values()
     if not isinstance(content, dict):
@@ -82,49 +89,14 @@ def _read(text: str, inputs: Mapping[str, Argument]) -> dict[str, Any]:
     return {key: _converted(value, inputs[key], path) for key, value in content.items()}
 
 
-def _content(path: Path) -> Any:
-    """What a file is goes by its first bytes, whatever it is named."""
-    size = path.stat().st_size
-    if not path.is_file() or not size:
-        raise ValueError("it is empty" if path.is_file() else "it is not a file")
-    with path.open("rb") as file:
-        start = file.read(6)
-        file.seek(0)
-        limit = arrays.LIMIT if start == b"\x93NUMPY" or start[:2] == b"PK" else _JSON_LIMIT
-        if size > limit:
-            raise ValueError(f"it is over the limit of {limit >> 20:,} MiB")
-        if start == b"\x93NUMPY":
-            return arrays.read_npy(file, size)
-        if start[:2] == b"PK":
-            return arrays.read_npz(path)
-        try:
-            return json.loads(file.read())
-        except ValueError as error:
-            raise ValueError(f"it is not .npy, .npz or valid JSON ({error})") from error
-
-
 def _converted(value: Any, argument: Argument, path: Path) -> Array:
-    """To the model's type, where that changes nothing but a float's precision."""
     dtype = _dtype(argument)
-    kind = "strings" if dtype.kind == "O" else dtype.name
-    problem = f"{path}: the input {argument.name!r} must be an array of {kind}"
     try:
-        array = np.asarray(value)
-        if array.dtype.kind not in ("SU" if dtype.kind == "O" else "biuf") and array.size:
-            wanted = str if dtype.kind == "O" else int | float
-            odd = (item for item in np.asarray(value, object).flat if not isinstance(item, wanted))
-            raise InputError(f"{problem}, but it holds {next(odd, array.flat[0])!r:.40}")
-        with np.errstate(all="ignore"):
-            converted = (array.astype(str) if dtype.kind == "O" else array).astype(dtype, order="C")
-    except (ValueError, OverflowError) as error:
-        if isinstance(error, InputError):
-            raise
-        raise InputError(f"{problem}, with rows of equal length") from error
-    if dtype.kind != "O":
-        kept = np.isinf(converted) == np.isinf(array) if dtype.kind == "f" else converted == array
-        if not np.all(kept):
-            raise InputError(f"{problem}, which cannot hold {array[~kept].flat[0]}")
-    return converted
+        return casting.cast(value, dtype)
+    except ValueError as error:
+        kind = "strings" if dtype.hasobject else dtype.name
+        problem = f"{path}: the input {argument.name!r} must be an array of {kind}, {error}"
+        raise InputError(problem) from error
 
 
 def _sizes(text: str, inputs: Mapping[str, Argument]) -> dict[str, list[int]]:

@@ -34,9 +34,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # As in `uort doctor --json | head`. Python flushes again at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
+    except MemoryError as error:
+        return _fail(f"there is not enough memory. {error}".strip(), 1)
     except (UortError, OSError) as error:
-        output.console(stderr=True).print(output.text(f"uort: {error}", "red"), soft_wrap=True)
-        return 2 if isinstance(error, UsageError) else 1
+        return _fail(error, 2 if isinstance(error, UsageError) else 1)
 
 
 def parser_of(name: str) -> Parser:
@@ -46,6 +47,11 @@ def parser_of(name: str) -> Parser:
     parser.set_defaults(command=module.command)
     module.configure(parser)
     return parser
+
+
+def _fail(reason: object, status: int) -> int:
+    output.console(stderr=True).print(output.text(f"uort: {reason}", "red"), soft_wrap=True)
+    return status
 
 
 def _dispatch(words: list[str]) -> int:

@@ -1,15 +1,18 @@
 """Paths for native code that cannot take every letter."""
 
+import os
 import sys
 from pathlib import Path
 
 
 def narrow(file: Path) -> str:
-    """A name for the file that survives conversion to Windows' code page, if it has one.
+    """A name for the file that survives ONNX Runtime's conversions of it, if it has one.
 
-    ONNX Runtime makes that conversion on a plugin's path, and its older releases on the path of a
-    model that goes to a plugin. Both fail on a letter that does not fit, and a short (8.3) name
-    has none. A volume that keeps no short names gives the long one.
+    On Windows, it converts a plugin's path to the code page, and its older releases do so with the
+    path of a model that goes to a plugin. Both fail on a letter that does not fit, and a short
+    (8.3) name has none. A volume that keeps no short names gives the long one.
+
+    Elsewhere it encodes every path as UTF-8, whichever encoding Python read the name with.
     """
     if sys.platform == "win32" and not str(file).isascii():
         import ctypes
@@ -19,4 +22,4 @@ def narrow(file: Path) -> str:
         long = str(file.parent if kept else file)
         if ctypes.windll.kernel32.GetShortPathNameW(long, short, len(short)):
             return str(Path(short.value, kept))
-    return str(file)
+    return os.fsencode(file).decode(errors="surrogateescape")

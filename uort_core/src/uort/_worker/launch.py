@@ -130,6 +130,8 @@ class Child:
 
     def _relay(self, process: "subprocess.Popen[bytes]", quiet: bool) -> None:
         assert process.stdout is not None
+        # In a program started with no standard error, descriptor 2 is some file that it opened.
+        quiet = quiet or sys.__stderr__ is None
         while output := process.stdout.read(65536):
             self._tail.extend(output[-2000:])
             with contextlib.suppress(OSError):

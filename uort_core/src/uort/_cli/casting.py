@@ -1,0 +1,66 @@
+"""Values from a file to an input's type. A fraction may be rounded; any other change is refused."""
+
+import math
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from uort._tuning.arrays import Array
+
+
+def cast(value: Any, dtype: np.dtype[Any]) -> Array:
+    """An array or a JSON value, in that type. Raises ValueError with the rest of a sentence."""
+    with np.errstate(all="ignore"):
+        if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+            return _from_array(value, dtype)
+        # Left to choose a type, NumPy would round large integers and turn numbers into strings.
+        return _from_objects(np.array(value, object), dtype)
+
+
+def _from_array(array: Array, dtype: np.dtype[Any]) -> Array:
+    if array.dtype.kind not in ("SU" if dtype.hasobject else "biuf"):
+        if array.size:
+            raise ValueError(f"but it holds {array.ravel()[:1].tolist()[0]!r:.40}")
+        return np.empty(array.shape, dtype)
+    if dtype.hasobject:
+        return np.array(np.char.decode(array) if array.dtype.kind == "S" else array, object)
+    result = array.astype(dtype, order="C")
+    kept = np.isinf(result) == np.isinf(array) if dtype.kind == "f" else result == array
+    if not np.all(kept):
+        raise ValueError(f"which cannot hold {array[~kept].flat[0]}")
+    return result
+
+
+def _from_objects(array: Array, dtype: np.dtype[Any]) -> Array:
+    items = array.ravel().tolist()
+    wanted = str if dtype.hasobject else int | float | Decimal
+    for item in items:
+        if isinstance(item, list):
+            raise ValueError("with rows of equal length")
+        if not isinstance(item, wanted):
+            raise ValueError(f"but it holds {_shown(item)}")
+    if dtype.hasobject:
+        return array
+    least, most = _bounds(dtype)
+    for item in items:  # The only floats are JSON's NaN and Infinity.
+        if not (dtype.kind == "f" if isinstance(item, float) else least <= item <= most):
+            raise ValueError(f"which cannot hold {_shown(item)}")
+    result = array.astype(dtype)
+    for item, held in zip(items, result.ravel().tolist(), strict=True):
+        rounded = dtype.kind == "f" and isinstance(item, Decimal) and math.isfinite(held)
+        if not (rounded or item == held or math.isnan(held)):
+            raise ValueError(f"which cannot hold {_shown(item)}")
+    return result
+
+
+def _bounds(dtype: np.dtype[Any]) -> tuple[int | Decimal, int | Decimal]:
+    """The values that NumPy can cast to this type without an exception."""
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).min, np.iinfo(dtype).max
+    largest = Decimal("1.7976931348623158e308")  # The last that rounds to a finite float64.
+    return (0, 1) if dtype.kind == "b" else (-largest, largest)
+
+
+def _shown(item: object) -> str:
+    return f"{str(item).lower() if isinstance(item, Decimal) else repr(item):.40}"
