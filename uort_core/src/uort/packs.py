@@ -16,6 +16,7 @@ from uort._packs.contract import (
     Workload,
     hookimpl,
 )
+from uort._packs.turns import turn
 from uort._packs.weaknesses import Weakness
 
 __all__ = [
@@ -35,5 +36,6 @@ __all__ = [
     "hookimpl",
     "install_command",
     "pci_devices",
+    "turn",
     "uninstall_command",
 ]
