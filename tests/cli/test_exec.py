@@ -31,6 +31,7 @@ def test_arguments_streams_and_the_status_pass_through():
     done = execute("--", sys.executable, "-c", code, "--tune", "a b", "$X", "--", input="typed")
     assert (done.returncode, done.stdout) == (42, "['--tune', 'a b', '$X', '--'] typed\n")
     assert "no session was seen" in done.stderr
+    assert "that a program carries itself" in done.stderr
     missing = execute("--", "no-such-program")
     assert (missing.returncode, "cannot run no-such-program" in missing.stderr) == (127, True)
 

@@ -30,7 +30,9 @@ def on_openvino(model=MODEL, options=None, **provider_options):
 
 
 def properties(session):
-    return json.loads(session.get_provider_options()[OPENVINO]["load_config"])["CPU"]
+    found = json.loads(session.get_provider_options()[OPENVINO]["load_config"])["CPU"]
+    del found["CPU_RUNTIME_CACHE_CAPACITY"]  # Every session has it.
+    return found
 
 
 def test_available_providers_are_listed_best_first_and_cpu_last():

@@ -22,11 +22,7 @@ class Selection(NamedTuple):
     """Whether OpenVINO chooses among them."""
     precision: str | None
     """From an older spelling such as `GPU_FP16`."""
-
-    @property
-    def kinds(self) -> list[str]:
-        """`CPU`, `GPU` or `NPU`, for each device."""
-        return [name(offer).partition(".")[0] for offer in self.offers]
+    notes: tuple[str, ...]
 
 
 def name(offer: Any) -> str:
@@ -34,33 +30,59 @@ def name(offer: Any) -> str:
     return str(offer.ep_metadata.get("ov_device", ""))
 
 
-def select(device_type: str, offers: Sequence[Any]) -> Selection:
-    """Raises UsageError for a misspelt `device_type`, and ProviderError for an absent device."""
+def kind(offer: Any) -> str:
+    """`CPU`, `GPU` or `NPU`."""
+    return name(offer).partition(".")[0]
+
+
+def spellings(offer: Any) -> tuple[str, ...]:
+    """The names that mean this device, the most exact last."""
+    # A machine's only GPU is named `GPU`, and the first of several `GPU.0`.
+    return kind(offer), name(offer) if "." in name(offer) else f"{name(offer)}.0"
+
+
+def capabilities(offer: Any) -> list[str]:
+    """The types that the device has instructions for, such as `BF16`, among other words."""
+    return str(offer.ep_metadata.get("OPTIMIZATION_CAPABILITIES", "")).split()
+
+
+def select(device_type: str, device_id: str, offers: Sequence[Any]) -> Selection:
+    """Either option may be empty. `device_id` is a number, or an older form of `device_type`.
+
+    Raises UsageError for a misspelling or a contradiction, and ProviderError for an absent device.
+    """
+    device_type = device_type or (device_id if device_id and not device_id.isdecimal() else "CPU")
     match = _TYPE.fullmatch(device_type.upper().replace(" ", ""))
     if match is None:
         raise UsageError(
             f"OpenVINO has no device_type {device_type!r}", "use CPU, GPU, GPU.0, NPU or AUTO"
         )
-    automatic = match["one"] is None
-    pool = [offer for offer in offers if offer.ep_name.endswith(".AUTO") == automatic]
-    if match["one"]:
-        found = _matching(match["one"], pool)[:1]
-    elif match["several"]:
-        found = [offer for one in match["several"].split(",") for offer in _matching(one, pool)]
-    else:
-        found = pool
-    if found:
-        return Selection(tuple(found), automatic, match["precision"])
+    one, notes = match["one"], []
+    if device_id not in ("", device_type):
+        if one and one.startswith(("GPU", "NPU")):
+            one = _narrowed(one, device_id)
+        elif device_id.upper() not in ("0", match[0], one):
+            notes.append(f"device_id={device_id} has no effect with device_type={match[0]}")
+    pool = [offer for offer in offers if offer.ep_name.endswith(".AUTO") == (one is None)]
+    if wanted := one or match["several"]:
+        pool = [offer for each in wanted.split(",") for offer in pool if each in spellings(offer)]
+    if pool:
+        return Selection(tuple(pool[:1] if one else pool), not one, match["precision"], (*notes,))
     if not offers:
         raise ProviderError("OpenVINO found no device at all", "run `uort doctor`")
     here = ", ".join(sorted({name(offer) for offer in offers}))
-    raise ProviderError(f"OpenVINO found no {device_type} device, only {here}", _DRIVER_FIX)
+    raise ProviderError(f"OpenVINO found no {one or device_type} device, only {here}", _DRIVER_FIX)
 
 
-def _matching(wanted: str, offers: Sequence[Any]) -> list[Any]:
-    # A machine's only GPU is named `GPU`, and the first of several `GPU.0`.
-    return [
-        offer
-        for offer in offers
-        if wanted in (name(offer), name(offer).partition(".")[0], f"{name(offer)}.0")
-    ]
+def _narrowed(device: str, device_id: str) -> str:
+    """The one device that both options name, such as `GPU.1` for `GPU` and `1`."""
+    family = device.partition(".")[0]
+    exact = f"{family}.{int(device_id)}" if device_id.isdecimal() else device_id.upper()
+    if exact == family:
+        return device
+    if exact.partition(".")[0] != family or device not in (family, exact):
+        raise UsageError(
+            f"OpenVINO's device_type {device!r} and device_id {device_id!r} are different devices",
+            "leave out device_id",
+        )
+    return exact

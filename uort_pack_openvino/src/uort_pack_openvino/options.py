@@ -1,48 +1,74 @@
 """The options of `onnxruntime-openvino`, as the device properties that the plugin reads instead."""
 
 import json
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from uort.packs import Request, Setup, UsageError
-from uort_pack_openvino import devices
+from uort_pack_openvino import devices, precision, processor
 
 Properties = dict[str, dict[str, Any]]
 
-_PRECISION = "INFERENCE_PRECISION_HINT"
-_HINTS = {"FP32": "f32", "FP16": "f16", "BF16": "bf16"}
 _COUNTS = {"num_of_threads": "INFERENCE_NUM_THREADS", "num_streams": "NUM_STREAMS"}
 _TRANSLATED = {"device_type", "device_id", "precision", "cache_dir", "model_priority", *_COUNTS}
+_SECTIONS = "DEVICE_PROPERTIES"  # Where AUTO keeps each device's properties.
 _CONFIG_LIMIT = 1 << 20
+# Kernels are compiled for each input shape, and by default 5,000 of each kind are kept.
+_KERNELS_KEPT = "100"
 
 
 def setup(request: Request) -> Setup:
     """The set-up for one session. What `load_config` says wins over the older options."""
     options = {key: value for key, value in request.options.items() if value not in (None, "")}
-    device_type = str(options.get("device_type") or options.get("device_id") or "CPU")
-    selection = devices.select("CPU" if device_type.isdecimal() else device_type, request.devices)
-    if selection.precision:
-        options.setdefault("precision", selection.precision)
-    properties = _load_config(options.get("load_config", {}))
-    for kind in selection.kinds:
-        properties[kind] = {**_older(options, kind, request.threads), **properties.get(kind, {})}
-    if selection.automatic:  # It reads no device's section but its own.
-        sections = {kind: properties[kind] for kind in selection.kinds}
-        properties["AUTO"] = {"DEVICE_PROPERTIES": sections, **properties.get("AUTO", {})}
+    device_type, device_id = (str(options.get(key, "")) for key in ("device_type", "device_id"))
+    selection = devices.select(device_type, device_id, request.devices)
+    asked = str(options.get("precision", selection.precision or "")).upper()
+    offers = precision.able(selection.offers, asked)
+    given = _load_config(options.get("load_config", {}))
+    automatic = given.get("AUTO", {}) if selection.automatic else {}
+    if isinstance(
+        automatic.get(_SECTIONS), Mapping
+    ):  # OpenVINO's own text form is passed on as it is.
+        given |= _load_config(automatic.pop(_SECTIONS))
+
+    sections: Properties = {}  # The plugin reads only the one with the device's exact name.
+    notes, precisions = list(selection.notes), set()
+    for offer in offers:
+        kind = devices.kind(offer)
+        section = precision.properties(kind, asked) | _older(options, kind, request.threads)
+        for spelling in devices.spellings(offer):
+            section |= given.get(spelling, {})
+        sections[devices.name(offer)] = section
+        used, note = precision.computed(offer, automatic | section)
+        precisions.add(used)
+        notes.append(note)
+        if kind == "CPU" and offer.device.vendor_id != processor.INTEL:
+            notes.append(processor.UNSUPPORTED)
+    if offers != selection.offers:
+        notes.append(f"the NPU is left out, because it cannot compute in {asked}")
+    properties = given | sections
+    if selection.automatic:
+        properties["AUTO"] = {_SECTIONS: sections} | automatic
 
     passed = {key: str(value) for key, value in options.items() if key not in _TRANSLATED}
     passed |= {"load_config": json.dumps(properties)}
     fixed = [f"{name}[{','.join(map(str, dims))}]" for name, dims in request.shapes.items() if dims]
     if fixed:
         passed.setdefault("reshape_input", ",".join(fixed))
-    hints = {properties[kind].get(_PRECISION, "f16") for kind in selection.kinds}
     return Setup(
         options=passed,
-        devices=selection.offers,
-        precision="bfloat16" if "bf16" in hints else "float16" if "f16" in hints else "float32",
-        on_cpu=set(selection.kinds) == {"CPU"},
+        devices=offers,
+        precision=min(precisions, key=precision.LOWEST_FIRST.index),
+        on_cpu=sections.keys() == {"CPU"},
+        notes=tuple(filter(None, notes)),
     )
+
+
+def path(file: Path) -> str:
+    """A path for the plugin, which takes it as UTF-8 whatever the locale is."""
+    return os.fsencode(file.absolute()).decode(errors="surrogateescape")
 
 
 def names_a_cache(setup: Setup) -> bool:
@@ -53,18 +79,7 @@ def names_a_cache(setup: Setup) -> bool:
 
 
 def _older(options: Mapping[str, Any], kind: str, threads: int) -> dict[str, str]:
-    properties: dict[str, str] = {}
-    precision = str(options.get("precision", "")).upper()
-    if precision not in ("", "ACCURACY", *_HINTS):
-        raise UsageError(
-            f"OpenVINO has no precision {precision!r}",
-            "use FP32, FP16, BF16 or ACCURACY",
-        )
-    if precision == "ACCURACY":
-        properties["EXECUTION_MODE_HINT"] = "ACCURACY"
-    # Left alone, OpenVINO computes in bfloat16 on processors that have it.
-    if kind == "CPU" or (kind == "GPU" and precision):
-        properties[_PRECISION] = _HINTS.get(precision, "f32")
+    properties = {"CPU_RUNTIME_CACHE_CAPACITY": _KERNELS_KEPT} if kind == "CPU" else {}
     for option, name in _COUNTS.items():
         count = str(options.get(option, 0))
         if not count.isdecimal():
@@ -74,7 +89,7 @@ def _older(options: Mapping[str, Any], kind: str, threads: int) -> dict[str, str
         if int(count) and kind != "NPU":
             properties[name] = count
     if "cache_dir" in options:
-        properties["CACHE_DIR"] = str(Path(options["cache_dir"]).absolute())
+        properties["CACHE_DIR"] = path(Path(options["cache_dir"]))
     if "model_priority" in options and kind != "CPU":
         properties["MODEL_PRIORITY"] = str(options["model_priority"]).upper()
     return properties

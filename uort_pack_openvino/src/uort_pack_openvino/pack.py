@@ -1,12 +1,14 @@
 """The pack's record and hooks."""
 
 import dataclasses
+import sys
 from collections.abc import Generator, Iterator
 from pathlib import Path
 
 from uort.packs import (
     Availability,
     Candidate,
+    Finding,
     Pack,
     Provider,
     Request,
@@ -16,7 +18,7 @@ from uort.packs import (
     install_command,
     pci_devices,
 )
-from uort_pack_openvino import devices, options, processor
+from uort_pack_openvino import candidates, drivers, options, processor
 from uort_pack_openvino.weaknesses import WEAKNESSES
 
 NAME = "OpenVINOExecutionProvider"
@@ -50,9 +52,9 @@ def uort_availability() -> Availability:
         if _library(part) is None:
             fix = install_command("uort-pack-openvino", reinstall=True)
             return Availability(False, f"its {part} library is missing from {LIBRARIES}", fix)
-    intels = (found for found in pci_devices() if found.vendor_id == processor.INTEL)
+    intels = [found for found in pci_devices() if found.vendor_id == processor.INTEL]
     others = [f"{d.kind.upper()} {d.name or f'{d.vendor_id:x}:{d.device_id:04x}'}" for d in intels]
-    return Availability(True, devices=("CPU", *others))
+    return Availability(True, devices=("CPU", *others), versions=drivers.versions(intels))
 
 
 @hookimpl(wrapper=True)
@@ -78,7 +80,7 @@ def uort_compile_cache(setup: Setup, folder: Path, filled: bool) -> Setup | None
     config = {
         "ep.context_enable": "1",
         "ep.context_embed_mode": "0",
-        "ep.context_file_path": str(context),
+        "ep.context_file_path": options.path(context),
     }
     silent = {"log_severity_level": 4}  # A failure here is tried again without the cache.
     return dataclasses.replace(setup, session=silent, config={**setup.config, **config})
@@ -88,33 +90,16 @@ def uort_compile_cache(setup: Setup, folder: Path, filled: bool) -> Setup | None
 def uort_candidates(workload: Workload) -> Iterator[Candidate]:
     import onnxruntime
 
-    offers = (offer for offer in onnxruntime.get_ep_devices() if offer.ep_name == NAME)
-    for device in sorted({devices.name(offer) for offer in offers} - {"CPU"}):
-        if workload.reduced_precision:
-            yield Candidate(label=device, options={"device_type": device})
-        if device.startswith("GPU"):
-            exact = {"device_type": device, "precision": "FP32"}
-            yield Candidate(label=f"{device} in float32", options=exact)
-    if workload.dynamic:
-        yield Candidate(label="fixed shapes", fixed_shapes=True)
-    if workload.reduced_precision:
-        yield Candidate(label="bfloat16", options={"precision": "BF16"})
-        yield Candidate(label="float16", options={"precision": "FP16"})
-    if workload.cpus > 1:
-        yield Candidate(label="1 thread", session={"intra_op_num_threads": 1})
-    if workload.cpus > 3:
-        half = workload.cpus // 2
-        yield Candidate(label=f"{half} threads", session={"intra_op_num_threads": half})
-    yield Candidate(label="no pinning", options=_on_cpu(ENABLE_CPU_PINNING="NO"))
-    # OpenVINO recognises some patterns only as the exporter wrote them.
-    yield Candidate(
-        label="graph as written", session={"graph_optimization_level": "ORT_DISABLE_ALL"}
-    )
-    yield Candidate(label="work stealing", options=_on_cpu(TBB_PARTITIONER="AUTO"))
-    yield Candidate(label="no snippets", options=_on_cpu(SNIPPETS_MODE="DISABLE"))
-    yield Candidate(label="hyper-threading", options=_on_cpu(ENABLE_HYPER_THREADING="YES"))
-    yield Candidate(label="denormals as zero", options=_on_cpu(CPU_DENORMALS_OPTIMIZATION="YES"))
+    offers = [offer for offer in onnxruntime.get_ep_devices() if offer.ep_name == NAME]
+    return candidates.propose(workload, offers)
 
 
-def _on_cpu(**properties: str) -> dict[str, object]:
-    return {"load_config": {"CPU": properties}}
+@hookimpl
+def uort_diagnose() -> Iterator[Finding]:
+    if "onnxruntime" in sys.modules and processor.foreign():
+        yield Finding(
+            code="openvino-unsupported-processor",
+            problem=processor.UNSUPPORTED,
+            fix="None is needed. To do without it, uninstall uort-pack-openvino.",
+            severity="advice",
+        )

@@ -12,17 +12,27 @@ from collections.abc import Iterator
 from typing import Any
 
 INTEL = 0x8086
+UNSUPPORTED = (
+    "OpenVINO runs on this processor, which is not Intel's, through a workaround that Intel does "
+    "not support"
+)
 
 
-@contextlib.contextmanager
-def accepted_by_plugin() -> Iterator[None]:
-    """Within this, the plugin accepts the processor. Does nothing if the record is unfamiliar."""
+def foreign() -> Any | None:
+    """ONNX Runtime's record of the processor, if another vendor made it."""
     import onnxruntime
 
     kind = onnxruntime.OrtHardwareDeviceType.CPU
     devices = (offer.device for offer in onnxruntime.get_ep_devices())
     processor = next((device for device in devices if device.type == kind), None)
-    record = _record(processor) if processor and processor.vendor_id != INTEL else None
+    return processor if processor and processor.vendor_id != INTEL else None
+
+
+@contextlib.contextmanager
+def accepted_by_plugin() -> Iterator[None]:
+    """Within this, the plugin accepts the processor. Does nothing if the record is unfamiliar."""
+    processor = foreign()
+    record = _record(processor) if processor else None
     if record is None:
         yield
         return

@@ -64,7 +64,10 @@ def _summarise(reports: list[dict[str, Any]]) -> None:
     if len(lines) > _LONGEST_SUMMARY:
         _say(f"and {len(lines) - _LONGEST_SUMMARY} more")
     if not lines:
-        _say("no session was seen; a program's Python must be one that has UORT installed")
+        _say(
+            "no session was seen: the program created none with this environment's onnxruntime "
+            "package. UORT cannot reach a copy of ONNX Runtime that a program carries itself"
+        )
 
 
 def _tune(folder: Folder, report: dict[str, Any], budget: float, quiet: bool) -> None:

@@ -11,6 +11,10 @@ Kind = Literal["gpu", "npu"]
 
 # The first four digits of a PCI class: VGA, 3D and other display controllers, and accelerators.
 _KINDS: dict[str, Kind] = {"0300": "gpu", "0302": "gpu", "0380": "gpu", "1200": "npu"}
+_CLASSES = {
+    "gpu": "{4d36e968-e325-11ce-bfc1-08002be10318}",
+    "npu": "{f01a9d53-3ff6-48d2-9f97-c8a7004be10c}",
+}
 
 
 class Device(NamedTuple):
@@ -23,6 +27,22 @@ class Device(NamedTuple):
     """What the system calls it. Only Windows says."""
     driver: str = ""
     """The kernel driver that is bound to it, if any."""
+
+    def driver_version(self) -> str:
+        """As the system writes it. Drivers that come with Linux have none."""
+        if sys.platform == "win32":
+            drivers = rf"SYSTEM\CurrentControlSet\Control\Class\{_CLASSES[self.kind]}"
+            for number in range(64):
+                with (
+                    contextlib.suppress(OSError),
+                    winreg.OpenKey(winreg.HKEY_LOCAL_MACHINE, rf"{drivers}\{number:04}") as key,
+                ):
+                    if winreg.QueryValueEx(key, "DriverDesc")[0] == self.name:
+                        return str(winreg.QueryValueEx(key, "DriverVersion")[0])
+        elif self.driver:
+            with contextlib.suppress(OSError):
+                return Path("/sys/module", self.driver, "version").read_text().strip()
+        return ""
 
 
 def devices(root: Path = Path("/sys/bus/pci/devices")) -> list[Device]:

@@ -1,37 +1,13 @@
-"""The version of the driver that is bound to a device, and the system that it runs in."""
+"""The system that drivers run in."""
 
-import contextlib
 import os
 import platform
 import sys
-from pathlib import Path
 
 from uort._host import system
 from uort._host.devices import Device
 
-_CLASSES = {
-    "gpu": "{4d36e968-e325-11ce-bfc1-08002be10318}",
-    "npu": "{f01a9d53-3ff6-48d2-9f97-c8a7004be10c}",
-}
-
-
-def version(device: Device) -> str:
-    """The driver's version as the system writes it. Drivers that come with Linux have none."""
-    if sys.platform == "win32":
-        import winreg
-
-        drivers = rf"SYSTEM\CurrentControlSet\Control\Class\{_CLASSES[device.kind]}"
-        for number in range(64):
-            with (
-                contextlib.suppress(OSError),
-                winreg.OpenKey(winreg.HKEY_LOCAL_MACHINE, rf"{drivers}\{number:04}") as key,
-            ):
-                if winreg.QueryValueEx(key, "DriverDesc")[0] == device.name:
-                    return str(winreg.QueryValueEx(key, "DriverVersion")[0])
-    elif device.driver:
-        with contextlib.suppress(OSError):
-            return Path("/sys/module", device.driver, "version").read_text().strip()
-    return ""
+version = Device.driver_version
 
 
 def operating_system() -> str:

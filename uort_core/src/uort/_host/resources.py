@@ -30,6 +30,20 @@ def thread_limit() -> int:
     return usable if usable < (os.cpu_count() or 1) else 0
 
 
+def hyper_threading() -> bool:
+    """Whether some core may run two threads at once. False only where the system says so."""
+    if sys.platform == "win32":
+        import ctypes
+
+        # Each record is a mask of processors, then what they share, which is 0 for a core.
+        records = (ctypes.c_uint64 * 4 * 1024)()
+        size = ctypes.c_ulong(ctypes.sizeof(records))
+        if not ctypes.windll.kernel32.GetLogicalProcessorInformation(records, ctypes.byref(size)):
+            return True
+        return any(mask.bit_count() > 1 and not shared % 2**32 for mask, shared, *_ in records)
+    return _read(Path("/sys/devices/system/cpu/smt/active")) != "0"
+
+
 def cpu_quotas(root: Path = _CGROUPS) -> Iterator[int]:
     """The quota of each control group around this process, in whole processors."""
     for folder in _control_groups(root, "cpu"):

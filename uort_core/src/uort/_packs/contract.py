@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import pluggy
 
+from uort._host import resources
 from uort._packs.weaknesses import Weakness
 
 CPU = "CPUExecutionProvider"
@@ -144,6 +145,8 @@ class Workload:
     """The processors that this process may use."""
     reduced_precision: bool
     """Whether the user gave a tolerance, and so allows less than the provider's default."""
+    hyper_threading: bool = field(default_factory=resources.hyper_threading)
+    """Whether a core of this machine may run two threads at once."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,0 +1,44 @@
+"""The changes for `uort tune` to try, less those that the hardware rules out."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from uort.packs import Candidate, Workload
+from uort_pack_openvino import devices
+
+
+def propose(workload: Workload, offers: Sequence[Any]) -> Iterator[Candidate]:
+    """The most promising first."""
+    by_name = {devices.name(offer): offer for offer in offers}
+    for device in sorted(by_name.keys() - {"CPU"}):
+        if workload.reduced_precision:
+            fixed = workload.dynamic and device.startswith("NPU")  # It compiles no open shape.
+            yield Candidate(label=device, options={"device_type": device}, fixed_shapes=fixed)
+        if device.startswith("GPU"):
+            exact = {"device_type": device, "precision": "FP32"}
+            yield Candidate(label=f"{device} in float32", options=exact)
+    if workload.dynamic:
+        yield Candidate(label="fixed shapes", fixed_shapes=True)
+    if workload.reduced_precision and "CPU" in by_name:
+        for label, precision in (("bfloat16", "BF16"), ("float16", "FP16")):
+            if precision in devices.capabilities(by_name["CPU"]):
+                yield Candidate(label=label, options={"precision": precision})
+    if workload.cpus > 1:
+        yield Candidate(label="1 thread", session={"intra_op_num_threads": 1})
+    if workload.cpus > 3:
+        half = workload.cpus // 2
+        yield Candidate(label=f"{half} threads", session={"intra_op_num_threads": half})
+    yield Candidate(label="no pinning", options=_on_cpu(ENABLE_CPU_PINNING="NO"))
+    # OpenVINO recognises some patterns only as the exporter wrote them.
+    yield Candidate(
+        label="graph as written", session={"graph_optimization_level": "ORT_DISABLE_ALL"}
+    )
+    yield Candidate(label="work stealing", options=_on_cpu(TBB_PARTITIONER="AUTO"))
+    yield Candidate(label="no snippets", options=_on_cpu(SNIPPETS_MODE="DISABLE"))
+    if workload.hyper_threading:
+        yield Candidate(label="hyper-threading", options=_on_cpu(ENABLE_HYPER_THREADING="YES"))
+    yield Candidate(label="denormals as zero", options=_on_cpu(CPU_DENORMALS_OPTIMIZATION="YES"))
+
+
+def _on_cpu(**properties: str) -> dict[str, object]:
+    return {"load_config": {"CPU": properties}}
