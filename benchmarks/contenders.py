@@ -5,14 +5,13 @@ The peers run with UORT's hook off, and like UORT compute in float32.
 
 import json
 import os
-import statistics
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from uort._backends import stopwatch
 from uort._host import resources
-from uort._sessions import race
 
 Feed = dict[str, Any]
 Run = Callable[[Feed], Any]
@@ -38,13 +37,7 @@ class Contender:
     def time(self, seconds: float) -> float:
         """The median time of a call in a burst, after one call that wakes the threads."""
         self._run(self._feed)
-        times: list[float] = []
-        while sum(times) < seconds:
-            start = time.perf_counter()
-            self._run(self._feed)
-            times.append(time.perf_counter() - start)
-        race.wait_for_quiet()
-        return statistics.median(times)
+        return stopwatch.burst(lambda: self._run(self._feed), seconds).median
 
     def memory(self) -> int:
         return resources.peak_memory()

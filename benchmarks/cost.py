@@ -23,7 +23,7 @@ import onnxruntime
 import uort
 from benchmarks.contenders import OPENVINO, by_hand
 from tests.support import graphs, wheels
-from uort._sessions import routes
+from uort._upstream import sessions
 
 IMPORT = """
 import time
@@ -85,9 +85,9 @@ def start_and_import(rounds: int) -> list[tuple[str, float, float]]:
 
 def steady_runs(rounds: int) -> list[tuple[str, float, float]]:
     """Against upstream's own `run`, on a session made by hand on the same provider."""
-    stock = routes.stock_methods()["run"]
+    stock = sessions.stock_class().run
     text = "g (int64[N] a, int64[N] b, int64[N] c) => (int64[N] y) { y = Max(a, b, c) }"
-    floats = graphs.relu(), {"x": np.ones(16, "f")}
+    floats = graphs.relu(), {"x": np.arange(16, dtype="f")}
     ids = graphs.parse(text), dict.fromkeys("abc", np.arange(16))
     cpu, one_thread = "CPUExecutionProvider", {"intra_op_num_threads": 1}
     options = onnxruntime.SessionOptions()

@@ -59,20 +59,20 @@ def test_clearing_leaves_files_that_are_not_uorts(cache_dir):
 
 
 def test_no_death_bans_a_provider_for_good(monkeypatch):
-    verdict = Verdict(Store(), KEY, {})
+    verdict = Verdict(Store(), KEY)
     verdict.note_death("killed")
     assert [verdict.reason_to_avoid(), verdict.reason_to_avoid()] == ["killed", None]
     for _ in range(20):
         verdict.note_death("killed again")
     assert [verdict.reason_to_avoid(), verdict.reason_to_avoid()] == ["killed again"] * 2
-    in_a_month = verdict.known["time"] + 30 * 86400
+    in_a_month = verdict.known.time + 30 * 86400
     monkeypatch.setattr("time.time", lambda: in_a_month)
     assert verdict.reason_to_avoid() is None
 
 
 def test_a_live_process_is_not_taken_for_a_dead_one():
-    with Verdict(Store(), KEY, {}).watching("compiling"):
-        assert Verdict(Store(), KEY, {}).reason_to_avoid() is None
+    with Verdict(Store(), KEY).watching("compiling"):
+        assert Verdict(Store(), KEY).reason_to_avoid() is None
 
 
 @pytest.mark.parametrize(("text", "size"), [("500MB", 5e8), ("1.5 g", 15e8), ("0", 0), ("", 1e10)])

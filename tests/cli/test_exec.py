@@ -17,7 +17,7 @@ import sys, numpy, onnxruntime
 session = onnxruntime.InferenceSession(sys.argv[1], providers=["CPUExecutionProvider"])
 print(session.get_providers()[0])
 for rows in (1, 1, 2):
-    session.run(None, {"x": numpy.ones((rows, 64)).tolist()})  # Lists, as Magika passes.
+    session.run(None, {"x": numpy.eye(rows, 64).tolist()})  # Lists, as Magika passes.
 """
 
 

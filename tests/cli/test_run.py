@@ -111,8 +111,11 @@ def test_a_bad_argument(capfd, tmp_path, arguments, cause):
 
 
 @needs_openvino
-def test_the_cache_lists_and_clears_what_a_run_left(capfd, model):
-    uort(capfd, "run", model, "-p", "openvino", "--verify", "--runs", "1")
+def test_the_cache_lists_and_clears_what_a_run_left(capfd, model, tmp_path):
+    checked = ["run", model, "-p", "openvino", "--verify", "--runs", "1"]
+    assert report(capfd, *checked)["check"] == "pending"  # A generated input is no evidence.
+    np.savez(tmp_path / "real.npz", **graphs.rows())
+    uort(capfd, *checked, "-i", tmp_path / "real.npz")
     assert f"{OPENVINO}: right" in uort(capfd, "cache").out
     uort(capfd, "cache", "clear", "--only", "verdicts")
     kinds = {item["kind"] for item in report(capfd, "cache")["items"]}

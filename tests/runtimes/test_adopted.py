@@ -12,7 +12,8 @@ pytestmark = pytest.mark.wheels
 
 PACKS = """
 import uort
-registry = uort.Environment()._registry
+from uort._packs.registry import Registry
+registry = Registry()
 packs = {pack.origin.distribution: pack.pack.providers for pack in registry.packs}
 result = {
     "packs": {name: [p.short_name for p in providers] for name, providers in packs.items()},

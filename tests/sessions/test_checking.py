@@ -39,7 +39,7 @@ def test_a_preferred_provider_is_checked_only_on_request(verify):
 
 def test_always_catches_what_a_first_input_did_not():
     session = checked(graphs.wrong_on_openvino(), verify="always")
-    session.run(None, {"x": np.ones(2, "f")})
+    session.run(None, {"x": np.float32([1, 2])})
     assert uort.explain(session).check == "right"
     assert session.run(None, WRONG_FEED)[0].tolist() == WRONG_ANSWER
     assert outcomes(session)["openvino"] == "wrong"
@@ -64,8 +64,9 @@ def test_a_verdict_holds_only_for_the_same_weights_and_options(tmp_path):
     assert uort.explain(checked(model)).check == "pending"
 
 
-def test_a_slower_provider_is_left_only_if_uort_chose_it():
-    feed = {"x": np.ones(4, "f")}
+def test_a_slower_provider_is_left_only_if_uort_chose_it(script):
+    script.say(openvino={"seconds": 2})
+    feed = {"x": np.arange(4, dtype="f")}
     chosen, preferred = uort.create_session(graphs.relu()), checked(graphs.relu())
     for session in (chosen, preferred):
         session.run(None, feed)
@@ -74,14 +75,19 @@ def test_a_slower_provider_is_left_only_if_uort_chose_it():
     assert outcomes(uort.create_session(graphs.relu()))["openvino"] == "slower"
 
 
-def test_a_provider_that_lost_on_a_warm_up_input_races_again_on_a_larger_one(capfd):
+def test_a_provider_that_lost_on_a_small_input_is_timed_again_on_a_larger_one(script, capfd):
+    script.say(openvino={"seconds": 2})
     session = uort.create_session(graphs.relu())
-    session.run(None, {"x": np.ones(4, "f")})
+    session.run(None, {"x": np.arange(4, dtype="f")})
     capfd.readouterr()
-    session.run(None, {"x": np.ones(8, "f")})
+    session.run(None, {"x": np.arange(8, dtype="f")})
     assert capfd.readouterr().err == ""
-    assert session.run(None, {"x": np.ones(64, "f")})[0].sum() == 64
+    script.say(openvino={"seconds": 0.5})
+    assert session.run(None, {"x": np.arange(64, dtype="f")})[0].sum() == 2016
     assert f"runs on {OPENVINO}" in capfd.readouterr().err
+    assert (
+        outcomes(session) == outcomes(uort.create_session(graphs.relu())) == {"openvino": "running"}
+    )
 
 
 def test_large_integers_go_to_the_cpu_provider_and_small_ones_stay():
@@ -96,7 +102,7 @@ def test_large_integers_go_to_the_cpu_provider_and_small_ones_stay():
 def test_token_ids_are_not_turned_away():
     session = checked(graphs.lookup())
     session.run(None, {"ids": np.array([0, 9, -1])})
-    assert (outcomes(session), uort.explain(session).notes) == ({"openvino": "running"}, ())
+    assert (outcomes(session), uort.explain(session).diverted_calls) == ({"openvino": "running"}, 0)
 
 
 def test_float64_is_not_computed_in_float32():
@@ -108,7 +114,7 @@ def test_float64_is_not_computed_in_float32():
 def test_random_operators_raise_no_alarm():
     text = "g (float[N] x) => (float[N] y) { r = RandomUniformLike(x) y = Add(x, r) }"
     session = checked(graphs.parse(text))
-    session.run(None, {"x": np.ones(50, "f")})
+    session.run(None, {"x": np.arange(50, dtype="f")})
     assert uort.explain(session).check == "not checkable"
     assert outcomes(session) == {"openvino": "running"}
 

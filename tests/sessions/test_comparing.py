@@ -5,9 +5,10 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from uort._model.facts import Facts
-from uort._sessions import check, compare
+from uort._verify import compare, judgement
+from uort._verify.tolerance import Tolerance
 
-FLOAT32 = compare.Tolerance.of("float32", 100)
+FLOAT32 = Tolerance.of("float32", 100)
 seeded = settings(derandomize=True, deadline=None, max_examples=100)
 shapes = arrays.array_shapes(min_dims=0, min_side=0)
 dtypes = st.sampled_from(["f2", "f4", "f8", "i1", "i8", "u8", "?", "U3"])
@@ -18,7 +19,7 @@ def differs(got, want, within=FLOAT32):
 
 
 def judge(function, got, feed, **facts):
-    return check.judge(
+    return judgement.judge(
         [got],
         [function(feed)],
         feed,
@@ -73,7 +74,7 @@ def test_outputs_near_zero_and_tf32_raise_no_alarm():
     assert not differs(np.float32([3e-8, 0]), np.float32([0, -1e-8]))
     want = np.random.default_rng(0).normal(size=1000).astype("f")
     assert differs(want * np.float32(1.005), want)
-    assert not differs(want * np.float32(1.005), want, compare.Tolerance.of("tf32", 100))
+    assert not differs(want * np.float32(1.005), want, Tolerance.of("tf32", 100))
 
 
 def test_a_near_tie_is_unclear_and_a_clear_miss_is_wrong():

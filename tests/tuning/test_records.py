@@ -8,10 +8,11 @@ import pytest
 import uort
 from tests.support import graphs
 from tests.support.sessions import CPU, OPENVINO, assert_matches_cpu, needs_openvino
+from uort._backends.description import Signature
+from uort._cache.store import Store
 from uort._model import source
+from uort._packs.registry import Registry
 from uort._sessions import records
-from uort._sessions.description import Signature
-from uort._sessions.recipe import Variation
 
 pytestmark = needs_openvino
 
@@ -23,11 +24,9 @@ def model(tmp_path):
 
 def record(model, provider, **changes):
     """Store a winner, as a search would that had timed it so."""
-    env = uort.Environment()
     signature = dataclasses.asdict(Signature.of(ort.InferenceSession(model)))
-    variation = Variation(label="best", signature=signature, checked=True, **changes)
-    found = source.identify(model, env._store)
-    records.save(env, found, records.Tuned(provider, variation), {})
+    winner = records.TuningRecord(provider, "best", signature=signature, checked=True, **changes)
+    records.save(Registry(), Store(), source.identify(model, Store()), winner, {})
 
 
 def tuned(session):
@@ -43,7 +42,11 @@ def test_who_uses_a_record(model):
     record(model, CPU, session={"intra_op_num_threads": 1})
     assert tuned(uort.create_session(model)) == (CPU, "best")
     assert tuned(uort.create_session(model.read_bytes())) == (CPU, "best")
-    assert tuned(ort.InferenceSession(model, providers=[OPENVINO, CPU])) == (CPU, "best")
+    assert tuned(ort.InferenceSession(model, providers=ort.get_available_providers())) == (
+        CPU,
+        "best",
+    )
+    assert tuned(ort.InferenceSession(model, providers=[OPENVINO, CPU])) == (OPENVINO, None)
     assert tuned(ort.InferenceSession(model, providers=[CPU])) == (CPU, None)
     assert tuned(ort.InferenceSession(model, providers=[OPENVINO])) == (OPENVINO, None)
     assert tuned(uort.create_session(model, prefer="openvino")) == (OPENVINO, None)

@@ -10,8 +10,7 @@ from tests.cli.support import uort as command
 from tests.support import graphs
 from tests.support.sessions import CPU, OPENVINO, needs_openvino
 from uort._packs.contract import Candidate
-from uort._tuning import duels
-from uort._tuning.setups import SetUp
+from uort._tuning import changes, paired_timing
 
 
 @needs_openvino
@@ -60,19 +59,24 @@ def test_the_callers_mistakes(inputs, arguments, cause):
 
 
 @pytest.mark.parametrize(("gain", "least", "most"), [(1.0, 0, 10), (1.1, 95, 100), (0.9, 0, 0)])
-def test_noise_seldom_wins_a_duel_and_a_real_gain_nearly_always(gain, least, most):
+def test_noise_seldom_wins_a_timing_and_a_real_gain_nearly_always(gain, least, most):
     rng = random.Random(0)
 
     def timer(seconds):
         return lambda: seconds * rng.lognormvariate(0, 0.03)
 
-    won = sum(duels.wins(duels.duel(timer(gain), timer(1), lambda: False)) for _ in range(100))
+    won = sum(
+        paired_timing.wins(paired_timing.speedups(timer(gain), timer(1), lambda: False))
+        for _ in range(100)
+    )
     assert least <= won <= most
 
 
 def test_changes_combine_and_a_later_one_replaces_its_rival():
-    setup = SetUp(OPENVINO)
+    kept = ()
     for label, name, value in [("a", "A", 1), ("b", "B", 1), ("c", "A", 2)]:
-        setup = setup.plus(Candidate(label=label, options={"config": {"CPU": {name: value}}}))
-    variation = setup.variation((), None)
-    assert (variation.label, variation.options) == ("b, c", {"config": {"CPU": {"A": 2, "B": 1}}})
+        kept = changes.plus(
+            kept, Candidate(label=label, options={"config": {"CPU": {name: value}}})
+        )
+    record = changes.combined(OPENVINO, kept, (), None)
+    assert (record.label, record.options) == ("b, c", {"config": {"CPU": {"A": 2, "B": 1}}})

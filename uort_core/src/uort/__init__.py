@@ -17,8 +17,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from uort._dropin.importer import enable
     from uort._host.libraries import preload
-    from uort._sessions.api import create_session, explain, is_available
-    from uort._sessions.environment import Environment
+    from uort._sessions.api import Environment, create_session, explain, is_available
     from uort._sessions.predictor import Predictor
     from uort._tuning.api import tune
     from uort._worker.probe import probe
@@ -43,7 +42,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Environment": "_sessions.environment",
+    "Environment": "_sessions.api",
     "Predictor": "_sessions.predictor",
     "create_session": "_sessions.api",
     "enable": "_dropin.importer",

@@ -7,10 +7,9 @@ the one recorded when the folder was sealed.
 import contextlib
 import os
 import re
-import time
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from uort._cache import digests, locks
 from uort._cache.store import Record, Store, is_key, last_used, names_in, remove, size_of
@@ -18,12 +17,11 @@ from uort._errors import UsageError
 
 _KIND = "compiled"
 _DEFAULT_LIMIT = 10 * 10**9
-_LONGEST_COMPILE = 3600
+_LONGEST_WAIT = 1800
 
 
-@dataclass(frozen=True)
-class Entry:
-    """One compiled model."""
+class CompiledModel(NamedTuple):
+    """A sealed folder."""
 
     folder: Path
     facts: Record
@@ -41,7 +39,18 @@ def size_limit() -> int:
     return int(float(match[1]) * 1000 ** " kmgt".index(match[2] or " "))
 
 
-def find(store: Store, key: str) -> Entry | None:
+def exists(store: Store, key: str) -> bool:
+    """Whether there is a sealed entry for a key, whole or not."""
+    return store.get(_KIND, key) is not None
+
+
+def pays(store: Store, key: str) -> bool:
+    """Whether a start would load a compiled model."""
+    record = store.get(_KIND, key)
+    return bool(record and record["facts"]["pays"])
+
+
+def find(store: Store, key: str) -> CompiledModel | None:
     """The sealed entry for a key, if every one of its files is whole."""
     record = store.get(_KIND, key)
     if record is None:
@@ -50,22 +59,25 @@ def find(store: Store, key: str) -> Entry | None:
     try:
         if _contents(folder) != record["files"]:
             return None
+        if store.prepared and not store.trusts(folder, *folder.rglob("*")):
+            return None
     except OSError:
         return None
     with contextlib.suppress(OSError):
         os.utime(store.folder / _KIND / f"{key}.json")
-    return Entry(folder, record["facts"])
+    return CompiledModel(folder, record["facts"])
 
 
 @contextlib.contextmanager
-def turn_to_fill(store: Store, key: str, *, wait: float) -> Iterator[Path | None]:
+def turn_to_fill(store: Store, key: str) -> Iterator[Path | None]:
     """Wait for any other process that is compiling, then yield a new, empty folder.
 
-    Yields None if the cache cannot be written. The folder is removed unless it was sealed.
+    Yields None if the cache cannot be written, or that process is suspended. The folder is removed
+    unless it was sealed.
     """
     # A provider may remember a path's content, so no path is ever filled twice.
     folder = store.folder / _KIND / f"{key}.{os.urandom(4).hex()}"
-    with locks.held(store, _KIND, key, wait=wait) as ours:
+    with locks.in_turn(store, _KIND, key, wait=_LONGEST_WAIT) as ours:
         try:
             if ours:
                 folder.mkdir(mode=0o700)
@@ -78,26 +90,42 @@ def turn_to_fill(store: Store, key: str, *, wait: float) -> Iterator[Path | None
                 remove(folder)
 
 
-def seal(store: Store, key: str, entry: Entry) -> None:
+def seal(store: Store, key: str, entry: CompiledModel) -> None:
     """Record what the folder now holds, and make room for it."""
     with contextlib.suppress(OSError):
+        store.directory(_KIND)
         files = _contents(entry.folder)
         store.put(_KIND, key, {"folder": entry.folder.name, "files": files, "facts": entry.facts})
         _evict(store)
+        remove_unsealed(store)
 
 
 def discard(store: Store, key: str) -> None:
     """Forget an entry and delete its files."""
     record = store.get(_KIND, key)
     store.delete(_KIND, key)
-    if record is not None:
+    if record is not None and not store.prepared:
         remove(store.folder / _KIND / record["folder"])
+
+
+def remove_unsealed(store: Store) -> None:
+    """Delete what processes left that died while compiling."""
+    root = store.folder / _KIND
+    sealed = {record["folder"] for _, record in store.records(_KIND)}
+    for name in names_in(root):
+        if is_key(name) and name not in sealed and (root / name).is_dir():
+            key = name.partition(".")[0]
+            with locks.if_free(store, _KIND, key) as abandoned:
+                if abandoned and (store.get(_KIND, key) or {}).get("folder") != name:
+                    remove(root / name)
+                    remove(root / f"{key}.alive")
 
 
 def _contents(folder: Path) -> dict[str, str]:
     folder.stat()
     files = sorted(path for path in folder.rglob("*") if path.is_file())
-    return {path.relative_to(folder).as_posix(): digests.of_file(path) for path in files}
+    names = {path.relative_to(folder).as_posix(): path for path in files}
+    return {n: digests.of_file(path) for n, path in names.items() if not n.startswith("scratch/")}
 
 
 def _evict(store: Store) -> None:
@@ -110,7 +138,3 @@ def _evict(store: Store) -> None:
             discard(store, sealed[name])
         else:
             room -= size
-    for name in names_in(root):  # What a process left when it died while compiling.
-        abandoned = time.time() - last_used(root / name) > _LONGEST_COMPILE
-        if is_key(name) and name not in sealed and abandoned and (root / name).is_dir():
-            remove(root / name)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from uort._cache.store import Record, Store, size_of
+from uort._cache.verdicts import Evidence, Timing
 
 
 class Item(NamedTuple):
@@ -37,14 +38,16 @@ def items(store: Store) -> Iterator[Item]:
         yield Item("compiled", facts["provider"], facts["model"], state, size)
 
 
-def _verdict(known: Record) -> str:
-    check, reason = known.get("check"), known.get("reason")
-    until = time.strftime("%Y-%m-%d %H:%M", time.localtime(known.get("avoid_until", 0)))
-    ban = f"until {until}" if known.get("avoid_until", 0) > time.time() else "for one start"
+def _verdict(record: Record) -> str:
+    known = Evidence.of(record)
+    timings = (Timing(*fields) for fields in known.timings.values())
+    until = time.strftime("%Y-%m-%d %H:%M", time.localtime(known.avoid_until))
+    ban = f"until {until}" if known.avoid_until > time.time() else "for one start"
     parts = [
-        known.get("refused"),
-        f"{check}: {reason}" if reason else check,
-        known.get("slower"),
-        known.get("death") and f"avoided {ban}: {known['death']}",
+        known.refused,
+        f"{known.check}: {known.reason}" if known.reason else known.check,
+        *(timing.loss for timing in timings if timing.outcome == "slower"),
+        record.get("slower"),  # As release 0.1.0 wrote it.
+        known.death and f"avoided {ban}: {known.death}",
     ]
     return "; ".join(filter(None, parts)) or "ran"

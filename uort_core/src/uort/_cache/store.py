@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from typing import Any
 from uort._cache import digests
 
 FORMAT = 1
-KINDS = ("probes", "verdicts", "tuning", "compiled", "models", "running")
+KINDS = ("probes", "verdicts", "tuning", "compiled", "models", "running", "prepared")
 
 _RECORD_LIMIT = 16 << 20
 _RECORDS_PER_KIND = 4096
@@ -29,20 +28,37 @@ def default_folder() -> Path:
 
 
 class Store:
-    """Records by kind and key. If the folder cannot be used, they last as long as this object."""
+    """Records by kind and key. If the folder cannot be used, they last as long as this object.
 
-    def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
+    A folder that `uort prepare` has filled is only read, except by a store that is `preparing` it.
+    """
+
+    def __init__(self, folder: str | os.PathLike[str] | None = None, *, preparing: bool = False):
         self.folder = (default_folder() if folder is None else Path(folder)).absolute()
+        self.preparing = preparing
+        self.prepared = not preparing and any(map(is_key, names_in(self.folder / "prepared")))
         self._unsaved: dict[tuple[str, str], Record] = {}
+
+    def trusts(self, *paths: Path) -> bool:
+        """Whether nobody else could have put something there. Compiled models are code.
+
+        Whoever prepared a folder is trusted, as the user chose to run on their work.
+        """
+        if not hasattr(os, "geteuid"):
+            return True
+        found = [path.stat() for path in (*paths, *[self.folder] * self.prepared)]
+        owners = (found[-1].st_uid if self.prepared else os.geteuid(), 0)
+        return all(status.st_uid in owners and not status.st_mode & 0o022 for status in found)
 
     def get(self, kind: str, key: str) -> Record | None:
         """The record, or None if it is missing, damaged, of another format or not ours."""
         if unsaved := self._unsaved.get((kind, key)):
             return unsaved
         try:
-            if not _is_private(self.folder / kind):
+            path = self.folder / kind / f"{key}.json"
+            if not self.trusts(path.parent, path):
                 return None
-            with (self.folder / kind / f"{key}.json").open("rb") as file:
+            with path.open("rb") as file:
                 record: Record = json.loads(file.read(_RECORD_LIMIT))
             whole = record.pop("checksum") == digests.of_value(record)
             return record if whole and record.pop("format") == FORMAT else None
@@ -63,14 +79,18 @@ class Store:
             self._unsaved[kind, key] = record
             return False
         self._unsaved.pop((kind, key), None)
-        if kind != "tuning":  # The user made those, so only the user removes them.
+        if kind not in (
+            "tuning",
+            "prepared",
+        ):  # The user made those, so only the user removes them.
             _drop_oldest(folder)
         return True
 
     def delete(self, kind: str, key: str) -> None:
         """Forget a record."""
         self._unsaved.pop((kind, key), None)
-        remove(self.folder / kind / f"{key}.json")
+        if not self.prepared:
+            remove(self.folder / kind / f"{key}.json")
 
     def records(self, kind: str, prefix: str = "") -> Iterator[tuple[str, Record]]:
         """The records of one kind whose keys start with `prefix`."""
@@ -85,10 +105,12 @@ class Store:
 
     def directory(self, kind: str) -> Path:
         """The folder for one kind, made if need be. Raises OSError if it is not this user's."""
+        if self.prepared:
+            raise PermissionError(f"{self.folder} is a prepared folder")
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         folder = self.folder / kind
         folder.mkdir(mode=0o700, exist_ok=True)
-        if not _is_private(folder):
+        if not self.trusts(folder):
             raise PermissionError(f"other users can write to {folder}")
         return folder
 
@@ -127,6 +149,8 @@ def remove(path: Path) -> None:
     """Delete a file or a folder, as far as the system allows."""
     with contextlib.suppress(OSError):
         if path.is_dir():
+            import shutil
+
             shutil.rmtree(path, ignore_errors=True)
         else:
             path.unlink()
@@ -138,14 +162,6 @@ def last_used(path: Path) -> float:
         return path.stat().st_mtime
     except OSError:
         return 0
-
-
-def _is_private(folder: Path) -> bool:
-    # Compiled models are code, so one that another user could have put there must not be loaded.
-    if not hasattr(os, "geteuid"):
-        return True
-    status = folder.stat()
-    return status.st_uid in (os.geteuid(), 0) and not status.st_mode & 0o022
 
 
 def _drop_oldest(folder: Path) -> None:

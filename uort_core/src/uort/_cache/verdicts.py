@@ -3,78 +3,179 @@
 import contextlib
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
 
 from uort._cache import locks
 from uort._cache.store import Record, Store, remove
 
+MOST_KINDS = 32
+
 _HOUR = 3600
+_LONGEST_TIMING = 30
+_KEPT_FROM_0_1 = ("deaths", "death", "avoid_until", "avoided")
+
+
+class Timing(NamedTuple):
+    """How a provider's time compares with the CPU provider's, on an input of some size."""
+
+    outcome: Literal["faster", "slower", "close", "busy"]
+    """Only the first two are final."""
+    ratios: Sequence[float]
+    elements: int
+    time: float
+
+    @property
+    def ratio(self) -> float:
+        """The median of the rounds."""
+        return sorted(self.ratios)[(len(self.ratios) - 1) // 2]
+
+    @property
+    def loss(self) -> str:
+        """Why the provider is left, if it is slower."""
+        return f"it takes {self.ratio:.2f} times as long as the CPU provider on this model"
+
+
+class Evidence(NamedTuple):
+    """The stored record."""
+
+    model: str = ""
+    provider: str = ""
+    check: Literal["right", "wrong", "not checkable"] | None = None
+    reason: str = ""
+    shapes: Sequence[Sequence[Sequence[int]]] = ()
+    """The kinds of input that were checked: for each, the shapes of the inputs that can vary."""
+    check_seconds: float = 0
+    """What all those checks took."""
+    longest_check: float = 0
+    timings: Mapping[str, Sequence[Any]] = {}
+    """A `Timing` for each number of threads."""
+    refused: str = ""
+    refused_until: float = 0
+    nodes_left: bool = False
+    """Whether it left some nodes to other providers."""
+    start_seconds: float = 0
+    survived: bool = False
+    """Whether a process has come through its first run."""
+    deaths: int = 0
+    death: str = ""
+    avoid_until: float = 0
+    avoided: bool = False
+    time: float = 0
+
+    @classmethod
+    def of(cls, record: Record) -> "Evidence":
+        """From any release's record."""
+        return cls(**{name: record[name] for name in cls._fields if name in record})
 
 
 class Verdict:
-    """The record for one model, provider, set of options, set of libraries and machine.
+    """The evidence for one model, provider, set of options, set of libraries and kind of machine.
 
-    Its fields are `check` (`right`, `wrong` or `not checkable`) with its `reason`; `slower` (the
-    reason, or empty if it is not) with the `elements` of the input that was timed; `refused`; and
-    `survived`, or else `deaths`, `death` and `avoid_until`.
+    With no key, as for a model that cannot be identified, nothing is stored.
     """
 
-    def __init__(self, store: Store, key: str | None, subject: Record) -> None:
-        """With no key, as for a model that cannot be identified, nothing is stored."""
-        self._store = store
-        self._key = key
-        self._subject = subject
-        self.known: Record = (key and store.get("verdicts", key)) or dict(subject)
+    def __init__(self, store: Store, key: str | None, model: str = "", provider: str = "") -> None:
+        self._store, self._key = store, key
+        self.known = Evidence(model, provider)
+        self.refresh()
 
-    def note(self, **fields: object) -> None:
+    def refresh(self) -> None:
+        """Take in what other sessions have found."""
+        if stored := self._key and self._store.get("verdicts", self._key):
+            self.known = Evidence.of(stored)
+
+    def note(self, **fields: Any) -> None:
         """Add to what is known."""
-        stored = self._key and self._store.get("verdicts", self._key)  # By another session.
-        self.known = {**self.known, **(stored or {}), **fields, "time": time.time()}
+        self.refresh()
+        self.known = self.known._replace(**fields, time=time.time())
         if self._key:
-            self._store.put("verdicts", self._key, self.known)
+            self._store.put("verdicts", self._key, self.known._asdict())
+
+    def inherit(self, key: str) -> None:
+        """Take over a verdict of release 0.1.0, as far as it speaks against the provider.
+
+        The rest may have come from a blank input or a busy moment, and so is found again.
+        """
+        old = self._store.get("verdicts", key) or {}
+        names = (*_KEPT_FROM_0_1, *(("check", "reason") if old.get("check") == "wrong" else ()))
+        if kept := {name: old[name] for name in names if old.get(name)}:
+            self.note(**kept)
+
+    def note_check(
+        self, check: str, reason: str, kind: Sequence[Sequence[int]], seconds: float
+    ) -> None:
+        """A real input of this kind was not found wrong. That overrules no input that was."""
+        self.refresh()
+        known, shapes = self.known, [list(shape) for shape in kind]
+        new = shapes not in known.shapes and len(known.shapes) < MOST_KINDS
+        if known.check != "wrong" and (new or known.check != check):
+            self.note(
+                check=check,
+                reason=reason,
+                shapes=[*known.shapes, *[shapes] * new],
+                check_seconds=known.check_seconds + seconds,
+                longest_check=max(known.longest_check, seconds),
+            )
+
+    def timing(self, threads: int) -> Timing | None:
+        """The timing on that many threads; in a prepared folder, the nearest that there is."""
+        counts = [n for n in self.known.timings if self._store.prepared or n == str(threads)]
+        nearest = min(counts, key=lambda count: abs(int(count) - threads), default=None)
+        return None if nearest is None else Timing(*self.known.timings[nearest])
+
+    def note_timing(self, threads: int, timing: Timing) -> None:
+        """Replace the timing on that many threads."""
+        self.note(timings={**self.known.timings, str(threads): list(timing)})
+
+    @contextlib.contextmanager
+    def turn_to_time(self) -> Iterator[None]:
+        """Of processes that start together, one times the provider and the others follow it."""
+        with contextlib.ExitStack() as stack:
+            if self._key:
+                turn = locks.in_turn(self._store, "verdicts", self._key, wait=_LONGEST_TIMING)
+                stack.enter_context(turn)
+            self.refresh()
+            yield
 
     def note_death(self, reason: str) -> None:
         """Keep the next start away, and later ones for longer each time it happens again.
 
         From outside, a crash looks like a plain `kill`, so no ban is for good.
         """
-        deaths = self.known.get("deaths", 0) + 1
+        deaths = self.known.deaths + 1
         pause = 0 if deaths == 1 else _HOUR * 8 ** min(deaths - 2, 3)
         until = time.time() + pause
         self.note(deaths=deaths, death=reason, avoid_until=until, avoided=False, survived=False)
 
     def note_survival(self) -> None:
         """A process came through its first run, which lifts any suspicion."""
-        if not self.known.get("survived"):
+        if not self.known.survived:
             self.note(survived=True, deaths=0, death="")
-
-    @property
-    def suspect(self) -> bool:
-        """Whether a process died here, and none has come through since."""
-        return bool(self.known.get("deaths"))
 
     def reason_to_avoid(self) -> str | None:
         """Why this start must keep away after a death, if it must."""
         self._collect_deaths()
-        if not self.suspect:
+        if not self.known.deaths:
             return None
-        if not self.known["avoided"]:
+        if not self.known.avoided:
             self.note(avoided=True)
-        elif time.time() >= self.known["avoid_until"]:
+        elif time.time() >= self.known.avoid_until:
             return None
-        return str(self.known["death"])
+        return self.known.death
 
     @contextlib.contextmanager
     def watching(self, activity: str) -> Iterator[None]:
         """Leave a mark while the provider does something that might kill this process."""
-        if self._key is None or self.known.get("survived"):
+        if self._key is None or self.known.survived:
             yield
             return
         mark = f"{self._key}.{os.urandom(6).hex()}"
+        subject = {"model": self.known.model, "provider": self.known.provider}
         try:
-            with locks.held(self._store, "running", mark, wait=0) as ours:
+            with locks.if_free(self._store, "running", mark) as ours:
                 if ours:
-                    self._store.put("running", mark, {**self._subject, "activity": activity})
+                    self._store.put("running", mark, {**subject, "activity": activity})
                 try:
                     yield
                 finally:
@@ -86,7 +187,7 @@ class Verdict:
         """A mark whose lock is free was left by a process that died."""
         activities = []
         for mark, record in self._store.records("running", self._key) if self._key else ():
-            with locks.held(self._store, "running", mark, wait=0) as free:
+            with locks.if_free(self._store, "running", mark) as free:
                 died = free and self._store.get("running", mark) is not None
                 if died:
                     activities.append(record["activity"])

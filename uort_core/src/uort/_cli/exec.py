@@ -28,10 +28,11 @@ def configure(parser: Parser) -> None:
         default=60,
         help="Seconds to tune each model for. Default: %(default)s.",
     )
+    parser.flag("--background", "Answer at once, and move to a better provider when it is ready.")
     parser.flag("--quiet", "Leave out the summary.")
 
 
-def command(program: list[str], tune: bool, budget: float, quiet: bool) -> int:
+def command(program: list[str], tune: bool, budget: float, background: bool, quiet: bool) -> int:
     """Run an unmodified program with UORT choosing the providers."""
     if not 0 < budget < float("inf"):
         raise UsageError(f"the budget must be a positive number, not {budget!r}")
@@ -40,7 +41,9 @@ def command(program: list[str], tune: bool, budget: float, quiet: bool) -> int:
         if tune:
             folder.ask_for_samples()
         try:
-            status = programs.run(program, {EXEC_VARIABLE: path})
+            status = programs.run(
+                program, {EXEC_VARIABLE: path, **({"UORT_BACKGROUND": "1"} if background else {})}
+            )
         except OSError as error:  # The statuses are a shell's.
             _say(f"cannot run {program[0]}: {error.strerror}")
             return 127 if isinstance(error, FileNotFoundError) else 126
@@ -71,19 +74,21 @@ def _summarise(reports: list[dict[str, Any]]) -> None:
 
 
 def _tune(folder: Folder, report: dict[str, Any], budget: float, quiet: bool) -> None:
+    from uort._backends.options import Options
     from uort._cli import tune
-    from uort._sessions import environment
-    from uort._sessions.options import Options
+    from uort._sessions.api import backends_of
     from uort._tuning import api, arrays
 
     name, kept = os.path.basename(report["model"]), folder.model(report["digest"])
     samples = [arrays.read_npz(file) for file in folder.samples(report["digest"])]
     if not samples:
-        _say(f"{name} was not tuned: no input of it could be recorded")
+        _say(f"{name} was not tuned: no real input of it could be recorded")
         return
     try:
         model = kept.read_bytes() if kept.exists() else report["model"]
-        job = api.prepare(model, samples, None, Options(*report["options"]), environment.default())
+        job = api.job_for(
+            model, lambda _: samples, None, Options(*report["options"]), backends_of(None)
+        )
         winner = tune.with_progress(job, budget, None).winner
     except UortError as error:
         _say(f"{name} was not tuned: {error}")

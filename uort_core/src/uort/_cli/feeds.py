@@ -8,13 +8,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from uort._backends import tensors
+from uort._backends.description import Argument
 from uort._cli import casting, input_files
 from uort._cli.parser import Parser
 from uort._errors import InputError
-from uort._sessions import tensors
-from uort._sessions.description import Argument
 from uort._tuning import arrays
 from uort._tuning.arrays import Array
+from uort._verify.evidence import Generated
 
 T = TypeVar("T")
 
@@ -127,7 +128,7 @@ def _completed(
         if argument.name not in feed and not argument.type.startswith("optional"):
             dims = [d if isinstance(d, int) else named.get(d or "", 1) for d in argument.shape]
             feed[argument.name] = _generated(argument, shapes.get(argument.name, dims))
-    return feed
+    return feed if len(feed) == len(given) else Generated(feed)
 
 
 def _generated(argument: Argument, shape: Sequence[int]) -> Array:

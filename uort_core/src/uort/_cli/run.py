@@ -7,12 +7,13 @@ from typing import Any
 
 from rich.table import Table
 
+from uort._backends import error_mapping
+from uort._backends.description import Signature
 from uort._cli import feeds, output, saving
 from uort._cli.parser import Parser
 from uort._errors import InputError, UortError, UsageError
 from uort._model import samples
-from uort._sessions import api, environment, mistakes
-from uort._sessions.description import Signature
+from uort._sessions import api
 from uort._sessions.explanation import Explanation
 
 _TIMED_SECONDS = 0.5
@@ -70,17 +71,19 @@ def command(
     names = [name for entry in prefer for name in entry.split(",")]
     session = api.create_session(
         samples.convolution() if model is None else model,
-        # The sample is there to show the best provider at work, and is too small to win a race.
-        prefer=names or (None if model else environment.default()._registry.choosable()),
+        # The sample is there to show the best provider at work, and is too small to win a timing.
+        prefer=names or (None if model else api.backends_of(None).registry.choosable()),
         provider_options=_provider_options(names, options),
         quiet=True,
         strict=strict,
         verify=verify or model is None or None,
         isolate=isolate,
+        background=False,
     )
     feed, *more = feeds.samples(Signature.of(session).inputs, inputs, shapes)
     if more:
         raise InputError("an input is given twice, and `uort run` takes one sample")
+    feed = feed if model else dict(feed)  # The sample has no input more real than this one.
     results = _first_run(session, feed)
     times = _times(session, feed, runs)
     if save is not None:
@@ -116,7 +119,7 @@ def _first_run(session: Any, feed: dict[str, Any]) -> dict[str, Any]:
         raise
     except Exception as error:
         given = ", ".join(f"{name} {list(value.shape)}" for name, value in feed.items())
-        reason = f"the model rejects its input ({given}): {mistakes.summary(error)}"
+        reason = f"the model rejects its input ({given}): {error_mapping.summary(error)}"
         raise InputError(reason, "give real inputs with --input, or sizes with --shape") from error
     return dict(zip([meta.name for meta in session.get_outputs()], results, strict=True))
 

@@ -1,5 +1,6 @@
 """`uort tune`."""
 
+import functools
 import time
 from pathlib import Path
 
@@ -7,11 +8,10 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
+from uort._backends.options import Options
 from uort._cli import feeds, output
 from uort._cli.parser import Parser
-from uort._model import source
-from uort._sessions import environment, mistakes
-from uort._sessions.options import Options
+from uort._sessions.api import backends_of
 from uort._tuning import api
 from uort._tuning.results import Result, Row
 from uort._tuning.trials import Job
@@ -52,10 +52,8 @@ def command(
 
     Give --input or --shape several times for several samples.
     """
-    env = environment.default()
-    wanted = mistakes.inputs_of(source.identify(model, env._store), Options())
-    samples = feeds.samples(wanted, inputs, shapes)
-    job = api.prepare(model, samples, tolerance, Options(), env)
+    samples = functools.partial(feeds.samples, files=inputs, shapes=shapes)
+    job = api.job_for(model, samples, tolerance, Options(), backends_of(None))
     result = with_progress(job, budget, ",".join(providers))
     if as_json:
         output.write_json({"model": model, **result.to_dict()})
@@ -123,7 +121,9 @@ def _remarks(result: Result, *, generated: bool) -> list[str]:
     if result.untried:
         lines.append(f"{result.untried} candidates were left untried; a larger --budget has room.")
     if generated:
-        lines.append("The inputs were generated. Real ones, with --input, check more.")
+        lines.append(
+            "The inputs were generated. So each session checks and times its first real one."
+        )
     unsaved = "The record could not be saved; `uort doctor` says why."
     return [*lines, f"Sessions will use it: {result.record}" if result.record else unsaved]
 

@@ -14,7 +14,7 @@ from uort._packs.contract import CPU, Provider
 from uort._packs.loaded import LoadedPack, SetAside
 
 if TYPE_CHECKING:
-    from uort._sessions.environment import Environment
+    from uort._backends.factory import Backends
 
 Record = dict[str, Any]
 
@@ -59,7 +59,7 @@ class Inspector:
 
     def providers(self) -> list[Record]:
         """Every provider that runs models, each available one tried on a known convolution."""
-        registry = self._environment._registry
+        registry = self._backends.registry
         listed = [
             provider
             for provider in registry.providers()
@@ -72,15 +72,15 @@ class Inspector:
 
     def set_aside(self) -> list[Record]:
         """The packs that have been set aside by now."""
-        return [dataclasses.asdict(pack) for pack in self._environment._registry.set_aside]
+        return [dataclasses.asdict(pack) for pack in self._backends.registry.set_aside]
 
     def place(self, model: str, provider: str) -> Record:
         """What a provider makes of a model. A fault in the model itself is raised."""
-        from uort._sessions.api import explain
+        from uort._sessions.api import create_session, explain
 
         try:
-            session = self._environment.create_session(
-                model, prefer=[provider], strict=True, verify=False, quiet=True
+            session = create_session(
+                model, prefer=[provider], strict=True, verify=False, quiet=True, background=False
             )
         except ProviderError as error:
             reason = error.reason.removeprefix(f"the session cannot use {provider}: ")
@@ -90,13 +90,13 @@ class Inspector:
         return {"accepted": True, "nodes": dict(found.nodes), "on_cpu": on_cpu}
 
     @functools.cached_property
-    def _environment(self) -> "Environment":
-        from uort._sessions.environment import Environment
+    def _backends(self) -> "Backends":
+        from uort._sessions.api import backends_of
 
-        return Environment()
+        return backends_of(None)
 
     def _describe(self, provider: Provider) -> Record:
-        registry = self._environment._registry
+        registry = self._backends.registry
         found = registry.availability(provider.name)
         return {
             "name": provider.name,
@@ -111,10 +111,10 @@ class Inspector:
         }
 
     def _prove(self, record: Record) -> None:
-        from uort._sessions import probes
+        from uort._backends import probes
 
         try:
-            probes.prove(self._environment, record["name"], fresh=True)
+            probes.prove(self._backends, record["name"], fresh=True)
             record["state"] = "working"
         except UortError as error:
             record.update(reason=error.reason, fix=error.fix)

@@ -9,10 +9,11 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from uort._dropin import builds, debug_info
+from uort._dropin import debug_info
 from uort._errors import FallbackWarning, UortError
 from uort._host import system
 from uort._packs import runtimes
+from uort._upstream import builds
 
 _searching = threading.local()
 

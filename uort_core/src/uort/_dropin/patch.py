@@ -8,17 +8,15 @@ import os
 import sys
 import warnings
 from collections.abc import Callable
-from types import ModuleType
 from typing import Any
 
 import uort
+from uort import _upstream
 from uort._dropin import EXEC_VARIABLE
 from uort._errors import FallbackWarning
 from uort._packs import runtimes
-from uort._sessions import journal, routes
+from uort._upstream import recording, sessions
 
-_OLDEST = (1, 26)
-_CREATE = ("self", "providers", "provider_options", "disabled_optimizers")
 _CPU = "CPUExecutionProvider"
 
 
@@ -27,14 +25,12 @@ def apply(onnxruntime: Any) -> None:
     if getattr(onnxruntime, "uort", None) is uort:
         return
     onnxruntime.uort = sys.modules["onnxruntime.uort"] = uort
-    if problem := _unfamiliar(onnxruntime):
-        version = getattr(onnxruntime, "__version__", "with no version")
-        message = f"UORT's packs are not used with onnxruntime {version}: {problem}"
-        warnings.warn(f"{message}. Fix: run `uort doctor`", FallbackWarning, stacklevel=1)
+    if problem := _upstream.unfamiliar(onnxruntime):
+        warnings.warn(problem, FallbackWarning, stacklevel=1)
         return
     session, options = onnxruntime.InferenceSession, onnxruntime.SessionOptions
-    journal.watch(onnxruntime)
-    routes.install(onnxruntime, session)
+    recording.watch(onnxruntime)
+    sessions.route(onnxruntime, session)
     _wrap(session, "_create_inference_session", _create_inference_session)
     _wrap(onnxruntime, "get_available_providers", _forward("available_providers"))
     _wrap(onnxruntime, "get_ep_devices", _forward("ep_devices"))
@@ -43,21 +39,6 @@ def apply(onnxruntime: Any) -> None:
     _wrap(options, "add_provider", _forward("add_provider"))
     for name in ("set_provider_selection_policy", "set_provider_selection_policy_delegate"):
         _wrap(options, name, _forward("set_policy"))
-
-
-def _unfamiliar(onnxruntime: ModuleType) -> str | None:
-    try:
-        release = tuple(int(part) for part in onnxruntime.__version__.split(".")[:2])
-        if release < _OLDEST:
-            return f"UORT needs {_OLDEST[0]}.{_OLDEST[1]} or newer"
-        code = onnxruntime.InferenceSession._create_inference_session.__code__
-        wrapped_already = bool(code.co_flags & 0x04)  # By a tracer, as `(*args, **kwargs)`.
-        if code.co_varnames[: code.co_argcount] != _CREATE and not wrapped_already:
-            return "it creates sessions in a way that this release of UORT does not know"
-        _ = onnxruntime.get_ep_devices, onnxruntime.SessionOptions.add_provider_for_devices
-    except (AttributeError, ValueError) as error:
-        return f"it is not laid out as this release of UORT expects ({error})"
-    return None
 
 
 def _wrap(owner: object, name: str, replacement: Callable[..., Any]) -> None:
@@ -93,18 +74,18 @@ def _create_inference_session(
         if takeover.route(session, providers, provider_options, disabled_optimizers):
             return
     if not _cpu_alone(providers):
-        from uort._sessions import opening
+        from uort._dropin import lists
 
-        if opening.route(session, providers, provider_options, disabled_optimizers):
+        if lists.route(session, providers, provider_options, disabled_optimizers):
             return
     try:
         stock(session, providers, provider_options, disabled_optimizers)
     except Exception:
         if runtimes.loaded().name == runtimes.STOCK:
             raise
-        from uort._sessions import opening
+        from uort._dropin import lists
 
-        if not opening.rescue(session, disabled_optimizers):
+        if not lists.rescue(session, disabled_optimizers):
             raise
 
 

@@ -4,15 +4,16 @@ import contextlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from uort._backends import probes
 from uort._errors import ProviderError
 from uort._packs import defaults, loaded, runtimes
 from uort._packs.contract import Request
-from uort._sessions import environment, probes
+from uort._sessions.api import backends_of
 
 
 def available_providers(stock: Callable[[], list[str]]) -> list[str]:
     """The available providers, best first, with any that the program registered itself."""
-    registry = environment.default()._registry
+    registry = backends_of(None).registry
     *best, cpu = registry.available()
     plugins = defaults.plugin_names()
     own = [name for name in stock() if name in plugins and not registry.has(name.partition(".")[0])]
@@ -41,8 +42,8 @@ def add_provider(
     stock: Callable[..., None], options: Any, name: str, provider_options: Mapping[str, Any]
 ) -> None:
     """`SessionOptions.add_provider`, which is how `ModelCompiler` is given a provider."""
-    env = environment.default()
-    registry = env._registry
+    backends = backends_of(None)
+    registry = backends.registry
     if not registry.has(name) or registry.is_builtin(name):
         stock(options, name, provider_options)
         return
@@ -52,7 +53,7 @@ def add_provider(
             f"{name} is not part of the runtime in this process",
             f"set UORT_RUNTIME={provider.runtime}",
         )
-    probes.prove(env, name, provider_options)
+    probes.prove(backends, name, provider_options)
     threads = options.intra_op_num_threads
     request = Request(provider=provider, options=provider_options, threads=threads)
     setup = registry.owner(name).configure(request)
@@ -63,10 +64,10 @@ def add_provider(
 
 
 def _register_plugins() -> None:
-    env = environment.default()
+    backends = backends_of(None)
     if not loaded.in_a_hook():
-        for provider in env._registry.providers():
+        for provider in backends.registry.providers():
             if provider.plugin is not None:
                 with contextlib.suppress(ProviderError):  # `uort doctor` gives the reason.
-                    probes.prove(env, provider.name)
-                    env._registry.owner(provider.name).load(provider)
+                    probes.prove(backends, provider.name)
+                    backends.registry.owner(provider.name).load(provider)

@@ -64,11 +64,27 @@ def free_memory() -> int | None:
         return status[2] if ctypes.windll.kernel32.GlobalMemoryStatusEx(status) else None
     free = [kib * 1024 for kib in _field(Path("/proc/meminfo"), "MemAvailable:")]
     for folder in _control_groups(_CGROUPS, "memory"):
-        limit = _read(folder / "memory.max") or _read(folder / "memory.limit_in_bytes")
-        if limit.isdecimal():
+        quota = _read(folder / "memory.max") or _read(folder / "memory.limit_in_bytes")
+        if quota.isdecimal():
             stat = folder / "memory.stat"
-            free.append(int(limit) - sum(_field(stat, "anon") or _field(stat, "total_rss")))
+            free.append(int(quota) - sum(_field(stat, "anon") or _field(stat, "total_rss")))
+    if system.LINUX:
+        import resource
+
+        if (limit := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
+            free.append(limit - sum(_field(Path("/proc/self/status"), "VmSize:")) * 1024)
     return min(free, default=None)
+
+
+def lower_priority() -> None:
+    """Give way to other processes, while still getting a share of a busy machine."""
+    if sys.platform == "win32":
+        import ctypes
+
+        this_process, below_normal = ctypes.c_void_p(-1), 0x4000
+        ctypes.windll.kernel32.SetPriorityClass(this_process, below_normal)
+    else:
+        os.nice(10)
 
 
 def peak_memory() -> int:

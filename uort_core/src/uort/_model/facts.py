@@ -35,9 +35,9 @@ class Facts:
     external_files: list[str] = field(default_factory=list)
 
     @property
-    def random(self) -> bool:
-        """Whether any output depends on a random operator."""
-        return bool(self.random_outputs)
+    def dynamic(self) -> bool:
+        """Whether an input's size can vary."""
+        return not all(isinstance(dim, int) for shape in self.dims.values() for dim in shape)
 
     @classmethod
     def of(cls, model: Structure) -> "Facts":

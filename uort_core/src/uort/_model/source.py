@@ -11,7 +11,7 @@ from pathlib import Path
 from uort._cache import digests
 from uort._cache.store import Store
 from uort._errors import ModelError
-from uort._model import graph
+from uort._model import graph, wire
 from uort._model.facts import Facts
 from uort._version import __version__
 
@@ -67,8 +67,19 @@ def read_graph(source: str | bytes) -> graph.Structure:
     """Parse a model, touching only the pages that hold its structure."""
     if isinstance(source, bytes):
         return graph.read(source)
-    with open(source, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as view:
-        return graph.read(view)
+    with open(source, "rb") as file:
+        try:
+            view = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        except OSError:  # It takes a second descriptor, and there may be none.
+            return graph.read(file.read())
+        with view:
+            return graph.read(view)
+
+
+def initializer_names(source: str | bytes) -> list[str]:
+    """The names of the main graph's weights."""
+    content = source if isinstance(source, bytes) else Path(source).read_bytes()
+    return [tensor.text(8) for tensor in wire.Message(content).message(7).messages(5)]
 
 
 def head(source: str | bytes) -> bytes:
@@ -77,6 +88,11 @@ def head(source: str | bytes) -> bytes:
         return source[:256]
     with open(source, "rb") as file:
         return file.read(256)
+
+
+def stamp(status: os.stat_result) -> list[int]:
+    """What changes when a file does."""
+    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
 
 
 def normalised(given: object) -> str | bytes:
@@ -104,12 +120,11 @@ def _file_digest(path: Path, store: Store) -> tuple[str, int]:
     status = path.stat()
     if not stat.S_ISREG(status.st_mode):
         raise OSError(f"{path} is not a file")
-    stamp = [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
     key = digests.of_value("file", str(path))
     known = store.get("models", key)
-    if known and known["stamp"] == stamp:
+    if known and known["stamp"] == stamp(status):
         return known["digest"], status.st_size
     digest = digests.of_file(path)
     if time.time_ns() - max(status.st_mtime_ns, status.st_ctime_ns) > _CLOCK_TICK_NS:
-        store.put("models", key, {"stamp": stamp, "digest": digest})
+        store.put("models", key, {"stamp": stamp(status), "digest": digest})
     return digest, status.st_size

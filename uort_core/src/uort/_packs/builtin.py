@@ -15,6 +15,7 @@ from uort._packs.contract import (
     Workload,
     hookimpl,
 )
+from uort._upstream import binding
 
 # This one forwards custom operators to a web service, so it never runs an ordinary model.
 _REMOTE = "AzureExecutionProvider"
@@ -22,8 +23,6 @@ _REMOTE = "AzureExecutionProvider"
 
 @hookimpl
 def uort_pack() -> Pack:
-    from onnxruntime.capi import _pybind_state as binding
-
     # A carried runtime's accelerators belong to their packs, which know what each one needs.
     stock = runtimes.loaded().name == runtimes.STOCK
     plugins = defaults.plugin_names()
@@ -34,7 +33,7 @@ def uort_pack() -> Pack:
             rank=900 if name == _REMOTE else 600,
             automatic=name != _REMOTE,
         )
-        for name in binding.get_available_providers()
+        for name in binding.providers()
         if name != CPU and name not in plugins and (stock or name == _REMOTE)
     ]
     cpu = Provider(name=CPU, short_name="cpu", rank=1000, on_cpu=True)

@@ -129,8 +129,8 @@ class Failure:
 
     reason: str
     """For people to read, such as `the GPU was removed or reset`."""
-    kind: Literal["error", "out of memory", "device lost"] = "error"
-    """Running out of memory is not held against it. A lost device is never called again."""
+    kind: Literal["error", "out of memory", "device busy", "device lost"] = "error"
+    """Only an `error` is held against the provider. A lost device is never called again."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -160,6 +160,8 @@ class Candidate:
     config: Mapping[str, str] = field(default_factory=dict)
     fixed_shapes: bool = False
     """Whether to build one session for each sample's shapes."""
+    within_samples: bool = False
+    """Whether its options serve only shapes between the samples'. Others get a session without."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -208,8 +210,8 @@ class Hooks:
     ) -> Setup | None:
         """Amend `setup` to keep compiled results in `folder`, or to reuse them if it is `filled`.
 
-        The core keys, locks, checks and evicts the folder. Return None to cache nothing, as when
-        the caller named a cache of their own.
+        The core keys, locks, checks and evicts the folder. It does not check what is under
+        `scratch/` there. Return None to cache nothing, as when the caller named their own cache.
         """
 
     @hookspec(firstresult=True)

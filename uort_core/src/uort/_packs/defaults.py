@@ -15,6 +15,7 @@ from uort._packs.contract import (
     Setup,
     hookimpl,
 )
+from uort._upstream import binding
 
 # ONNX Runtime can crash after a plugin is unregistered, so each is registered once and for good.
 registered: set[str] = set()
@@ -22,17 +23,13 @@ registered: set[str] = set()
 
 def register(provider: Provider) -> None:
     """Register the provider's plugin library with the runtime, unless it is there already."""
-    from onnxruntime.capi import _pybind_state as binding
-
     if provider.plugin is None or provider.name in registered:
         return
     if problem := binaries.defect(provider.plugin):
         raise ProviderError(problem, "run `uort doctor`")
     if not plugin_devices(provider):  # The program may have registered its own copy.
         try:
-            binding.register_execution_provider_library(
-                provider.name, paths.narrow(provider.plugin)
-            )
+            binding.register_library(provider.name, paths.narrow(provider.plugin))
         except Exception as error:
             raise ProviderError(
                 f"its library will not load: {error}", "run `uort doctor`"
@@ -42,19 +39,15 @@ def register(provider: Provider) -> None:
 
 def plugin_devices(provider: Provider) -> tuple[Any, ...]:
     """The `OrtEpDevice`s that a plugin offers, including its meta-devices such as `NAME.AUTO`."""
-    from onnxruntime.capi import _pybind_state as binding
-
     if provider.plugin is None:
         return ()
-    offered = binding.get_ep_devices()
+    offered = binding.ep_devices()
     return tuple(device for device in offered if device.ep_name.partition(".")[0] == provider.name)
 
 
 def plugin_names() -> set[str]:
     """The providers of every registered plugin, whoever registered it."""
-    from onnxruntime.capi import _pybind_state as binding
-
-    offered = binding.get_ep_devices()
+    offered = binding.ep_devices()
     return {device.ep_name for device in offered if "library_path" in device.ep_metadata}
 
 

@@ -1,15 +1,94 @@
-"""The functions that most programs call."""
+"""The functions that most programs call, and the environment that they work in."""
 
+import functools
+import logging
+import os
+import threading
+import warnings
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
-from uort._errors import UsageError
-from uort._sessions import environment
-from uort._sessions.environment import Environment
+from uort import _upstream
+from uort._errors import FallbackWarning, UsageError
 
 if TYPE_CHECKING:
+    from uort._backends.factory import Backends
     from uort._model.source import ModelLike
     from uort._sessions.explanation import Explanation
+
+
+@dataclass(frozen=True)
+class ProviderState:
+    """An installed provider, and whether its files, driver and device are there."""
+
+    name: str
+    short_name: str
+    available: bool
+    reason: str
+    fix: str
+    devices: tuple[str, ...]
+
+
+class Environment:
+    """The installed packs and the user's cache folder, unless others are given.
+
+    `packs` lists pack modules, or their names. `time_limit` is how many seconds a worker process
+    gets to compile a model or to answer one call.
+    """
+
+    def __init__(
+        self,
+        *,
+        packs: Iterable[object] | None = None,
+        cache_dir: str | os.PathLike[str] | None = None,
+        logger: logging.Logger | None = None,
+        time_limit: float = 600,
+    ) -> None:
+        if not isinstance(time_limit, int | float) or not time_limit > 0:
+            raise UsageError(f"time_limit must be a positive number of seconds, not {time_limit!r}")
+        self._packs = None if packs is None else [packs] if isinstance(packs, str) else list(packs)
+        self._cache_dir = None if cache_dir is None else os.path.abspath(cache_dir)
+        self._logger = logger or logging.getLogger("uort")
+        self._time_limit = time_limit
+        self._backends: Backends | None = None
+        self._finding = threading.RLock()
+
+    def create_session(
+        self,
+        model: "ModelLike",
+        sess_options: Any = None,
+        *,
+        prefer: str | Iterable[str] | None = None,
+        provider_options: Mapping[str, Mapping[str, Any]] | None = None,
+        quiet: bool = False,
+        strict: bool = False,
+        verify: bool | Literal["always"] | None = None,
+        isolate: bool = False,
+        background: bool | None = None,
+    ) -> Any:
+        """`uort.create_session`, in this environment."""
+        return create_session(
+            model,
+            sess_options,
+            prefer=prefer,
+            provider_options=provider_options,
+            quiet=quiet,
+            strict=strict,
+            verify=verify,
+            isolate=isolate,
+            background=background,
+            env=self,
+        )
+
+    def providers(self) -> list[ProviderState]:
+        """Every installed provider, in the order that they are tried."""
+        registry, states = backends_of(self).registry, []
+        for provider in registry.providers():
+            found = registry.availability(provider.name)
+            facts = found.available, found.reason, found.fix, found.devices
+            states.append(ProviderState(provider.name, provider.short_name, *facts))
+        return states
 
 
 def create_session(
@@ -22,6 +101,7 @@ def create_session(
     strict: bool = False,
     verify: bool | Literal["always"] | None = None,
     isolate: bool = False,
+    background: bool | None = None,
     env: Environment | None = None,
 ) -> Any:
     """An `onnxruntime.InferenceSession` on the best provider that can run the model.
@@ -33,29 +113,45 @@ def create_session(
         provider_options: Each provider's options, by short or full name.
         quiet: Print nothing and give no warning. `explain` and the logger still tell all.
         strict: Raise ProviderError rather than leave the preferred providers, or the best one.
-        verify: Whether the first input also runs on the CPU provider, to check the answer.
-            By default it does for a provider that UORT chose. `"always"` checks every call.
+        verify: Whether calls are guarded, and now and then compared with the CPU provider.
+            By default they are for a provider that UORT chose. `"always"` compares every call.
         isolate: Run in a worker process, which is replaced if it crashes or hangs.
+        background: Answer at once from a provider that is ready, and move to a better one when
+            that has been compiled and checked. By default, as `UORT_BACKGROUND` says.
         env: The packs, cache folder and logger to use.
     """
-    return (env or environment.default()).create_session(
-        model,
-        sess_options,
-        prefer=prefer,
-        provider_options=provider_options,
-        quiet=quiet,
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
+
+    if problem := _upstream.unfamiliar(onnxruntime):
+        warnings.warn(problem, FallbackWarning, stacklevel=2)
+        return onnxruntime.InferenceSession(model, sess_options)
+    from uort._model import source
+    from uort._sessions import opening, plan, reporter
+
+    if isinstance(sess_options, onnxruntime.SessionOptions) and sess_options.has_providers():
+        raise UsageError("sess_options already has providers", "name them with prefer= instead")
+    env = env or default_environment()
+    backends = backends_of(env)
+    policy = plan.Policy(
+        prefer=plan.resolved(backends.registry, prefer),
+        provider_options=plan.by_full_name(backends.registry, provider_options),
         strict=strict,
         verify=verify,
         isolate=isolate,
+        background=background,
     )
+    reports = reporter.Reporter(env._logger, quiet=quiet, announces=True)
+    opener = opening.Opener(backends, policy, reports)
+    return opening.Session(source.normalised(model), sess_options, opener)
 
 
 def explain(session: Any) -> "Explanation":
     """Where any `InferenceSession` runs, and why it does not run on the providers before that."""
     from uort._sessions.explanation import Attempt, Explanation
 
-    if supervisor := getattr(session, "_uort", None):
-        explanation: Explanation = supervisor.explain()
+    if chain := getattr(session, "_uort", None):
+        explanation: Explanation = chain.explain()
         return explanation
     if not hasattr(session, "get_providers"):
         raise UsageError(f"explain takes an InferenceSession, not {type(session).__name__}")
@@ -69,5 +165,31 @@ def explain(session: Any) -> "Explanation":
 
 def is_available(provider: str) -> bool:
     """Whether the provider's files, driver and device are there. Takes a short or a full name."""
-    registry = environment.default()._registry
+    registry = backends_of(None).registry
     return registry.availability(registry.resolve(provider)).available
+
+
+def backends_of(env: Environment | None) -> "Backends":
+    """What opens sessions in an environment, or in the default one. It finds the packs."""
+    env = env or default_environment()
+    if env._backends is None:
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+        from uort._backends.factory import Backends
+        from uort._cache.store import Store
+        from uort._packs.registry import Registry
+
+        with env._finding:
+            env._backends = env._backends or Backends(
+                Registry(env._packs), Store(env._cache_dir), env._time_limit
+            )
+    return env._backends
+
+
+def default_environment() -> Environment:
+    """The environment of callers who pass none."""
+    return _for_cache(os.environ.get("UORT_CACHE_DIR"))
+
+
+@functools.lru_cache(maxsize=1)
+def _for_cache(_folder: str | None) -> Environment:
+    return Environment()

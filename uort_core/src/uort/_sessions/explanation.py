@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 from uort._host import system
 from uort._packs import runtimes
-
-Outcome = Literal["running", "unavailable", "failed", "crashed", "wrong", "slower"]
+from uort._packs.contract import Precision
+from uort._verify.admission import Outcome
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,8 @@ class Attempt:
     def __str__(self) -> str:
         if self.outcome == "running":
             return f"{self.provider} is running"
+        if self.outcome == "pending":
+            return f"{self.provider} is pending: {self.reason}"
         fix = f". Fix: {self.fix}" if self.fix else ""
         return system.printable(f"{self.provider} is not used: {self.reason.rstrip('.')}{fix}")
 
@@ -42,6 +44,18 @@ class Explanation:
     from_cache: bool = False
     worker_pid: int | None = None
     runtime: runtimes.Loaded = field(default_factory=runtimes.loaded)
+    precision: Precision = "float32"
+    """The lowest that the provider computes in."""
+    calls: int = 0
+    checked_calls: int = 0
+    """Those that were compared with the CPU provider, and counted as evidence."""
+    diverted_calls: int = 0
+    """Those that the CPU provider answered while the session stayed where it is."""
+
+    @property
+    def pending(self) -> tuple[str, ...]:
+        """The providers that are being prepared in the background."""
+        return tuple(found.provider for found in self.attempts if found.outcome == "pending")
 
     @property
     def nodes(self) -> dict[str, int]:
@@ -62,16 +76,19 @@ class Explanation:
 
     def to_dict(self) -> dict[str, Any]:
         """The same as plain data, ready for JSON."""
-        return dataclasses.asdict(self) | {"nodes": self.nodes, "runtime": self.runtime._asdict()}
+        derived = {"nodes": self.nodes, "pending": self.pending, "runtime": self.runtime._asdict()}
+        return dataclasses.asdict(self) | derived
 
     def __str__(self) -> str:
         runtime = f"ONNX Runtime {self.runtime.version} ({self.runtime.name})"
         if self.runtime.name != runtimes.STOCK:
             runtime += f"; the stock runtime is {self.runtime.stock_version or 'missing'}"
+        counts = f"{self.calls}, {self.checked_calls} checked, {self.diverted_calls} diverted"
         lines = [
             f"Runs on {self.place}",
             *(str(attempt) for attempt in self.attempts if attempt.outcome != "running"),
             *([] if self.check == "off" else [f"Check against the CPU provider: {self.check}"]),
+            *([f"Calls: {counts}"] if self.calls else []),
             *self.notes,
             runtime,
         ]

@@ -1,4 +1,4 @@
-"""Which providers to try for a session, in which order, and under which safeguards."""
+"""Which providers to try for a session, in which order, and what is asked of each."""
 
 import dataclasses
 import os
@@ -6,121 +6,163 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from uort._backends.spec import ProviderOptions, SessionSpec
 from uort._errors import UsageError
 from uort._host import system
-from uort._packs.contract import CPU
+from uort._packs.contract import CPU, Provider
 from uort._packs.registry import Registry
-from uort._sessions.recipe import ProviderOptions, Variation
-from uort._sessions.records import Tuned
+from uort._sessions.records import TuningRecord
 
-Verify = bool | Literal["always"] | None
 Given = Mapping[str, ProviderOptions]
 
-
-@dataclass(frozen=True)
-class Choice:
-    """One provider to try."""
-
-    provider: str
-    options: ProviderOptions = field(default_factory=dict)
-    companions: Given = field(default_factory=dict)
-    named: bool = False
-    """The user asked for it, so leaving it is worth a warning, and speed is no reason to."""
-    checked: bool = False
-    variation: Variation | None = None
+_NO_CPU = "session.disable_cpu_ep_fallback"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Policy:
-    """The caller's wishes that hold for every provider."""
+    """What the caller asked for. Providers go by their full names."""
 
+    prefer: Sequence[str] = ()
+    listed: Sequence[str] = ()
+    """The list that a program passed to `InferenceSession`."""
+    chooses: bool = True
+    """Whether the choice is UORT's, rather than that list's."""
+    provider_options: Given = field(default_factory=dict)
     strict: bool = False
-    verify: Verify = None
+    verify: bool | Literal["always"] | None = None
     isolate: bool = False
+    background: bool | None = None
 
     def __post_init__(self) -> None:
         if self.verify not in (None, True, False, "always"):
             raise UsageError(f'verify must be None, True, False or "always", not {self.verify!r}')
         object.__setattr__(self, "strict", bool(self.strict or system.flag("UORT_STRICT")))
+        if self.background is None:
+            object.__setattr__(self, "background", system.flag("UORT_BACKGROUND"))
+
+    def with_list(self, registry: Registry, given: Given, *, chooses: bool = False) -> "Policy":
+        """For a program's list. All of `get_available_providers()` leaves the choice to UORT."""
+        names = list(given)
+        everything = (
+            not any(given.values())
+            and all(map(registry.has, names))
+            and any(registry.provider(name).automatic for name in names if name != CPU)
+            and names == registry.available()
+        )
+        changes = {"prefer": (), "listed": names, "provider_options": given}
+        return dataclasses.replace(self, chooses=chooses or everything, **changes)  # type: ignore[arg-type]
 
 
-def automatic(
-    registry: Registry,
-    policy: Policy,
-    prefer: str | Iterable[str] | None = None,
-    provider_options: Given | None = None,
-    tuned: Tuned | None = None,
-) -> list[Choice]:
-    """`create_session`'s order: the preferred providers, then `UORT_PROVIDERS` or UORT's own."""
-    preferred = resolved(registry, prefer)
-    ordered = resolved(registry, os.environ.get("UORT_PROVIDERS"), "UORT_PROVIDERS: ")
-    given = _given(registry, provider_options)
-    rest = ordered or [provider.name for provider in registry.providers() if provider.automatic]
-    if tuned and not ordered and not given.keys() - {tuned.provider, CPU}:
-        rest.insert(0, tuned.provider)
-    names = list(dict.fromkeys([*preferred, *rest, CPU]))
-    if policy.strict:
-        best = [name for name in names if registry.availability(name).available]
-        names = preferred or ordered or best[:1]
-    choices = []
-    for name in names[: names.index(CPU) + 1] if CPU in names else names:
-        wanted = registry.provider(name).companions if registry.has(name) else ()
-        companions = {other: given.get(other, {}) for other in (*wanted, CPU)}
-        checked = name not in preferred if policy.verify is None else bool(policy.verify)
-        named = name in preferred or name in ordered
-        choice = Choice(name, given.get(name, {}), companions, named, checked)
-        choices.append(_completed(registry, policy, choice, tuned))
-    return choices
+def plan(
+    base: SessionSpec, registry: Registry, policy: Policy, record: TuningRecord | None = None
+) -> list[SessionSpec]:
+    """The specs to try, in order. Nothing is loaded or stored."""
+    if policy.chooses:
+        names, named, whole = _chosen(base, registry, policy, record)
+    else:
+        names = [name for name in policy.listed if _computes(registry, name, policy.listed[0])]
+        names.append(CPU)
+        named, whole = set(names), set()
+        if policy.strict:
+            names = names[: names.index(CPU) or 1]
+    names = names[: names.index(CPU) + 1] if CPU in names else names
+    if base.options.config.get(_NO_CPU) == "1":
+        names = [name for name in names if name != CPU] or names
+    unchecked = set(policy.prefer) if policy.chooses else set(names)
+    given = _with_shared_devices(registry, policy.provider_options)
+    specs = []
+    for name in names:
+        checked = name != CPU and (
+            name not in unchecked if policy.verify is None else policy.verify
+        )
+        spec = dataclasses.replace(
+            base,
+            provider=name,
+            provider_options=given.get(name, {}),
+            companions=companions(registry, name, given, () if policy.chooses else policy.listed),
+            named=name in named,
+            checked=bool(checked),
+            timed=bool(checked) and name not in named and not policy.strict and names[-1] == CPU,
+            whole=name in whole,
+        )
+        fits = record and record.provider == name and registry.has(name)
+        specs.append(record.applied_to(spec, registry.provider(name)) if record and fits else spec)
+    return specs
 
 
-def listed(
-    registry: Registry, policy: Policy, given: Given, tuned: Tuned | None = None
-) -> list[Choice]:
-    """The order for a list that a program passed to `InferenceSession`, by full name."""
-    names = list(given)
-    # A provider that the caller gave options for is not displaced by a tuning record.
-    if tuned and tuned.provider in names:
-        ahead = names[: names.index(tuned.provider)]
-        if not any(given[name] for name in ahead):
-            names.insert(0, names.pop(len(ahead)))
-    names = list(dict.fromkeys([*names, CPU]))
-    choices: list[Choice] = []
-    for at, name in enumerate(names[: names.index(CPU) + 1]):
-        remote_only = registry.has(name) and not registry.provider(name).automatic
-        if name == CPU and policy.strict and choices:
-            break
-        if not remote_only or name == names[0]:
-            companions = {other: given.get(other, {}) for other in names[at + 1 :]}
-            choice = Choice(name, given.get(name, {}), companions, True, bool(policy.verify))
-            choices.append(_completed(registry, policy, choice, tuned))
-    return choices
-
-
-def _completed(registry: Registry, policy: Policy, choice: Choice, tuned: Tuned | None) -> Choice:
-    """With only the companions that can share its session, and its tuned set-up."""
-    if not registry.has(choice.provider):
-        return choice
-    provider = registry.provider(choice.provider)
-    alone = provider.exclusive or provider.plugin is not None or provider.name == CPU
-    companions = {
-        name: options
-        for name, options in choice.companions.items()
-        if not alone
-        and (options or name != CPU)  # The runtime adds the CPU provider by itself.
-        and registry.availability(name).available
-        and (other := registry.provider(name)).plugin is None
+def companions(registry: Registry, name: str, given: Given, listed: Sequence[str] = ()) -> Given:
+    """The providers that share a session with one: those listed after it, or else its own."""
+    if not registry.has(name):
+        return {}
+    provider = registry.provider(name)
+    if provider.exclusive or provider.plugin is not None or name == CPU:
+        return {}
+    wanted = listed[listed.index(name) + 1 :] if name in listed else provider.companions
+    return {
+        other.name: given.get(other.name, {})
+        for other in map(registry.provider, filter(registry.has, dict.fromkeys([*wanted, CPU])))
+        if (given.get(other.name) or other.name != CPU)  # The runtime adds the CPU one itself.
+        and registry.availability(other.name).available
+        and other.plugin is None
         and other.runtime in (None, provider.runtime)
         and not other.exclusive
     }
-    choice = dataclasses.replace(
-        choice, companions=companions, checked=choice.checked and provider.name != CPU
-    )
-    if tuned is None or tuned.provider != provider.name:
-        return choice
-    device = {k: v for k, v in tuned.variation.options.items() if k in provider.device_options}
-    if any(str(choice.options.get(key, value)) != str(value) for key, value in device.items()):
-        return choice
-    return dataclasses.replace(choice, variation=tuned.variation)
+
+
+def _chosen(
+    base: SessionSpec, registry: Registry, policy: Policy, record: TuningRecord | None
+) -> tuple[list[str], set[str], set[str]]:
+    """UORT's order, those in it that the user named, and those that must take every node."""
+    ordered = resolved(registry, os.environ.get("UORT_PROVIDERS"), "UORT_PROVIDERS: ")
+    gpus = [] if ordered else _listed_gpus(registry, policy.listed)
+    facts = base.model.original.facts
+    static = facts.nodes > 0 and not facts.dynamic
+
+    def rank(provider: Provider) -> int:
+        return provider.static_rank if static and provider.static_rank else provider.rank
+
+    automatic = sorted((p for p in registry.providers() if p.automatic), key=rank)
+    wanted = [p.name for p in automatic if _is_wanted(p, policy.provider_options.get(p.name))]
+    others = {name for name, options in policy.provider_options.items() if options} - {CPU}
+    wins = record and others <= {record.provider} and (not gpus or record.provider in gpus)
+    ahead = [*([record.provider] if record and wins else []), *gpus, *wanted]
+    rest = ordered or [*ahead, *(provider.name for provider in automatic)]
+    names = list(dict.fromkeys([*policy.prefer, *rest, CPU]))
+    named = {*policy.prefer, *ordered, *gpus}
+    if policy.strict:
+        best = [name for name in names if registry.availability(name).available]
+        return list(policy.prefer or ordered or best[:1]), named, set()
+    return names, named, {p.name for p in automatic if rank(p) < p.rank} - {*named, *ahead}
+
+
+def _listed_gpus(registry: Registry, listed: Sequence[str]) -> list[str]:
+    """A program whose list starts with a GPU may bind memory on it, and so must keep one."""
+    usable = (name for name in listed if registry.availability(name).available)
+    providers = map(registry.provider, usable)
+    gpus = [provider.name for provider in providers if provider.automatic and not provider.on_cpu]
+    return gpus if gpus[:1] == list(listed[:1]) else []
+
+
+def _is_wanted(provider: Provider, options: ProviderOptions | None) -> bool:
+    """Options would be ignored if another went first, but those for a CPU displace no GPU."""
+    return bool(options and (not provider.on_cpu or options.keys() & set(provider.device_options)))
+
+
+def _computes(registry: Registry, name: str, first: str) -> bool:
+    """False for a provider that only adds operators to those before it."""
+    return name == first or not registry.has(name) or registry.provider(name).automatic
+
+
+def _with_shared_devices(registry: Registry, given: Given) -> Given:
+    """A device that was chosen for one provider holds for the others of its group."""
+    shared = dict(given)
+    for source in map(registry.provider, filter(registry.has, given)):
+        for other in registry.providers():
+            if source.device_group and other.device_group == source.device_group:
+                both = set(source.device_options) & set(other.device_options)
+                device = {key: value for key, value in given[source.name].items() if key in both}
+                shared[other.name] = {**device, **shared.get(other.name, {})}
+    return shared
 
 
 def resolved(registry: Registry, names: str | Iterable[str] | None, where: str = "") -> list[str]:
@@ -135,7 +177,8 @@ def resolved(registry: Registry, names: str | Iterable[str] | None, where: str =
         raise UsageError(where + error.reason, error.fix) from None
 
 
-def _given(registry: Registry, provider_options: Given | None) -> dict[str, ProviderOptions]:
+def by_full_name(registry: Registry, provider_options: Given | None) -> Given:
+    """`create_session`'s `provider_options`, validated."""
     given = provider_options or {}
     if not isinstance(given, Mapping) or not all(isinstance(v, Mapping) for v in given.values()):
         raise UsageError(

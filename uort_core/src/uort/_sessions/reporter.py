@@ -1,9 +1,12 @@
 """Telling the user where a session runs, and why it left a provider."""
 
+import contextlib
+import dataclasses
 import logging
 import os
 import sys
 import warnings
+from collections.abc import Iterable
 
 from uort._errors import FallbackWarning
 from uort._host import system
@@ -12,42 +15,86 @@ from uort._sessions.explanation import Attempt, Explanation
 
 
 class Reporter:
-    """Everything goes to the logger. What the user would not expect is a warning as well."""
+    """Everything goes to the logger. What the user would not expect is a warning as well.
+
+    `announces` adds a line on standard error for each provider, which only `create_session` wants.
+    """
 
     def __init__(self, logger: logging.Logger, *, quiet: bool, announces: bool) -> None:
-        self._logger, self.quiet, self._announces = logger, quiet, announces and not quiet
+        self._logger, self.quiet, self._announces = logger, quiet, announces
+        self._model = ""
+        self.notes: list[str] = []
 
-    def left(self, model: Model, attempt: Attempt, *, unexpected: bool) -> None:
+    def begin(self, model: Model) -> None:
+        """A session is being created, for the first time or by `set_providers`."""
+        self._model, self.notes = model.name, []
+
+    def note(self, message: str) -> None:
+        """Something that holds for the whole session, which `explain` repeats."""
+        self.notes.append(message)
+        self.log(message)
+
+    def log(self, message: str, explanation: Explanation | None = None, **data: object) -> None:
+        """Records carry the model, and an explanation or an attempt, as data."""
+        if self._logger.isEnabledFor(logging.INFO):
+            data |= {"explanation": explanation.to_dict()} if explanation else {}
+            text = system.printable(message)
+            self._logger.info("%s: %s", self._short, text, extra={"model": self._model, **data})
+
+    def left(self, attempt: Attempt, *, unexpected: bool) -> None:
         """The session passed over a provider, or stepped down from it."""
-        self._logger.info("%s: %s", _short(model), attempt)
+        self.log(str(attempt), attempt=dataclasses.asdict(attempt))
         if unexpected:
-            self.warn(str(attempt))
-        elif attempt.outcome != "unavailable":
-            self._announce(str(attempt))
+            self._warn(str(attempt))
+        elif attempt.outcome != "unavailable" and self._announces:
+            self._print(str(attempt))
 
-    def seated(self, model: Model, explanation: Explanation) -> None:
+    def activated(self, explanation: Explanation, notes: Iterable[str]) -> None:
         """The session has a provider, for the first time or again."""
-        self._logger.info("%s runs on %s", _short(model), explanation.place)
+        if self._logger.isEnabledFor(logging.INFO):
+            data = {"model": self._model, "explanation": explanation.to_dict()}
+            self._logger.info("%s runs on %s", self._short, explanation.place, extra=data)
+        for note in notes:
+            self.log(note)
         absent = [a.provider for a in explanation.attempts if a.outcome == "unavailable"]
         aside = f"; `uort doctor` says why not on {', '.join(absent)}" if absent else ""
-        self._announce(f"{_short(model)} runs on {explanation.place}{aside}")
+        if self._announces:
+            self._print(f"{self._short} runs on {explanation.place}{aside}")
+
+    def waiting(self, provider: str, avoidable: bool) -> None:
+        """A session has been some seconds in the making."""
+        hint = "; with UORT_BACKGROUND=1 another provider would answer meanwhile" * avoidable
+        message = f"{provider} is still compiling it{hint}"
+        self.log(message)
+        self._print(f"{self._short}: {message}")
 
     def warn(self, message: str) -> None:
-        """Warn, from the first line of the stack that is the user's."""
-        if self.quiet:
-            return
+        """Log and warn."""
+        self.log(message)
+        self._warn(message)
+
+    @property
+    def _short(self) -> str:
+        return system.printable(os.path.basename(self._model))
+
+    def _warn(self, message: str) -> None:
+        """From the first line of the stack that is the user's."""
         level, frame = 1, sys._getframe()
         while frame.f_back and _is_library(frame.f_globals.get("__name__", "")):
             level, frame = level + 1, frame.f_back
-        warnings.warn(system.printable(message), FallbackWarning, stacklevel=level)
+        if not self.quiet:
+            warnings.warn(system.printable(message), FallbackWarning, stacklevel=level)
 
-    def _announce(self, message: str) -> None:
-        if self._announces and sys.stderr is not None:
-            print(f"uort: {system.printable(message)}", file=sys.stderr)
-
-
-def _short(model: Model) -> str:
-    return system.printable(os.path.basename(model.name))
+    def _print(self, message: str) -> None:
+        if self.quiet or (stream := sys.stderr) is None:
+            return
+        line = f"uort: {system.printable(message)}\n"
+        with contextlib.suppress(OSError, ValueError):
+            if not stream.isatty() and id(stream) == id(sys.__stderr__):
+                # What a closed pipe left in the buffer would change the program's exit status.
+                os.write(stream.fileno(), line.encode(stream.encoding, "backslashreplace"))
+            else:
+                stream.write(line)
 
 
 def _is_library(module: str) -> bool:

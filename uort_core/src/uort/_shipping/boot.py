@@ -16,8 +16,9 @@ def _boot(built_for: str) -> None:
     if private not in sys.path:
         sys.path.append(private)
 
-    from uort._dropin import builds, importer
+    from uort._dropin import importer
     from uort._host import system
+    from uort._upstream import builds
 
     here = "Python {}.{} on {} {}".format(*sys.version_info[:2], sys.platform, system.machine())
     if here != built_for:

@@ -2,20 +2,24 @@
 
 import dataclasses
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+from uort._backends import error_mapping, tensors
+from uort._backends.backend import Feed
+from uort._backends.description import Argument
+from uort._backends.factory import Backends
+from uort._backends.options import Options
+from uort._backends.spec import SessionSpec
 from uort._errors import InputError, UsageError
 from uort._model import source
-from uort._model.keeper import Keeper
-from uort._sessions import environment, mistakes, plan, records, tensors
-from uort._sessions.check import Feed
-from uort._sessions.environment import Environment
-from uort._sessions.options import Options
-from uort._sessions.recipe import Recipe
+from uort._model.handle import ModelHandle
+from uort._sessions import plan, records
+from uort._sessions.api import Environment, backends_of
 from uort._tuning.results import Result
 from uort._tuning.search import Progress, Search
 from uort._tuning.trials import Job
+from uort._verify.evidence import Generated
 
 MOST_SAMPLES = 64
 
@@ -42,18 +46,21 @@ def tune(
         sess_options: The `SessionOptions` that the program will use.
         env: The packs and cache folder to use.
     """
-    job = prepare(model, inputs, tolerance, Options.of(sess_options), env or environment.default())
+    job = job_for(model, lambda _: inputs, tolerance, Options.of(sess_options), backends_of(env))
     return run(job, budget, providers, lambda _: None)
 
 
-def prepare(
+def job_for(
     model: source.ModelLike,
-    inputs: Feed | Sequence[Feed],
+    inputs_for: Callable[[list[Argument]], Feed | Sequence[Feed]],
     tolerance: float | None,
     options: Options,
-    env: Environment,
+    backends: Backends,
 ) -> Job:
     """Look for the caller's mistakes before any time is spent."""
+    found = source.identify(model, backends.store)
+    wanted = error_mapping.inputs_of(found, options)
+    inputs = inputs_for(wanted)
     samples = [inputs] if isinstance(inputs, Mapping) else inputs
     if not isinstance(samples, Sequence) or not all(isinstance(f, Mapping) for f in samples):
         raise InputError("inputs must be a dict of arrays by name, or a list of such dicts")
@@ -61,14 +68,16 @@ def prepare(
         raise InputError(f"tuning takes 1 to {MOST_SAMPLES} samples, not {len(samples)}")
     if tolerance is not None:
         _require_positive("tolerance", tolerance)
-    found = source.identify(model, env._store)
-    if mistake := mistakes.of_model(found, options):
-        raise mistake
+    handle = ModelHandle(found, backends.store)
     keywords = {"disabled_optimizers": [], "read_config_from_model": False}
-    base = Recipe(keeper=Keeper(found, env._store), options=options, keywords=keywords)
-    wanted = mistakes.inputs_of(found, options)
-    feeds = [tensors.without_lists(tensors.as_arrays(feed), wanted) for feed in samples]
-    return Job(env, base, feeds, tolerance)
+    base = SessionSpec(model=handle, reference=handle, options=options, keywords=keywords)
+    feeds = [
+        feed
+        if isinstance(feed, Generated)
+        else tensors.without_lists(tensors.as_arrays(feed), wanted)
+        for feed in samples
+    ]
+    return Job(backends, base, feeds, tolerance)
 
 
 def run(
@@ -76,13 +85,13 @@ def run(
 ) -> Result:
     """Search, and store the record."""
     _require_positive("budget", budget)
-    registry = job.env._registry
+    registry = job.backends.registry
     names = plan.resolved(registry, providers)
     for name in names:
         registry.require(name)
     winner, result = Search(job, budget, progress).run(names or registry.choosable())
-    tuned = records.Tuned(winner.setup.provider, winner.variation)
-    path = records.save(job.env, job.base.keeper.original, tuned, result.to_dict())
+    model = job.base.reference.original
+    path = records.save(registry, job.backends.store, model, winner.record, result.to_dict())
     return dataclasses.replace(result, record=path)
 
 

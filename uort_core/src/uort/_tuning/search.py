@@ -7,14 +7,13 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from uort._backends import error_mapping
 from uort._errors import UortError
 from uort._host import resources
 from uort._packs.contract import CPU, Candidate, Workload
-from uort._sessions import mistakes
-from uort._tuning import duels
+from uort._tuning import changes, paired_timing
 from uort._tuning.results import Result
-from uort._tuning.setups import SetUp
-from uort._tuning.trials import Job, Rejected, Trial
+from uort._tuning.trials import Job, Trial, TrialFailed
 
 Progress = Callable[[str], None]
 
@@ -32,7 +31,7 @@ class _Lane:
     ideas: list[Candidate] = field(default_factory=list)
     tried: int = 0
     near_misses: dict[str, Trial] = field(default_factory=dict)
-    """By the idea's label. Each gets one more duel, if there is time after all the others."""
+    """By the idea's label. Each gets one more timing, if there is time after all the others."""
 
     @property
     def speedup(self) -> float:
@@ -45,7 +44,7 @@ class Search:
     def __init__(self, job: Job, budget: float, progress: Progress) -> None:
         self._job, self._budget, self._progress = job, budget, progress
         self._deadline = time.monotonic() + budget
-        self._baseline = Trial(job, SetUp(CPU), None, job.env._time_limit)
+        self._baseline = Trial(job, CPU, (), None, job.backends.time_limit)
         self._trials = [self._baseline]
         self._lanes: list[_Lane] = []
         self._slowest_start = 0.0
@@ -56,12 +55,12 @@ class Search:
             self._open_lane(self._baseline)
             waiting = [name for name in providers if name != CPU]
             while waiting and self._time_left() > 0:
-                if trial := self._challenge(SetUp(waiting.pop(0)), self._baseline):
+                if trial := self._challenge(waiting.pop(0), (), self._baseline):
                     self._open_lane(trial)
             while (lane := self._next_lane()) and self._time_left() > self._reserve():
                 self._try_next_idea(lane)
             winner = self._final()
-        except Rejected as rejection:  # Of the baseline: nothing can be compared with it.
+        except TrialFailed as rejection:  # Of the baseline: nothing can be compared with it.
             raise _reason_for(rejection, self._job) from None
         finally:
             for trial in self._trials:
@@ -76,7 +75,7 @@ class Search:
 
     def _open_lane(self, trial: Trial) -> None:
         if trial is self._baseline:
-            self._progress(f"{CPU} ({trial.setup.label})")
+            self._progress(f"{CPU} ({trial.row.label})")
             trial.start()
             trial.time()
         inputs = self._baseline.description.signature.inputs
@@ -103,36 +102,35 @@ class Search:
         )
 
     def _changes_device(self, lane: _Lane, idea: Candidate) -> bool:
-        provider = self._job.env._registry.provider(lane.best.setup.provider)
-        return any(option in provider.device_options for option in idea.options)
+        return any(option in lane.best.provider.device_options for option in idea.options)
 
     def _try_next_idea(self, lane: _Lane) -> None:
         lane.tried += 1
         idea, holder = lane.ideas.pop(0), lane.best
-        trial = self._challenge(holder.setup.plus(idea), holder)
+        trial = self._challenge(holder.provider.name, changes.plus(holder.changes, idea), holder)
         if trial is None:
             return
         if earlier := lane.near_misses.get(idea.label):
             self._trials.remove(earlier)
-        elif not trial.won and (trial.row.speedup or 0) > duels.LEAST_GAIN * lane.speedup:
+        elif not trial.won and (trial.row.speedup or 0) > paired_timing.LEAST_GAIN * lane.speedup:
             lane.near_misses[idea.label] = trial
             lane.ideas.append(idea)
         lane.best, loser = (trial, holder) if trial.won else (holder, trial)
         if loser is not self._baseline:
             loser.stop()
 
-    def _challenge(self, setup: SetUp, holder: Trial) -> Trial | None:
+    def _challenge(self, provider: str, changed: changes.Changes, holder: Trial) -> Trial | None:
         """Try a set-up against another. None if either is rejected on the way."""
-        self._progress(f"{setup.provider} ({setup.label})")
-        trial = Trial(self._job, setup, self._baseline, self._time_limit())
+        trial = Trial(self._job, provider, changed, self._baseline, self._time_limit())
+        self._progress(f"{provider} ({trial.row.label})")
         self._trials.append(trial)
         with self._surviving(trial, holder):
             began = time.monotonic()
             trial.start()
             self._slowest_start = max(self._slowest_start, time.monotonic() - began)
-            gains = duels.duel(holder.time, trial.time, lambda: self._time_left() < 0)
+            gains = paired_timing.speedups(holder.time, trial.time, lambda: self._time_left() < 0)
             self._rank(trial, holder, gains)
-            trial.won = duels.wins(gains)
+            trial.won = paired_timing.wins(gains)
             return trial
         if not trial.row.reason:
             trial.stop()
@@ -144,15 +142,17 @@ class Search:
         self._progress("the best of each provider")
         end = time.monotonic() + min(self._time_left() - self._slowest_start, 0.1 * self._budget)
         finalists = [lane.best for lane in self._lanes if lane.speedup > 1]
-        finalists.sort(key=lambda trial: len(trial.setup.changes))
+        finalists.sort(key=lambda trial: len(trial.changes))
         ranking = [self._baseline]
         for trial in finalists:
             with self._surviving(trial, ranking[-1]):
-                gains = duels.duel(ranking[-1].time, trial.time, lambda: time.monotonic() > end)
+                gains = paired_timing.speedups(
+                    ranking[-1].time, trial.time, lambda: time.monotonic() > end
+                )
                 if len(gains) >= 3:
                     self._rank(trial, ranking[-1], gains)
                 gain = (trial.row.speedup or 0) / (ranking[-1].row.speedup or math.inf)
-                if gain > duels.LEAST_GAIN:
+                if gain > paired_timing.LEAST_GAIN:
                     ranking.append(trial)
         return next(filter(self._holds_from_cache, reversed(ranking)))
 
@@ -171,10 +171,10 @@ class Search:
             return trial is self._baseline
         trial.stop()
         limit = max(self._time_limit(), 4 * self._slowest_start)
-        cached = Trial(self._job, trial.setup, self._baseline, limit)
+        cached = Trial(self._job, trial.provider.name, trial.changes, self._baseline, limit)
         try:
-            cached.start(cached=True)
-        except Rejected:
+            cached.start(final=True)
+        except TrialFailed:
             trial.note(reason=cached.row.reason, speedup=None)
         cached.stop()
         return not trial.row.reason
@@ -184,7 +184,7 @@ class Search:
         """Carry on if one of these is rejected, unless it is the baseline."""
         try:
             yield
-        except Rejected as rejection:
+        except TrialFailed as rejection:
             if rejection.trial is self._baseline or rejection.trial not in trials:
                 raise
 
@@ -199,14 +199,14 @@ class Search:
         """A candidate that hangs must leave time for the others."""
         ordinary = 10 * ((self._baseline.row.startup or 0) + self._baseline.times[0])
         limit = max(min(self._time_left(), max(self._budget / 4, ordinary)), 2)
-        return min(limit, self._job.env._time_limit)
+        return min(limit, self._job.backends.time_limit)
 
 
-def _reason_for(rejection: Rejected, job: Job) -> UortError:
+def _reason_for(rejection: TrialFailed, job: Job) -> UortError:
     if isinstance(rejection.cause, UortError):
         return rejection.cause
     if described := getattr(rejection.trial, "description", None):
         for feed in job.samples:
-            if mistake := mistakes.of_call(described.signature, None, feed):
+            if mistake := error_mapping.of_call(described.signature, None, feed):
                 return mistake
     return UortError(f"tuning starts from the CPU provider, and {rejection.trial.row.reason}")

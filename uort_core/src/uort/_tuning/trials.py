@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import math
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,16 +10,20 @@ from typing import Any
 
 import numpy as np
 
-from uort._errors import UortError
+from uort._backends import error_mapping
+from uort._backends.backend import Call, Feed
+from uort._backends.description import Description
+from uort._backends.factory import Backends
+from uort._backends.spec import SessionSpec
+from uort._backends.workers import Launcher
+from uort._cache.verdicts import Verdict
 from uort._packs.contract import Candidate, Shapes, Workload
-from uort._sessions import check, compare, crossing, mistakes, remote, tensors
-from uort._sessions.description import Description
-from uort._sessions.environment import Environment
-from uort._sessions.recipe import Recipe, Variation
+from uort._sessions import activation, plan
+from uort._tuning.changes import Changes, combined
 from uort._tuning.results import Row
-from uort._tuning.setups import SetUp
-from uort._verify import guards
-from uort._worker.process import Worker
+from uort._verify import admission, guards
+from uort._verify.admission import Rejection
+from uort._verify.schedule import Schedule
 
 _BURST = 0.04
 _MOST_FIXED_SHAPES = 4
@@ -28,9 +33,9 @@ _MOST_FIXED_SHAPES = 4
 class Job:
     """What is being tuned."""
 
-    env: Environment
-    base: Recipe
-    samples: Sequence[check.Feed]
+    backends: Backends
+    base: SessionSpec
+    samples: Sequence[Feed]
     tolerance: float | None
 
     @property
@@ -46,7 +51,7 @@ class Job:
         return tuple(found[:_MOST_FIXED_SHAPES])
 
 
-class Rejected(Exception):
+class TrialFailed(Exception):
     """A trial has failed, and its row says why."""
 
     def __init__(self, trial: "Trial", cause: Exception) -> None:
@@ -55,62 +60,68 @@ class Rejected(Exception):
 
 
 class Trial:
-    """Every method raises Rejected if the set-up crashes, hangs, fails or is wrong."""
+    """Every method raises TrialFailed if the set-up crashes, hangs, fails or is wrong."""
 
     description: Description
-    outputs: list[Any]
+    backend: Any
 
-    def __init__(self, job: Job, setup: SetUp, baseline: "Trial | None", time_limit: float) -> None:
-        self._job, self.setup, self._baseline, self.time_limit = job, setup, baseline, time_limit
+    def __init__(
+        self, job: Job, provider: str, changes: Changes, baseline: "Trial | None", time_limit: float
+    ) -> None:
+        self._job, self.changes, self._baseline = job, changes, baseline
         signature = dataclasses.asdict(baseline.description.signature) if baseline else None
-        self.variation: Variation = setup.variation(job.shapes, signature)
-        self.row = Row(provider=setup.provider, label=setup.label)
+        self.record = combined(provider, changes, job.shapes, signature)
+        self.provider = job.backends.registry.provider(provider)
+        self.row = Row(provider=provider, label=self.record.label)
         self.times: list[float] = []
         self.won = False
         self.timed_against: Trial | None = None
-        self._worker: Worker | None = None
+        limit = job.backends.time_limit if self.provider.slow_build else time_limit
+        self._backends = dataclasses.replace(job.backends, time_limit=limit, launcher=Launcher())
 
-    def start(self, *, cached: bool = False) -> None:
-        """Create the session and check its answers."""
-        job, provider = self._job, self._job.env._registry.provider(self.setup.provider)
-        available = job.env._registry.availability
-        recipe = dataclasses.replace(
-            job.base,
-            provider=provider.name,
-            companions={name: {} for name in provider.companions if available(name).available},
-            variation=self.variation,
-            cached=cached,
-        )
+    def start(self, *, final: bool = False) -> None:
+        """Create the session and check its answers. A final start fills the cache with both."""
+        job, name = self._job, self.provider.name
+        companions = plan.companions(job.backends.registry, name, {})
+        spec = dataclasses.replace(job.base, provider=name, companions=companions, cached=final)
+        spec = self.record.applied_to(spec, self.provider)
         with self._judged("to load the model"):
-            if reason := guards.screen(provider, job.base.keeper.original, job.env._store).refusal:
-                raise UortError(reason)
-            target = "uort._tuning.bench:Bench"
-            self._worker = remote.start_worker(job.env, provider.runtime, target, quiet=True)
-            idle, began = self._ask("load", tensors.packed(job.samples)), time.perf_counter()
-            described = self._ask("open", crossing.pack_recipe(recipe))
-            self.note(startup=time.perf_counter() - began)
-            self.description = Description.from_dict(described)
-            if self.description.operators and provider.name not in self.description.operators:
-                raise UortError("it took none of the model's nodes")
+            screening = guards.screen(self.provider, spec.model.original, job.backends.store)
+            if screening.refusal:
+                raise Rejection("wrong", screening.refusal)
+            self.backend = self._backends.open(spec, isolate=True, tries=1, quiet=True)
+            self.description = self.backend.description
+            admission.require_nodes(self.provider, self.description)
         with self._judged("during a run"):
-            outputs, peak = self._ask("answers")
-            self.note(memory=peak - idle)
             if self._baseline is None:
-                self.outputs = outputs
+                for feed in job.samples:
+                    self.backend.run(None, feed, None)
                 self.note(error=0.0, speedup=1.0)
             else:
-                self._check(outputs, self._baseline)
+                if self.description.precision in ("float16", "bfloat16"):
+                    self.record = self.record._replace(tolerance=job.tolerance)
+                spec = dataclasses.replace(spec, tolerance=self.record.tolerance)
+                unstored = Verdict(job.backends.store, None)
+                verdict = activation.verdict_for(spec, job.backends) if final else unstored
+                self._check(spec, verdict, screening.guard, self._baseline)
+            self.backend.settle()
+            startup, memory = self.backend.ask("cost")
+            self.note(startup=startup, memory=memory)
 
     def time(self) -> float:
-        """Seconds for one call, from a short burst of them."""
+        """Seconds for one call: the mean over the samples, from a short burst of calls on each."""
+        samples = self._job.samples
         with self._judged("during a run"):
-            self.times.append(self._ask("time", _BURST))
+            bursts = [
+                self.backend.time(Call(None, feed), _BURST / len(samples)) for feed in samples
+            ]
+        self.times.append(sum(burst.median for burst in bursts) / len(bursts))
         return self.times[-1]
 
     def candidates(self, workload: Workload) -> list[Candidate]:
         """What its pack proposes."""
         with self._judged("to propose candidates"):
-            found = self._ask("candidates", self.setup.provider, dataclasses.asdict(workload))
+            found = self.backend.ask("candidates", self.provider.name, dataclasses.asdict(workload))
         proposed = [Candidate(**fields) for fields in found]
         return [one for one in proposed if workload.shapes or not one.fixed_shapes]
 
@@ -120,42 +131,30 @@ class Trial:
 
     def stop(self) -> None:
         """End its worker."""
-        if self._worker is not None:
-            self._worker.kill()
+        self._backends.launcher.close()
 
-    def _check(self, outputs: list[Any], baseline: "Trial") -> None:
-        job, facts = self._job, self._job.base.keeper.original.facts
-        precision = self.description.precision
-        reduced = job.tolerance is not None and precision in ("float16", "bfloat16")
-        results, errors = set(), []
-        for feed, got, want in zip(job.samples, outputs, baseline.outputs, strict=True):
-            errors.append(compare.relative_error(got, want))
-            if job.tolerance is not None and errors[-1] <= job.tolerance:
-                results.add(check.RIGHT)
-                continue
-            self.note(error=max(errors) if np.isfinite(max(errors)) else None)
-            if reduced:
-                raise UortError(f"its error is over the tolerance of {job.tolerance:g}")
-            finding = check.judge(
-                got,
-                want,
-                feed,
-                names=[output.name for output in baseline.description.signature.outputs],
-                facts=facts,
-                within=compare.Tolerance.of(precision, facts.nodes),
-                reference=lambda other: baseline._ask("run", None, other, None),
+    def _check(
+        self, spec: SessionSpec, verdict: Verdict, guard: guards.Guard | None, baseline: "Trial"
+    ) -> None:
+        errors, real = [], False
+        schedule = Schedule(self.description.signature, verdict.known, warm=False)
+        for feed in self._job.samples:
+            if guard and (reason := guard(feed)):  # Sessions would not run it here.
+                raise Rejection("wrong", reason)
+            began, call = time.perf_counter(), Call(None, feed)
+            found = admission.admit(
+                spec, self.backend, lambda: baseline.backend, verdict, call, measures=True
             )
-            if finding.result == check.WRONG:
-                raise UortError(finding.reason)
-            results.add(finding.result)
-        checked = results == {check.RIGHT}
-        self.note(error=max(errors) if checked else None)
-        tolerance = job.tolerance if reduced else None
-        self.variation = dataclasses.replace(self.variation, checked=checked, tolerance=tolerance)
-
-    def _ask(self, method: str, *args: object) -> Any:
-        assert self._worker is not None
-        return remote.call(self._worker, method, *args, timeout=self.time_limit)
+            result, reason = found.judgement
+            errors.append(found.error if result in ("right", "wrong") else None)
+            known = [error for error in errors if error is not None and math.isfinite(error)]
+            self.note(error=max(known) if len(known) == len(errors) else None)
+            if result == "wrong":
+                raise Rejection("wrong", reason)
+            real |= not found.lack
+            if result != "unclear" and not found.lack:
+                verdict.note_check(result, reason, schedule.kind(feed), time.perf_counter() - began)
+        self.record = self.record._replace(checked=real)
 
     @contextlib.contextmanager
     def _judged(self, doing: str) -> Iterator[None]:
@@ -163,5 +162,8 @@ class Trial:
             yield
         except Exception as error:
             self.stop()
-            self.note(reason=mistakes.as_provider_error(error, doing, "").reason, speedup=None)
-            raise Rejected(self, error) from error
+            failure = error_mapping.of_provider(
+                self._backends.registry, self.provider.name, error, doing
+            )
+            self.note(reason=failure.reason, speedup=None)
+            raise TrialFailed(self, error) from error

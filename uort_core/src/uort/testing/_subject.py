@@ -117,12 +117,12 @@ class Subject:
 
     def convolution(self, entry: Entry, name: str) -> list[str]:
         """The provider must take a convolution and get it right."""
-        from uort._sessions import probes
-        from uort._sessions.environment import Environment
+        from uort._backends import probes
+        from uort._sessions.api import Environment, backends_of
 
         with tempfile.TemporaryDirectory() as cache:
             environment = Environment(packs=[entry[1].partition(":")[0]], cache_dir=cache)
-            probes.prove(environment, name, fresh=True)
+            probes.prove(backends_of(environment), name, fresh=True)
         return []
 
 

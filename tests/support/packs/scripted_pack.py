@@ -1,0 +1,141 @@
+"""Three GPU providers that do as a script says: the test double at the backend boundary.
+
+They compute with the CPU provider. The script is the JSON file that SCRIPT names, so that it
+reaches workers and can change between calls. For each provider's short name it may hold:
+
+    compile   seconds to take, or a fault: "error", "memory", "crash"
+    run       a fault: "error", "memory", "lost", "crash", "wrong"
+    only      the number of rows in the only inputs that the fault strikes
+    noise     a relative error to add to every float
+    seconds   what a timing of it shows, where the CPU provider's shows 1; also for `openvino`
+    leaves    whether it leaves a node to the CPU provider
+
+With `"busy": true`, timings show a machine that is. Each compile and run adds a line to SCRIPT.log.
+"""
+
+import dataclasses
+import json
+import os
+import signal
+import time
+import types
+import weakref
+from pathlib import Path
+
+import numpy as np
+
+from uort._backends import local, native
+from uort._backends.stopwatch import Burst
+from uort._model import samples
+from uort._upstream import sessions
+from uort.packs import Candidate, Failure, Pack, Provider, Setup, hookimpl
+
+CPU = "CPUExecutionProvider"
+ERRORS = {"error": "it broke", "memory": "no room on the GPU", "lost": "the GPU is gone"}
+GROUP = {"device_group": "scripted", "process_options": ("stream",)}
+PROVIDERS = (
+    Provider(name="AlphaExecutionProvider", short_name="alpha", rank=10, slow_build=True, **GROUP),
+    Provider(name="BetaExecutionProvider", short_name="beta", rank=20, serial=True, **GROUP),
+    Provider(name="GammaExecutionProvider", short_name="gamma", rank=30, static_rank=15, **GROUP),
+)
+
+alive = weakref.WeakSet()
+
+
+def script(name=None):
+    whole = json.loads(Path(os.environ["SCRIPT"]).read_text())
+    return whole if name is None else whole.get(name, {})
+
+
+def log(*words):
+    with open(os.environ["SCRIPT"] + ".log", "a") as file:
+        print(os.getpid(), *words, file=file)
+
+
+def strike(fault):
+    if fault == "crash":
+        os.kill(os.getpid(), signal.SIGTERM if os.name == "nt" else signal.SIGKILL)
+    if fault in ERRORS:
+        raise RuntimeError(ERRORS[fault])
+
+
+@hookimpl
+def uort_pack():
+    return Pack(name="scripted", providers=PROVIDERS)
+
+
+@hookimpl
+def uort_configure(request):
+    options = {key: str(value) for key, value in request.options.items()}
+    return Setup(options=options, precision=options.get("precision", "float32"))
+
+
+@hookimpl
+def uort_compile_cache(request, setup, folder, filled):
+    return dataclasses.replace(setup, config={"scripted.engine": str(folder / "engine")})
+
+
+@hookimpl
+def uort_failure(error):
+    kind = {ERRORS["memory"]: "out of memory", ERRORS["lost"]: "device lost"}.get(str(error))
+    return kind and Failure(str(error), kind)
+
+
+@hookimpl
+def uort_candidates(workload):
+    if workload.reduced_precision:
+        yield Candidate(label="float16", options={"precision": "float16"})
+
+
+def create(model, options, provider, setups, shapes, keywords, real=native.create):
+    if provider not in PROVIDERS:
+        return real(model, options, provider, setups, shapes, keywords)
+    setup, is_probe = setups[provider.name], model.source == samples.convolution()
+    name, engine = provider.short_name, setup.config.get("scripted.engine")
+    if not is_probe and not (engine and os.path.exists(engine)):
+        log("compile", name, len(alive))
+        action = script(name).get("compile", 0)
+        time.sleep(0 if isinstance(action, str) else action)
+        strike(action)
+        if engine:
+            Path(engine).write_text("compiled")
+
+    def part():
+        return {} if is_probe else script(name) | script(setup.precision)
+
+    class Scripted(sessions.stock_class()):
+        def get_providers(self):
+            return [provider.name, CPU]
+
+        def get_provider_graph_assignment_info(self):
+            nodes = [types.SimpleNamespace(op_type="Scripted")]
+            places = [provider.name, *[CPU] * part().get("leaves", False)]
+            return [types.SimpleNamespace(ep_name=ep, get_nodes=lambda: nodes) for ep in places]
+
+        def run(self, output_names, feed, run_options=None):
+            outputs, told = super().run(output_names, feed, run_options), part()
+            rows = len(np.atleast_1d(outputs[0]))
+            fault = told.get("run") if told.get("only", rows) == rows else None
+            if not is_probe:
+                log("run", name, rows)
+            strike(fault)
+            scale = np.float32(1 + told.get("noise", 0))
+            outputs = [out * scale if out.dtype.kind == "f" else out for out in outputs]
+            return [out + 1 for out in outputs] if fault == "wrong" else outputs
+
+    session = Scripted(model.source, options.build(), [CPU])
+    alive.add(session)
+    return session
+
+
+def timed(backend, call, seconds, real=local.Local.time):
+    if "SCRIPT" not in os.environ:
+        return real(backend, call, seconds)
+    name = backend.description.providers[0].removesuffix("ExecutionProvider").lower()
+    told = script(name) | script(backend.description.precision)
+    taken = told.get("seconds", 1 if name == "cpu" else 0.5)
+    log("time", name)
+    return Burst(taken, taken, 0.3 if script().get("busy") else 1)
+
+
+native.create, local.Local.time = create, timed

@@ -1,0 +1,161 @@
+"""Creating a session through the compile cache, where that pays."""
+
+import dataclasses
+import functools
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+from uort._backends import description, error_mapping, native
+from uort._backends.description import Operators, Signature
+from uort._backends.spec import SessionSpec
+from uort._cache import compiled
+from uort._cache.compiled import CompiledModel
+from uort._cache.store import Store, names_in, remove
+from uort._errors import UsageError
+from uort._packs.contract import Provider, Setup
+
+_LEAST_GAIN = 0.005
+_TRIES = 5
+_TIME_TO_RETRY = 1.0
+_A_QUICK_FAILURE = 5.0
+_CALLER_MANAGES = ("ep.context", "ep.share", "session.optimized_model", native.RECORD_PLACEMENT)
+
+
+class Amend(Protocol):
+    """A pack's `uort_compile_cache`, with its request and set-up given."""
+
+    def __call__(self, folder: Path, *, filled: bool) -> Setup | None: ...
+
+
+class Made(NamedTuple):
+    """A stock session, and the original model's signature and placement."""
+
+    session: Any
+    signature: Signature
+    operators: Operators
+    from_cache: bool = False
+    after_first_run: Callable[[], None] | None = None
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, session: Any) -> "Made":
+        """For a session that loaded the original model."""
+        return cls(session, Signature.of(session), description.placement(session))
+
+
+def suits(spec: SessionSpec) -> bool:
+    """Whether the model can be cached, and the caller asks nothing that a cache would defeat."""
+    model, options = spec.model.original, spec.options
+    return (
+        spec.cached
+        and not model.facts.precompiled
+        and model.size < compiled.size_limit()
+        and not {"optimized_model_filepath", "enable_profiling"} & options.attributes.keys()
+        and not any(key.startswith(_CALLER_MANAGES) for key in options.config)
+        and not spec.keywords.get("read_config_from_model")
+    )
+
+
+@dataclasses.dataclass
+class CompileCache:
+    """The cache's entry for one spec. A cache may cost time, never a result."""
+
+    store: Store
+    key: str
+    model_name: str
+    provider: Provider
+    amend: Amend
+    create: Callable[[Setup], Any]
+    _notes: tuple[str, ...] = ()
+
+    def open(self, plain: Setup) -> Made:
+        """The session: from the cache, into it, or else with the plain set-up."""
+        made = self._through_cache() or Made.of(self.create(plain))
+        return made._replace(notes=self._notes)
+
+    def _through_cache(self) -> Made | None:
+        entry = compiled.find(self.store, self.key)
+        if entry is None and self.amend(self.store.folder, filled=False) is not None:
+            with compiled.turn_to_fill(self.store, self.key) as folder:
+                entry = compiled.find(self.store, self.key)  # By the process that we waited for.
+                if entry is None and compiled.exists(self.store, self.key):
+                    self._set_aside("its files are damaged")
+                if entry is None and folder is not None:
+                    compiled.discard(self.store, self.key)
+                    return self._fill(folder)
+        if entry is None or not entry.facts["pays"]:
+            return None
+        made = self._load(entry)
+        if made is None:
+            compiled.discard(self.store, self.key)
+        return made and made._replace(from_cache=True)
+
+    def _fill(self, folder: Path) -> Made | None:
+        filling, reusing = self.amend(folder, filled=False), self.amend(folder, filled=True)
+        if filling is None or reusing is None:
+            return None
+        start = time.perf_counter()
+        try:
+            fresh = Made.of(self.create(filling))
+        except UsageError:
+            raise
+        except Exception:  # Perhaps the disk is full. If the model is at fault, that will show.
+            if self.provider.slow_build and time.perf_counter() - start > _A_QUICK_FAILURE:
+                raise
+            return None
+        slow = time.perf_counter() - start
+        subject = {"model": self.model_name, "provider": self.provider.name}
+        original = {"signature": dataclasses.asdict(fresh.signature), "operators": fresh.operators}
+        entry = CompiledModel(folder, {**subject, **original, "pays": True})
+        if reusing.model is None:  # The provider manages the folder, and may add to it as it runs.
+            self._seal(entry)
+            return fresh._replace(after_first_run=functools.partial(self._seal, entry))
+
+        # Carry on with the stored form, so that what is checked is what later processes will run.
+        del fresh
+        made = self._load_within(entry, min(0.8 * slow, slow - _LEAST_GAIN))
+        if made is None:
+            entry = CompiledModel(folder, {**subject, "pays": False})
+            for name in names_in(folder):
+                remove(folder / name)
+        self._seal(entry)
+        return made
+
+    def _load_within(self, entry: CompiledModel, seconds: float) -> Made | None:
+        """Not paying is remembered, so one busy moment must not decide it."""
+        give_up = time.perf_counter() + _TIME_TO_RETRY
+        for _ in range(_TRIES):
+            start = time.perf_counter()
+            made = self._load(entry)
+            if made is None or time.perf_counter() - start <= seconds:
+                return made
+            del made
+            if time.perf_counter() > give_up:
+                break
+        return None
+
+    def _load(self, entry: CompiledModel) -> Made | None:
+        setup = self.amend(entry.folder, filled=True)
+        signature = Signature.from_dict(entry.facts["signature"])
+        try:
+            if setup is not None and _takes_the_same(session := self.create(setup), signature):
+                reseal = None if setup.model else functools.partial(self._seal, entry)
+                return Made(session, signature, entry.facts["operators"], after_first_run=reseal)
+        except Exception as error:
+            self._set_aside(f"it failed to load: {error_mapping.summary(error)}")
+        return None
+
+    def _seal(self, entry: CompiledModel) -> None:
+        compiled.seal(self.store, self.key, entry)
+
+    def _set_aside(self, reason: str) -> None:
+        self._notes += (f"The compiled model in the cache was set aside: {reason}",)
+
+
+def _takes_the_same(session: Any, original: Signature) -> bool:
+    loaded = Signature.of(session)
+    return (loaded.inputs, loaded.initializers) == (original.inputs, original.initializers) and [
+        (output.name, output.type) for output in loaded.outputs
+    ] == [(output.name, output.type) for output in original.outputs]

@@ -1,0 +1,101 @@
+"""What a session says about itself, as plain data that can be stored or sent between processes."""
+
+import collections
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+from uort._packs.contract import Precision
+from uort._upstream import sessions
+
+Operators = dict[str, dict[str, int]]
+
+
+@dataclass(frozen=True)
+class Argument:
+    """Stands in for a `NodeArg`, which Python cannot create."""
+
+    name: str
+    type: str
+    shape: list[int | str | None]
+
+
+@dataclass(frozen=True)
+class Metadata:
+    """Stands in for a `ModelMetadata`."""
+
+    producer_name: str
+    graph_name: str
+    domain: str
+    description: str
+    graph_description: str
+    version: int
+    custom_metadata_map: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Signature:
+    """The model as its user knows it, whatever compiled or reshaped form is really loaded."""
+
+    inputs: list[Argument]
+    outputs: list[Argument]
+    initializers: list[Argument]
+    metadata: Metadata
+
+    @classmethod
+    def of(cls, session: Any) -> "Signature":
+        """The signature of a live `InferenceSession`."""
+        lists = session.get_inputs(), session.get_outputs(), session.get_overridable_initializers()
+        inputs, outputs, initializers = ([_copy(Argument, a) for a in found] for found in lists)
+        return cls(inputs, outputs, initializers, _copy(Metadata, session.get_modelmeta()))
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> "Signature":
+        """The reverse of `dataclasses.asdict`."""
+        inputs, outputs, initializers = (
+            [Argument(**fields) for fields in data[part]]
+            for part in ("inputs", "outputs", "initializers")
+        )
+        return cls(inputs, outputs, initializers, Metadata(**data["metadata"]))
+
+    def attributes(self) -> dict[str, Any]:
+        """Where an `InferenceSession` keeps each part."""
+        parts = self.inputs, self.outputs, self.initializers, self.metadata
+        return dict(zip(sessions.SIGNATURE, parts, strict=True))
+
+
+@dataclass(frozen=True)
+class Description:
+    """A session's signature, and where and how it computes."""
+
+    signature: Signature
+    providers: list[str]
+    provider_options: dict[str, dict[str, str]]
+    operators: Operators
+    """How many nodes of each operator each provider runs. Empty if the runtime does not say."""
+    precision: Precision
+    on_cpu: bool
+    from_cache: bool
+    notes: list[str]
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> "Description":
+        """The reverse of `dataclasses.asdict`."""
+        return cls(**{**data, "signature": Signature.from_dict(data["signature"])})
+
+
+def placement(session: Any) -> Operators:
+    """Which provider got which nodes, for a session that was told to record that."""
+    counts: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
+    for part in session.get_provider_graph_assignment_info():
+        counts[full_name(part.ep_name)].update(node.op_type for node in part.get_nodes())
+    return {provider: dict(operators) for provider, operators in counts.items() if operators}
+
+
+def full_name(reported: str) -> str:
+    """A provider's name without the suffix of a meta-device, such as `.AUTO`."""
+    return reported.partition(".")[0]
+
+
+def _copy(kind: Any, original: object) -> Any:
+    return kind(*(getattr(original, part.name) for part in dataclasses.fields(kind)))

@@ -1,0 +1,220 @@
+"""From the runtime's exceptions to UORT's errors: whose fault each is, and its cause."""
+
+import functools
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import onnxruntime
+
+from uort._backends import tensors
+from uort._backends.description import Argument, Signature
+from uort._backends.options import Options
+from uort._errors import InputError, ModelError, UortError
+from uort._host import resources
+from uort._model import defects, samples
+from uort._model.source import Model
+from uort._packs import runtimes
+from uort._packs.contract import Failure
+from uort._packs.registry import Registry
+from uort._upstream import binding
+
+_LONGEST_REASON = 400
+_SPARE_MEMORY = 256 * 2**20
+_NO_MEMORY = r"bad.alloc|(?:failed to|cannot) allocate|out of memory|too many open files"
+
+# A source position and a C++ signature, which the runtime puts before many of its messages.
+_NOISE = re.compile(
+    r"\[ONNXRuntimeError\] : \d+ : \w+ : "
+    r"|Non-zero status code returned while running \w+ExecutionProvider.*? Status Message: "
+    r"|(?:Check '.*?' failed at |Exception from )?\S+\.(?:cc|cpp|hpp|h):\d+:?\s"
+    r"(?:onnxruntime::[\w:~]+ (?![\w:]*(?:::|\())"  # On Windows, the function's name alone.
+    r"|[^()\n]*?onnxruntime::[^()\n]*\([^\n]*?\)(?: const)? (?:\[with [^]]*\] )?)?"
+)
+
+
+class ExplainedError(RuntimeError):
+    """A `Failure`'s reason and kind, from the worker in which the pack saw the exception."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+class ShapeNotServed(RuntimeError):
+    """A provider that was set up for some shapes cannot build a session for the others."""
+
+
+def summary(error: BaseException) -> str:
+    """An exception's message on one line, less what only the runtime's authors need."""
+    if isinstance(error, UortError):
+        return error.reason
+    text = " ".join(_NOISE.sub("", str(error)).split()) or type(error).__name__
+    half = _LONGEST_REASON // 2
+    return text if len(text) <= _LONGEST_REASON else f"{text[:half]} ... {text[-half:]}"
+
+
+def of_provider(registry: Registry, name: str, error: Exception, doing: str) -> Failure:
+    """What an exception from a provider means, in its pack's words if it has any."""
+    if isinstance(error, UortError):
+        return Failure(error.reason)
+    pack, explained = registry.owner(name), isinstance(error, ExplainedError)
+    known = Failure(*error.args) if explained else pack.failure(registry.provider(name), error)
+    known = known or Failure(summary(error), "out of memory" if out_of_memory(error) else "error")
+    return Failure(f"it failed {doing}: {known.reason}", known.kind)
+
+
+def out_of_memory(error: Exception) -> bool:
+    """Whether the runtime ran out of memory or files. It has no exception class for that."""
+    return isinstance(error, MemoryError) or bool(re.search(_NO_MEMORY, str(error), re.IGNORECASE))
+
+
+def memory_is_short(model_size: int) -> bool:
+    """Whether so little is free that any failure to load a model of that size may come of it."""
+    free = resources.free_memory()
+    return free is not None and free < 4 * model_size + _SPARE_MEMORY
+
+
+def of_model(model: Model, options: Options) -> UortError | None:
+    """Why no provider could load the model, if that is so."""
+    try:
+        inputs_of(model, options)
+    except ModelError as error:
+        return error
+    return None
+
+
+def inputs_of(model: Model, options: Options) -> list[Argument]:
+    """Load the model without preparing it to run. Raises ModelError if even that fails."""
+    quiet = options.over({"log_severity_level": 4, "enable_profiling": False}, {}).build()
+    try:
+        loaded = binding.load(quiet, model.source)
+    except Exception as error:
+        named = defects.of_file(model) or too_new(model)
+        invalid = ModelError(f"{model.name} is not valid: {summary(error)}")
+        if out_of_memory(error):
+            invalid = ModelError(f"{model.name} cannot be loaded now: {summary(error)}")
+        raise blend(named or invalid, error) from error
+    if model.digest is None and (defect := defects.of_file(model)):
+        raise defect
+    return [Argument(meta.name, meta.type, meta.shape) for meta in loaded.inputs_meta]
+
+
+def too_new_for_carried(model: Model) -> ModelError | None:
+    """`too_new`, where this process has a carried runtime, so that the stock one may be newer."""
+    return None if runtimes.loaded().name == runtimes.STOCK else too_new(model)
+
+
+def too_new(model: Model) -> ModelError | None:
+    """The error for a model whose IR version or opsets the loaded runtime does not know."""
+    facts, runtime = model.facts, runtimes.loaded()
+    if not facts.ir_version or _accepts(facts.ir_version, tuple(facts.opsets.items())):
+        return None
+    unknown = [
+        f"opset {version}{f' of {domain}' if domain else ''}"
+        for domain, version in facts.opsets.items()
+        if not _accepts(8, ((domain, version),))
+    ]
+    what = unknown[0] if unknown else f"IR version {facts.ir_version}"
+    fix = "export it for an older one, or upgrade onnxruntime"
+    where = f"ONNX Runtime {runtime.version}"
+    if runtime.name != runtimes.STOCK:
+        where += f" as carried by the {runtime.name} pack"
+        fix = f"set UORT_RUNTIME=stock to use ONNX Runtime {runtime.stock_version}"
+    return ModelError(f"{model.name} uses {what}, which is too new for {where}", fix)
+
+
+def of_call(signature: Signature, output_names: Any, feed: Any) -> InputError | None:
+    """What is wrong with the arguments of a `run`, as far as the model's signature shows."""
+    if not isinstance(feed, Mapping):
+        return InputError(f"the inputs must be a dict by name, not {type(feed).__name__}")
+    inputs = {argument.name: argument for argument in signature.inputs + signature.initializers}
+    outputs = [output.name for output in signature.outputs]
+    if isinstance(output_names, str):
+        return InputError("the output names must be a list", f"pass [{output_names!r}]")
+    for name in output_names or ():
+        if name not in outputs:
+            return InputError(f"the model has no output {name!r}; its outputs are {outputs}")
+    for name in feed:
+        if name not in inputs:
+            known = [argument.name for argument in signature.inputs]
+            return InputError(f"the model has no input {name!r}; its inputs are {known}")
+    of_values = (_of_value(inputs[name], value) for name, value in feed.items())
+    return of_missing(signature, feed) or next(filter(None, of_values), None)
+
+
+def of_missing(signature: Signature, feed: Mapping[str, Any]) -> InputError | None:
+    """The error for the first required input that the feed lacks."""
+    for argument in signature.inputs:
+        if argument.name not in feed and not argument.type.startswith("optional"):
+            return InputError(f"the input {argument.name!r} ({_spelt(argument)}) is missing")
+    return None
+
+
+def blend(ours: UortError, upstream: BaseException) -> UortError:
+    """Our error, which is also of the class that the runtime raised, for code that catches that."""
+    kind = type(upstream)
+    if isinstance(upstream, UortError):  # It may have been blended already.
+        kind = getattr(kind, "upstream", kind)
+    if isinstance(ours, kind) or issubclass(kind, UortError):
+        return ours
+    try:
+        blended = _blended(type(ours), kind, ours.reason, ours.fix)
+    except TypeError:  # The two classes cannot be combined.
+        blended = ours
+    blended.__cause__ = upstream
+    return blended
+
+
+def _blended(ours: Any, theirs: type, reason: str, fix: str) -> UortError:
+    return _both(ours, theirs)(reason, fix)
+
+
+@functools.cache
+def _both(ours: type[UortError], theirs: type) -> type[UortError]:
+    def reduce(error: UortError) -> tuple[Any, ...]:
+        return _blended, (ours, theirs, error.reason, error.fix)
+
+    members = {"__module__": ours.__module__, "__reduce__": reduce, "upstream": theirs}
+    return type(ours.__name__, (ours, theirs), members)
+
+
+@functools.cache
+def _accepts(ir_version: int, opsets: tuple[tuple[str, int], ...]) -> bool:
+    quiet = onnxruntime.SessionOptions()
+    quiet.log_severity_level, quiet.intra_op_num_threads = 4, 1
+    try:
+        binding.load(quiet, samples.identity(ir_version, dict(opsets)))
+    except Exception:
+        return False
+    return True
+
+
+def _of_value(argument: Argument, value: object) -> InputError | None:
+    wanted = tensors.element_type(argument)
+    if wanted is None or not isinstance(value, np.ndarray):
+        if wanted is None or isinstance(value, list | onnxruntime.OrtValue):
+            return None
+        reason = f"the input {argument.name!r} must be a numpy array, not {type(value).__name__}"
+        return InputError(reason, "convert it with numpy.asarray")
+    given = "string" if value.dtype.kind in "OSUT" else value.dtype.name
+    if given != wanted and hasattr(np, wanted if wanted != "string" else "str_"):
+        reason = f"the input {argument.name!r} must be {wanted}, not {given}"
+        return InputError(reason, f"convert it with .astype({wanted.replace('string', 'str')!r})")
+    sizes = zip(argument.shape, value.shape, strict=False)
+    fits = all(size == actual for size, actual in sizes if isinstance(size, int) and size >= 0)
+    # The runtime shows a scalar and a tensor of unknown rank alike, as having no dimensions.
+    if argument.shape and not (fits and value.ndim == len(argument.shape)):
+        return InputError(
+            f"the input {argument.name!r} must have the shape {_dims(argument)}, "
+            f"not {list(value.shape)}"
+        )
+    return None
+
+
+def _dims(argument: Argument) -> str:
+    return f"[{', '.join('?' if dim is None else str(dim) for dim in argument.shape)}]"
+
+
+def _spelt(argument: Argument) -> str:
+    return f"{tensors.element_type(argument) or argument.type} {_dims(argument)}"

@@ -1,0 +1,56 @@
+"""Opening a spec, in this process where it can be and in a worker where it must."""
+
+from dataclasses import dataclass, field
+
+from uort._backends import error_mapping, lifetime, local
+from uort._backends.backend import Backend
+from uort._backends.spec import SessionSpec
+from uort._backends.workers import Launcher
+from uort._cache.store import Record, Store
+from uort._errors import ProviderError
+from uort._packs import runtimes
+from uort._packs.registry import Registry
+
+DEFAULT_TIME_LIMIT = 600
+TRIES = 2
+TRIES_OF_THE_LAST = 25
+"""How many workers one call may use up, where another provider is left and where none is."""
+
+
+@dataclass(frozen=True)
+class Backends:
+    """Opens sessions with one set of packs and one cache."""
+
+    registry: Registry
+    store: Store
+    time_limit: float = DEFAULT_TIME_LIMIT
+    """Seconds for a worker to compile a model or to answer one call."""
+    launcher: Launcher = field(default_factory=Launcher)
+    passing_probes: dict[str, Record] = field(default_factory=dict)
+    """What probes found that may not hold in another process."""
+
+    def open(
+        self, spec: SessionSpec, *, isolate: bool = False, tries: int = TRIES, quiet: bool = False
+    ) -> Backend:
+        """The running model. Raises whatever the runtime or the pack raises."""
+        here = runtimes.loaded().name
+        runtime = self.registry.provider(spec.provider).runtime
+        if too_new := error_mapping.too_new_for_carried(spec.model.original):
+            if runtime == here:
+                raise ProviderError(too_new.reason, too_new.fix)
+            runtime = runtime or runtimes.STOCK
+        if not (isolate or runtime not in (None, here) or lifetime.lost_in_fork(spec.provider)):
+            return local.open_session(spec, self.registry, self.store)
+        from uort._backends.remote import Remote
+
+        start = self.launcher.starter(self.registry, self.store, runtime or here, quiet)
+        return Remote(spec, self.registry, start, self.time_limit, tries)
+
+    def can_isolate(self, spec: SessionSpec) -> bool:
+        """Whether all of the spec is sure to reach a worker."""
+        addresses = self.registry.provider(spec.provider).process_options
+        return (
+            self.registry.owner(spec.provider).reaches_workers
+            and spec.options.key is not None
+            and spec.provider_options.keys().isdisjoint(addresses)
+        )

@@ -1,0 +1,63 @@
+"""What a remembered result is tied to."""
+
+from typing import NamedTuple
+
+from uort._backends.spec import ProviderOptions, SessionSpec
+from uort._cache import digests
+from uort._host import resources
+from uort._packs import runtimes
+from uort._packs.registry import Registry
+
+_RULES = "0.1.0"
+"""The last release that changed what a stored result means. Others keep what is stored."""
+
+_WITHOUT_EFFECT = ("intra_op_num_threads", "inter_op_num_threads", "enable_profiling")
+_VECTOR_FEATURES = ("sse", "avx", "amx", "fma", "f16c", "asimd", "sve", "sme", "bf16", "i8mm", "fp")
+
+
+class Fingerprint(NamedTuple):
+    """A provider's hardware and libraries."""
+
+    hardware: object
+    libraries: object
+
+
+def fingerprint(registry: Registry, provider: str, cpus: int | None = None) -> Fingerprint:
+    """The kind of hardware; or with `cpus`, the very machine, as results about speed need."""
+    found, runtime, features = (
+        registry.availability(provider),
+        runtimes.loaded(),
+        resources.instruction_sets(),
+    )
+    vector = [name for name in features.split() if name.startswith(_VECTOR_FEATURES)]
+    processor = [resources.processor(), *([features, cpus] if cpus else vector)]
+    return Fingerprint(
+        hardware=[processor, found.devices],
+        libraries=[provider, dict(found.versions), runtime.name, runtime.version, _RULES],
+    )
+
+
+def of_spec(registry: Registry, spec: SessionSpec, *more: object) -> str | None:
+    """Equal for specs that compute alike, on any number of threads. None if that is unknown."""
+
+    def lasting(name: str, options: ProviderOptions) -> ProviderOptions:
+        addresses = registry.provider(name).process_options
+        return {key: key in addresses or value for key, value in options.items()}
+
+    digest, options = spec.model.original.digest, spec.options.without(_WITHOUT_EFFECT).key
+    if digest is None or options is None:
+        return None
+    providers = [
+        (name, lasting(name, given), fingerprint(registry, name))
+        for name, given in {spec.provider: spec.provider_options, **spec.companions}.items()
+    ]
+    return digests.of_value(digest, options, spec.keywords, providers, more)
+
+
+def of_spec_in_0_1(registry: Registry, spec: SessionSpec) -> str:
+    """Where release 0.1.0 kept the spec's verdict."""
+    cpus = resources.usable_cpus()
+    machine = [fingerprint(registry, name, cpus) for name in (spec.provider, *spec.companions)]
+    providers = [spec.provider, spec.provider_options, list(spec.companions.items())]
+    model = spec.model.original.digest
+    return digests.of_value(model, spec.options.key, spec.keywords, providers, machine, ())

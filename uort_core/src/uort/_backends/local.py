@@ -1,0 +1,180 @@
+"""A provider's session in this process."""
+
+import contextlib
+import functools
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from uort._backends import compiling, description, error_mapping, keys, lifetime, native, tensors
+from uort._backends.backend import Backend, Call
+from uort._backends.description import Description, Signature
+from uort._backends.shaped import Shaped
+from uort._backends.spec import SessionSpec
+from uort._backends.stopwatch import Burst, burst
+from uort._cache.store import Store
+from uort._errors import ProviderError, UortError, UsageError
+from uort._host import resources
+from uort._packs.contract import Provider, Request, Setup, Shapes
+from uort._packs.loaded import LoadedPack
+from uort._packs.registry import Registry
+from uort._upstream import sessions
+
+_THREADS = "intra_op_num_threads"
+
+_lost_devices: dict[str, str] = {}
+"""Why each provider has lost its device. Calling into one of those can kill the process."""
+
+
+class Local:
+    """One stock session, for any input or for the given shapes only."""
+
+    pid = None
+
+    def __init__(self, spec: SessionSpec, shapes: Shapes, registry: Registry, store: Store) -> None:
+        self._provider, self._pack = registry.provider(spec.provider), registry.owner(spec.provider)
+        try:
+            made, setup = _make(spec, registry, store, shapes, told=shapes)
+        except Exception as error:
+            if not shapes or isinstance(error, UortError) or self._provider.slow_build:
+                raise
+            # A provider may refuse shapes for a model that it takes in parts. The runtime can
+            # still fix the named dimensions.
+            made, setup = _make(spec, registry, store, shapes, told={})
+        self.stock, self._after_first_run = made.session, made.after_first_run
+        reported = self.stock.get_provider_options()
+        options = {description.full_name(name): found for name, found in reported.items()}
+        given = {key: str(value) for key, value in spec.provider_options.items()}
+        options[spec.provider] = {**given, **setup.options, **options.get(spec.provider, {})}
+        self.description = Description(
+            Signature.from_dict(spec.signature) if spec.signature else made.signature,
+            providers=[description.full_name(name) for name in self.stock.get_providers()],
+            provider_options=options,
+            operators=made.operators,
+            precision=setup.precision,
+            on_cpu=setup.on_cpu,
+            from_cache=made.from_cache,
+            notes=[*setup.notes, *made.notes],
+        )
+        self._inherited = False
+        self.run = self._runner()
+        lifetime.watch(self)
+
+    def time(self, call: Call, seconds: float) -> Burst:
+        """Repeat a call."""
+        return burst(functools.partial(self.run, *call), seconds)
+
+    def general(self) -> "Local":
+        """The session in this process that takes any input."""
+        return self
+
+    def method(self, name: str) -> Callable[..., Any]:
+        """One of the stock session's methods, safe to call from any thread at any time."""
+        method = getattr(self.stock, name)
+        if self._inherited and not self.description.on_cpu:
+            return functools.partial(_refuse_after_fork, self._provider.name)
+        if self._provider.serial or not self.description.on_cpu:
+            method = functools.partial(_on_device, self._provider, self._pack, method)
+        return lifetime.guarded(method)
+
+    def attributes(self) -> dict[str, Any]:
+        """What the caller's session object must hold to look like this one."""
+        actual = Signature.of(self.stock).attributes()
+        wanted = self.description.signature.attributes()
+        differing = {name: part for name, part in wanted.items() if part != actual[name]}
+        return sessions.attributes(self.stock) | differing
+
+    def settle(self) -> None:
+        """The first run has succeeded."""
+        if self._after_first_run is not None:
+            self._after_first_run()
+
+    def after_fork(self) -> None:
+        """The session's threads stayed in the parent, so freeing it would wait for ever."""
+        lifetime.leak(self.stock)
+        self._inherited = True
+        self.run = self._runner()
+
+    def _runner(self) -> Callable[[Any, Any, Any], Any]:
+        run, run_on_values = self.method("run"), self.method("run_with_ort_values")
+
+        def run_either(output_names: Any, feed: Any, run_options: Any) -> Any:
+            if type(feed) is not tensors.WantsValues:
+                return run(output_names, feed, run_options)
+            values = {name: tensors.as_value(value) for name, value in feed.items()}
+            return run_on_values(output_names, values, run_options)
+
+        outputs = self.description.signature.outputs
+        return run_either if any(tensors.numpy_lacks(output.type) for output in outputs) else run
+
+
+def open_session(spec: SessionSpec, registry: Registry, store: Store) -> Backend:
+    """Open a spec in this process."""
+    make = functools.partial(Local, registry=registry, store=store)
+    return Shaped(spec, make) if spec.shapes or spec.bounds else make(spec, {})
+
+
+def _make(
+    spec: SessionSpec, registry: Registry, store: Store, shapes: Shapes, *, told: Shapes
+) -> tuple[compiling.Made, Setup]:
+    if lifetime.lost_in_fork(spec.provider):  # For a fixed-shape session that meets a new shape.
+        raise ProviderError("it was started before this process was forked", "use spawn")
+    _require_device(spec.provider)
+    model, options = spec.model.current(), spec.options
+    provider, pack = registry.provider(spec.provider), registry.owner(spec.provider)
+    if limit := resources.thread_limit():
+        options = options.under({_THREADS: limit}, {})
+    threads = int(options.attributes.get(_THREADS, 0))
+    told = {name: tuple(shape) for name, shape in told.items()}
+    request = Request(
+        provider=provider, options=spec.provider_options, threads=threads, shapes=told
+    )
+    lifetime.note_started(provider.name, on_cpu=True)  # Another thread may fork while it loads.
+    setup = pack.configure(request)
+    lifetime.note_started(provider.name, on_cpu=setup.on_cpu)
+    companions = {}
+    for name, given in spec.companions.items():
+        with contextlib.suppress(ProviderError):  # Its turn to give a reason may come later.
+            asked = Request(provider=registry.provider(name), options=given, threads=threads)
+            companions[name] = registry.owner(name).configure(asked)
+
+    def create(chosen: Setup) -> Any:
+        setups = {provider.name: chosen, **companions}
+        return native.create(model, options, provider, setups, shapes, spec.keywords)
+
+    if not (compiling.suits(spec) and (key := keys.of_spec(registry, spec, shapes))):
+        return compiling.Made.of(create(setup)), setup
+    amend = functools.partial(pack.compile_cache, request, setup)
+    cache = compiling.CompileCache(store, key, spec.model.original.name, provider, amend, create)
+    return cache.open(setup), setup
+
+
+def _on_device(provider: Provider, pack: LoadedPack, method: Any, *args: Any) -> Any:
+    with native.turn(provider):
+        try:
+            _require_device(provider.name)
+            return method(*args)
+        except Exception as error:
+            failure = pack.failure(provider, error)
+            if failure and failure.kind == "device lost":
+                _lost_devices[provider.name] = failure.reason
+            if provider.name not in _lost_devices:
+                raise
+            lifetime.leak(method.__self__)  # Freeing it would call into the device too.
+            raise error_mapping.blend(_lost(provider.name), error) from error
+
+
+def _require_device(provider: str) -> None:
+    if provider in _lost_devices:
+        raise _lost(provider)
+
+
+def _lost(provider: str) -> ProviderError:
+    return ProviderError(_lost_devices[provider], "restart the program to use the device again")
+
+
+def _refuse_after_fork(provider: str, *_: object) -> NoReturn:
+    raise UsageError(
+        f"this session runs on {provider}, whose device does not survive a fork",
+        'start child processes with spawn (multiprocessing.get_context("spawn")), '
+        "or create the session after the fork",
+    )

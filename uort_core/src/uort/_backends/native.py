@@ -1,0 +1,93 @@
+"""Creating one of ONNX Runtime's own sessions, on exactly the provider that was asked for."""
+
+import collections
+import contextlib
+import functools
+import mmap
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from uort._backends import description, lifetime
+from uort._backends.options import Options
+from uort._errors import ProviderError
+from uort._host import paths, system
+from uort._model.source import Model
+from uort._packs import turns
+from uort._packs.contract import Provider, Setup, Shapes
+from uort._upstream import sessions
+
+DATA_FOLDER = "session.model_external_initializers_file_folder_path"
+RECORD_PLACEMENT = "session.record_ep_graph_assignment_info"
+
+
+def turn(provider: Provider) -> contextlib.AbstractContextManager[Any]:
+    """What to hold during a call into the provider."""
+    return turns.turn(provider.name) if provider.serial else contextlib.nullcontext()
+
+
+def create(
+    model: Model,
+    options: Options,
+    provider: Provider,
+    setups: Mapping[str, Setup],
+    shapes: Shapes,
+    keywords: Mapping[str, Any],
+) -> Any:
+    """A stock session. `setups` holds the provider's set-up and those of its companions."""
+    own = setups[provider.name]
+    source = model.source if own.model is None else str(own.model)
+    logging = {name: value for name, value in options.attributes.items() if name.startswith("log")}
+    for setup in reversed(list(setups.values())):
+        options = options.over({**setup.session, **logging}, setup.config)
+    if isinstance(source, bytes) and model.data_files:
+        options = options.under({}, {DATA_FOLDER: model.data_folder})
+    built = options.over({}, {RECORD_PLACEMENT: "1"}).build()
+    borrowed: list[object] = [options]  # The runtime does not copy initializers.
+    if own.model is None:
+        for name, size in _named_sizes(model, shapes).items():
+            built.add_free_dimension_override_by_name(name, size)
+        if provider.plugin is not None:
+            borrowed += _map_linked_data(model, built)
+
+    providers = [(name, dict(setup.options)) for name, setup in setups.items()]
+    if provider.plugin is not None:  # Named in `providers`, a plugin is silently left out.
+        built.add_provider_for_devices(list(own.devices), dict(own.options))
+        providers = []
+    if isinstance(source, str) and (provider.plugin is not None or not system.WINDOWS):
+        source = paths.narrow(Path(source))
+    construct = functools.partial(sessions.stock_class(), enable_fallback=0, **keywords)
+    with turn(provider):
+        session = lifetime.guarded(construct)(source, built, providers or None)
+    session.borrowed = borrowed
+    if provider.name not in map(description.full_name, session.get_providers()):
+        raise ProviderError("the runtime could not start it", "run `uort doctor`")
+    return session
+
+
+def _named_sizes(model: Model, shapes: Shapes) -> dict[str, int]:
+    """The size of each named dimension, unless the model uses the name for different sizes."""
+    sizes: dict[str, set[int]] = collections.defaultdict(set)
+    for name, shape in shapes.items():
+        for dim, size in zip(model.facts.dims.get(name, ()), shape, strict=False):
+            if isinstance(dim, str) and dim.replace(".", "_").isidentifier():
+                sizes[dim].add(size)
+    return {dim: min(seen) for dim, seen in sizes.items() if len(seen) == 1}
+
+
+def _map_linked_data(model: Model, options: Any) -> list[mmap.mmap]:
+    """Hand over external data in memory, since a plugin may refuse files behind symbolic links."""
+    files = model.data_files
+    homes = [Path(model.data_folder).resolve()]
+    homes += [Path(model.source).resolve().parent] if isinstance(model.source, str) else []
+    # As the runtime itself does, refuse a model that reaches for files outside its folder.
+    at_home = all(any(file.resolve().is_relative_to(home) for home in homes) for file in files)
+    if not at_home or not any(file.is_symlink() for file in files):
+        return []
+    views = []
+    for path in files:
+        with path.open("rb") as file:
+            views.append(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
+    names = model.facts.external_files
+    options.add_external_initializers_from_files_in_memory(names, views, [len(v) for v in views])
+    return views

@@ -1,0 +1,78 @@
+"""Specs, calls and errors as plain data, to and from a worker process."""
+
+import builtins
+import dataclasses
+from typing import Any
+
+import onnxruntime
+
+from uort import _errors
+from uort._backends import error_mapping, tensors
+from uort._backends.backend import Call
+from uort._backends.options import Options, changed_attributes
+from uort._backends.spec import SessionSpec
+from uort._cache.store import Store
+from uort._model import source
+from uort._model.handle import ModelHandle
+from uort._upstream import binding, recording
+from uort._worker.errors import CannotCross, RemoteError
+
+
+def pack_spec(spec: SessionSpec) -> dict[str, Any]:
+    """A spec as plain data. A worker compares nothing, so the reference model stays here."""
+    model, options = spec.model.current(), spec.options
+    if name := options.unseen_override(model):
+        raise CannotCross(
+            f"the SessionOptions replace {name!r}, and were made before UORT could see with what, "
+            "so they cannot reach a worker process",
+            "call uort.enable() before making them, with UORT_DISABLE unset",
+        )
+    fields = {part.name: getattr(spec, part.name) for part in dataclasses.fields(spec)}
+    return fields | {
+        "model": [model.source, model.data_folder],
+        "reference": None,
+        "options": [options.attributes, options.config, tensors.packed(options.calls)],
+    }
+
+
+def unpack_spec(data: dict[str, Any], store: Store) -> SessionSpec:
+    """The reverse of `pack_spec`."""
+    (given, folder), (attributes, config, calls) = data["model"], data["options"]
+    model = ModelHandle(source.identify(given, store, folder), store)
+    options = Options(attributes, config, tuple(tensors.unpacked(calls)))
+    rebuilt: dict[str, Any] = {"model": model, "reference": model, "options": options}
+    return SessionSpec(**data | rebuilt)
+
+
+def pack_call(call: Call) -> list[Any]:
+    """A call as plain data, its `OrtValue`s and `RunOptions` included."""
+    options = call.run_options and [
+        changed_attributes(call.run_options, onnxruntime.RunOptions()),
+        recording.calls(call.run_options) or [],
+    ]
+    wants_values = type(call.feed) is tensors.WantsValues
+    return [call.output_names, tensors.packed(call.feed), wants_values, options]
+
+
+def unpack_call(data: list[Any]) -> Call:
+    """The reverse of `pack_call`."""
+    output_names, feed, wants_values, changes = data
+    feed = (tensors.WantsValues if wants_values else dict)(tensors.unpacked(feed))
+    if changes is None:
+        return Call(output_names, feed)
+    options, (attributes, calls) = onnxruntime.RunOptions(), changes
+    for name, value in attributes.items():
+        setattr(options, name, value)
+    for name, args, kwargs in calls:
+        getattr(options, name)(*args, **kwargs)
+    return Call(output_names, feed, options)
+
+
+def revive(error: RemoteError) -> Exception:
+    """The exception that the worker raised, if its class is UORT's, the runtime's or Python's."""
+    module, _, name = error.kind.partition(":")
+    home = {one.__name__: one for one in (_errors, error_mapping, builtins)}.get(module)
+    kind = getattr(home, name, None) if home else binding.error_class(name)
+    if isinstance(kind, type) and issubclass(kind, Exception) and len(error.args_) <= 2:
+        return kind(*error.args_)
+    return error

@@ -1,0 +1,79 @@
+"""The worker's side of a session."""
+
+import dataclasses
+import time
+from collections.abc import Callable
+from typing import Any
+
+from uort._backends import local, serialization, tensors
+from uort._backends.backend import Backend
+from uort._backends.error_mapping import ExplainedError
+from uort._cache.store import Store
+from uort._errors import UortError
+from uort._host import resources
+from uort._packs.contract import Workload
+from uort._packs.registry import Registry
+from uort._upstream import sessions
+
+
+class Served:
+    """What a worker process runs. Each public method answers one call from its parent."""
+
+    _backend: Backend
+
+    def start(self, packs: Any, cache_dir: str, preparing: bool, low_priority: bool) -> None:
+        """Take on the parent's packs and cache."""
+        if low_priority:
+            resources.lower_priority()
+        self._registry, self._store = Registry(packs), Store(cache_dir, preparing=preparing)
+
+    def open(self, packed: dict[str, Any]) -> dict[str, Any]:
+        """Create the session, and describe it."""
+        self._idle_memory, began = resources.peak_memory(), time.perf_counter()
+        spec = serialization.unpack_spec(packed, self._store)
+        self._registry.require(spec.provider)
+        self._provider = self._registry.provider(spec.provider)
+        self._backend = self._explained(local.open_session, spec, self._registry, self._store)
+        self._startup = time.perf_counter() - began
+        return dataclasses.asdict(self._backend.description)
+
+    def run(self, output_names: Any, feed: Any) -> Any:
+        """Run the session on arrays."""
+        return self._explained(self._backend.run, output_names, feed, None)
+
+    def run_packed(self, call: list[Any]) -> Any:
+        """Run the session, with run options or where the values include `OrtValue`s."""
+        return tensors.packed(self._explained(self._backend.run, *serialization.unpack_call(call)))
+
+    def time(self, call: list[Any], seconds: float) -> list[float]:
+        """Repeat a call."""
+        return list(self._backend.time(serialization.unpack_call(call), seconds))
+
+    def settle(self) -> None:
+        """The first run has succeeded."""
+        self._backend.settle()
+
+    def invoke(self, name: str, args: list[Any]) -> Any:
+        """Call a method of the runtime's session that takes and gives plain data."""
+        return sessions.native_method(self._backend.attributes(), name)(*args)
+
+    def cost(self) -> tuple[float, int]:
+        """The seconds that the session took to create, and the most memory that it has added."""
+        return self._startup, resources.peak_memory() - self._idle_memory
+
+    def candidates(self, provider: str, workload: dict[str, Any]) -> list[dict[str, Any]]:
+        """What the provider's pack proposes. It is asked here, where its library is loaded."""
+        pack, record = self._registry.owner(provider), self._registry.provider(provider)
+        proposed = pack.candidates(record, Workload(**workload))
+        return [dataclasses.asdict(candidate) for candidate in proposed]
+
+    def _explained(self, function: Callable[..., Any], *args: Any) -> Any:
+        """The pack needs the exception itself, which cannot leave this process whole."""
+        try:
+            return function(*args)
+        except UortError:
+            raise
+        except Exception as error:
+            if failure := self._registry.owner(self._provider.name).failure(self._provider, error):
+                raise ExplainedError(failure.reason, failure.kind) from error
+            raise

@@ -1,0 +1,86 @@
+"""A provider that was tuned for some input shapes, and must serve the others too."""
+
+import dataclasses
+import functools
+import threading
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from uort._backends import error_mapping, lifetime, tensors
+from uort._backends.backend import Backend, Call, Feed
+from uort._backends.spec import SessionSpec
+from uort._backends.stopwatch import Burst, burst
+from uort._errors import UortError
+from uort._packs.contract import Shapes
+
+_BOUNDED, _GENERAL = "bounded", "general"
+
+
+class Shaped:
+    """A session for each fixed shape or for their range, and one for the rest, made when needed."""
+
+    pid = None
+
+    def __init__(self, spec: SessionSpec, make: Callable[[SessionSpec, Shapes], Backend]) -> None:
+        self._spec, self._make = spec, make
+        self._names = list((spec.shapes or spec.bounds)[0])
+        self._fixed = {self._key(shapes): shapes for shapes in spec.shapes}
+        self._lock = threading.RLock()
+        self._sessions: dict[object, Backend] = {}
+        self._no_general = ""
+        first = self._open(next(iter(self._fixed), _BOUNDED))
+        self.description, self.method = first.description, first.method
+        self.attributes, self.settle = first.attributes, first.settle
+        lifetime.watch(self)
+
+    def run(self, output_names: Any, feed: Feed, run_options: Any) -> Any:
+        """Run the session that fits the input."""
+        key = tensors.shapes(feed, self._names) if isinstance(feed, dict | Mapping) else ()
+        session = self._sessions.get(key) or self._fitting(key)
+        return session.run(output_names, feed, run_options)
+
+    def time(self, call: Call, seconds: float) -> Burst:
+        """Repeat a call."""
+        return burst(functools.partial(self.run, *call), seconds)
+
+    def general(self) -> Backend:
+        """The session that takes any input. Some devices compile no open shape."""
+        if not self._no_general:
+            try:
+                return self._open(_GENERAL)
+            except UortError:
+                raise
+            except Exception as error:
+                self._no_general = error_mapping.summary(error)
+        raise error_mapping.ShapeNotServed(f"it serves only the tuned shapes: {self._no_general}")
+
+    def after_fork(self) -> None:
+        """Another thread may have held the lock."""
+        self._lock = threading.RLock()
+
+    def _key(self, shapes: Shapes) -> tuple[tuple[int, ...], ...]:
+        return tuple(tuple(shapes[name]) for name in self._names)
+
+    def _fitting(self, key: tuple[tuple[int, ...], ...]) -> Backend:
+        if key in self._fixed:
+            return self._open(key)
+        ranges = zip(key, *map(self._key, self._spec.bounds), strict=False)
+        bounded = not self._fixed and key and all(_is_between(*shapes) for shapes in ranges)
+        return self._open(_BOUNDED) if bounded else self.general()
+
+    def _open(self, key: Any) -> Backend:
+        with self._lock:
+            if key not in self._sessions:
+                left_out = self._spec.bounded_options if key == _GENERAL else ()
+                options = {
+                    k: v for k, v in self._spec.provider_options.items() if k not in left_out
+                }
+                spec = dataclasses.replace(self._spec, provider_options=options)
+                self._sessions[key] = self._make(spec, self._fixed.get(key, {}))
+            return self._sessions[key]
+
+
+def _is_between(shape: tuple[int, ...], *bounds: tuple[int, ...]) -> bool:
+    return all(len(shape) == len(bound) for bound in bounds) and all(
+        min(sizes) <= size <= max(sizes) for size, *sizes in zip(shape, *bounds, strict=True)
+    )

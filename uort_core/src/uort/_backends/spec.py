@@ -1,0 +1,52 @@
+"""Everything that goes into one provider's session for one model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from uort._backends.options import Options
+from uort._model.handle import ModelHandle
+from uort._packs.contract import CPU, Shapes
+
+ProviderOptions = Mapping[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SessionSpec:
+    """What is planned, opened, sent to a worker, tuned and used as a key. By default, plain CPU."""
+
+    model: ModelHandle
+    """The model to run."""
+    reference: ModelHandle
+    """The model whose answers on the CPU provider count as right."""
+    options: Options = field(default_factory=Options)
+    keywords: Mapping[str, Any] = field(default_factory=dict)
+    """The keyword arguments of `InferenceSession`."""
+    provider: str = CPU
+    provider_options: ProviderOptions = field(default_factory=dict)
+    companions: Mapping[str, ProviderOptions] = field(default_factory=dict)
+    """The providers that take the nodes it leaves, in order."""
+    shapes: tuple[Shapes, ...] = ()
+    """The input shapes that each get a session of their own."""
+    bounds: tuple[Shapes, ...] = ()
+    """Shapes between the smallest and the largest of these share a session."""
+    bounded_options: tuple[str, ...] = ()
+    """The provider options that serve no other shapes."""
+    signature: dict[str, Any] | None = None
+    """The model's own, which a session with fixed shapes cannot tell."""
+    tolerance: float | None = None
+    """The error that the user allowed."""
+    tuned: str | None = None
+    """The label of the tuned settings that are among these."""
+    cached: bool = True
+    """Whether the compile cache may be used."""
+
+    # What is asked of the provider. These do not change the session, so they are in no key.
+    named: bool = False
+    """The user asked for it, so leaving it is worth a warning."""
+    checked: bool = False
+    """It must agree with the CPU provider."""
+    timed: bool = False
+    """It must not be slower than the CPU provider."""
+    whole: bool = False
+    """It must take every node."""

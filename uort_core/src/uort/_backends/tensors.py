@@ -1,0 +1,147 @@
+"""The forms that a tensor comes in: an array, nested lists, or an `OrtValue`.
+
+The last is the only one for the types that NumPy lacks, such as bfloat16.
+"""
+
+import contextlib
+import ctypes
+import math
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from onnxruntime import OrtValue
+
+from uort._backends.description import Argument
+from uort._worker.errors import CannotCross
+
+_RAW = "\0OrtValue"
+_DTYPES = {"float": "float32", "double": "float64"}
+_NUMPY_LACKS = re.compile(r"tensor\((bfloat16|float[468]\w*|u?int[24])\)")
+
+
+class WantsValues(dict[str, Any]):
+    """A feed whose outputs must come as `OrtValue`s, because NumPy cannot hold them all."""
+
+
+def element_type(argument: Argument) -> str | None:
+    """NumPy's name for a tensor's element type, or `string`; None if it is not a tensor."""
+    match = re.fullmatch(r"tensor\((\w+)\)", argument.type)
+    return _DTYPES.get(match[1], match[1]) if match else None
+
+
+def numpy_lacks(type_name: str) -> bool:
+    """Whether NumPy has no type for a tensor of this type, such as `tensor(int4)`."""
+    return bool(_NUMPY_LACKS.fullmatch(type_name))
+
+
+def readable(value: Any) -> bool:
+    """Whether an `OrtValue` is a tensor in main memory."""
+    return bool(value.is_tensor() and value.device_name() == "cpu")
+
+
+def as_arrays(feed: Mapping[str, Any]) -> dict[str, Any]:
+    """The feed, with an array for each `OrtValue` that can be one."""
+    return {name: _as_array(value) for name, value in feed.items()}
+
+
+def without_lists(feed: Mapping[str, Any], inputs: Iterable[Argument]) -> dict[str, Any]:
+    """The feed, with an array for each tensor of numbers that came as nested lists."""
+    converted = dict(feed)
+    for argument in inputs:
+        if isinstance(feed.get(argument.name), list) and (kind := element_type(argument)):
+            with contextlib.suppress(TypeError, ValueError, OverflowError):  # The runtime will say.
+                converted[argument.name] = np.array(feed[argument.name], kind)
+    return converted
+
+
+def on_host(feed: Mapping[str, Any]) -> Mapping[str, Any]:
+    """The feed, with a copy in main memory for each tensor that is on a device."""
+    away = {
+        name: value.numpy()
+        for name, value in feed.items()
+        if isinstance(value, OrtValue) and value.is_tensor() and not readable(value)
+    }
+    return like(feed, away) if away else feed
+
+
+def like(feed: Mapping[str, Any], changes: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A feed of the same kind, with some values changed."""
+    return (WantsValues if isinstance(feed, WantsValues) else dict)({**feed, **changes})
+
+
+def shape(value: Any) -> tuple[int, ...]:
+    """The shape of a tensor in any form. Anything else counts as a scalar."""
+    if isinstance(value, list):
+        return (len(value), *(shape(value[0]) if value else ()))
+    if isinstance(value, OrtValue) and value.is_tensor():
+        return tuple(value.shape())
+    return value.shape if isinstance(value, np.ndarray) else ()
+
+
+def shapes(feed: Mapping[str, Any], names: Iterable[str]) -> tuple[tuple[int, ...], ...]:
+    """The shapes of these inputs. This runs on every call."""
+    return tuple([v.shape if type(v := feed.get(n)) is np.ndarray else shape(v) for n in names])
+
+
+def elements(feed: Mapping[str, Any]) -> int:
+    """How large an input is."""
+    return sum([v.size if type(v) is np.ndarray else math.prod(shape(v)) for v in feed.values()])
+
+
+def as_value(value: Any) -> Any:
+    """An `OrtValue` for an array. Anything else stays as it is."""
+    return OrtValue.ortvalue_from_numpy(value) if isinstance(value, np.ndarray) else value
+
+
+def raw_bytes(value: Any) -> NDArray[np.uint8]:
+    """A copy of a readable tensor's memory."""
+    size = value.tensor_size_in_bytes()
+    return np.frombuffer(ctypes.string_at(value.data_ptr(), size) if size else b"", np.uint8)
+
+
+def packed(value: Any) -> Any:
+    """The value, with plain data for each `OrtValue` in it. Raises CannotCross if that fails."""
+    if isinstance(value, list | tuple):
+        return [packed(item) for item in value]
+    if isinstance(value, dict):
+        return {key: packed(item) for key, item in value.items()}
+    if not isinstance(value, OrtValue):
+        return value
+    if not readable(value):
+        raise CannotCross(
+            "an OrtValue on a device, or one that is not a tensor, cannot reach a worker process",
+            "pass numpy arrays",
+        )
+    if value.data_type() == "tensor(string)":
+        return value.numpy()
+    content = raw_bytes(value) if numpy_lacks(value.data_type()) else value.numpy()
+    return {_RAW: [value.shape(), value.element_type(), content, numpy_lacks(value.data_type())]}
+
+
+def unpacked(value: Any) -> Any:
+    """The reverse of `packed`. The result shares no memory with the message that it came in."""
+    if isinstance(value, list):
+        return [unpacked(item) for item in value]
+    if isinstance(value, dict) and _RAW not in value:
+        return {key: unpacked(item) for key, item in value.items()}
+    if not isinstance(value, dict):
+        return value.copy() if isinstance(value, np.ndarray) else value
+    sizes, kind, content, is_raw = value[_RAW]
+    if not is_raw:  # An initializer must borrow its memory, as this one does.
+        return as_value(content.copy())
+    made = OrtValue.ortvalue_from_shape_and_type(sizes, kind)
+    if size := min(content.nbytes, made.tensor_size_in_bytes()):
+        ctypes.memmove(made.data_ptr(), content.ctypes.data, size)
+    return made
+
+
+def _as_array(value: Any) -> Any:
+    is_value = isinstance(value, OrtValue)
+    return (
+        value.numpy()
+        if is_value and readable(value) and not numpy_lacks(value.data_type())
+        else value
+    )

@@ -1,0 +1,48 @@
+"""Sessions that a program creates itself, with a list of providers."""
+
+import logging
+from typing import Any
+
+from uort._backends import error_mapping
+from uort._model import source
+from uort._packs.contract import CPU
+from uort._sessions import api
+from uort._sessions.opening import Opener
+from uort._sessions.plan import Policy
+from uort._sessions.reporter import Reporter
+from uort._upstream import sessions
+
+
+def route(session: Any, providers: Any, provider_options: Any, disabled: Any) -> bool:
+    """Open the session, unless it needs nothing from UORT."""
+    opener = _opener()
+    given = None if has_own_providers(session) else opener.requested(providers, provider_options)
+    if given is None:
+        return False
+    opener = opener.with_list(given)
+    as_written = [entry if isinstance(entry, str) else entry[0] for entry in providers]
+    if all(map(opener.backends.registry.is_builtin, as_written)) and not opener.policy.chooses:
+        return False
+    opener.open(session, disabled)
+    return True
+
+
+def rescue(session: Any, disabled: Any) -> bool:
+    """Serve from a stock worker a model that the carried runtime has just refused as too new."""
+    opener, (given, _, _) = _opener(), sessions.arguments(session, disabled)
+    if not error_mapping.too_new_for_carried(source.identify(given, opener.backends.store)):
+        return False
+    opener.with_list({CPU: {}}).open(session, disabled)
+    return True
+
+
+def has_own_providers(session: Any) -> bool:
+    """Whether the program has put providers in its `SessionOptions`."""
+    _, options, _ = sessions.arguments(session, None)
+    return options is not None and bool(options.has_providers())
+
+
+def _opener() -> Opener:
+    """An unmodified program gets warnings, and no line for each session."""
+    reporter = Reporter(logging.getLogger("uort"), quiet=False, announces=False)
+    return Opener(api.backends_of(None), Policy(), reporter)

@@ -1,0 +1,50 @@
+"""Combining a pack's candidates into one set of tuned settings."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from uort._packs.contract import Candidate, Shapes
+from uort._sessions.records import TuningRecord
+
+Changes = tuple[Candidate, ...]
+
+
+def plus(changes: Changes, candidate: Candidate) -> Changes:
+    """With one more change, which replaces any that sets the same thing."""
+    return (*(old for old in changes if not _settings(old) & _settings(candidate)), candidate)
+
+
+def combined(
+    provider: str, changes: Changes, shapes: tuple[Shapes, ...], signature: dict[str, Any] | None
+) -> TuningRecord:
+    """The changes as one. `shapes` and `signature` are used if one of them fixes shapes."""
+    merged: dict[str, Any] = {}
+    for change in changes:
+        merged = _merged(merged, _parts(change))
+    if any(change.fixed_shapes for change in changes):
+        merged |= {"shapes": shapes, "signature": signature}
+    if bounded := tuple(name for one in changes if one.within_samples for name in one.options):
+        merged |= {"bounds": shapes, "bounded_options": bounded}
+    return TuningRecord(provider, ", ".join(one.label for one in changes) or "defaults", **merged)
+
+
+def _parts(candidate: Candidate) -> dict[str, Any]:
+    return {"options": candidate.options, "session": candidate.session, "config": candidate.config}
+
+
+def _settings(candidate: Candidate) -> set[tuple[str, ...]]:
+    return set(_paths(_parts(candidate)))
+
+
+def _paths(tree: Mapping[str, Any]) -> Iterator[tuple[str, ...]]:
+    for key, value in tree.items():
+        below = _paths(value) if isinstance(value, Mapping) else [()]
+        yield from ((key, *path) for path in below)
+
+
+def _merged(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(old)
+    for key, value in new.items():
+        both = isinstance(value, Mapping) and isinstance(old.get(key), Mapping)
+        merged[key] = _merged(old[key], value) if both else value
+    return merged

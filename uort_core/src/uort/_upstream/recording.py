@@ -1,0 +1,46 @@
+"""Recording the calls made on options objects, which ONNX Runtime can neither copy nor list."""
+
+import functools
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+Invocation = tuple[str, tuple[Any, ...], dict[str, Any]]
+
+_calls: "weakref.WeakKeyDictionary[Any, list[Invocation]]" = weakref.WeakKeyDictionary()
+_watched: set[type] = set()
+
+
+def watch(onnxruntime: Any) -> None:
+    """From now on, note what is done to each `SessionOptions` and `RunOptions`."""
+    for kind in {onnxruntime.SessionOptions, onnxruntime.RunOptions} - _watched:
+        _watched.add(kind)
+        for name, member in list(vars(kind).items()):
+            if callable(member) and not name.startswith(("_", "get_", "has_")):
+                setattr(kind, name, _noting(name, getattr(kind, name)))
+        kind.__init__ = _starting(kind.__init__)
+
+
+def calls(options: object) -> list[Invocation] | None:
+    """Every call made on the object, or None if UORT did not see it being made."""
+    noted = _calls.get(options)
+    return None if noted is None else list(noted)
+
+
+def _starting(construct: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(construct)
+    def start(self: object, *args: Any, **kwargs: Any) -> None:
+        construct(self, *args, **kwargs)
+        _calls[self] = []
+
+    return start
+
+
+def _noting(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(method)
+    def note(self: object, *args: Any, **kwargs: Any) -> Any:
+        result = method(self, *args, **kwargs)
+        _calls.get(self, []).append((name, args, kwargs))
+        return result
+
+    return note

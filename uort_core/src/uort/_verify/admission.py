@@ -1,0 +1,135 @@
+"""Is this provider acceptable for this model? Sessions and the tuner both ask here."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NamedTuple
+
+from uort._backends import error_mapping, stopwatch, tensors
+from uort._backends.backend import Backend, Call
+from uort._backends.description import Description
+from uort._backends.spec import SessionSpec
+from uort._cache.verdicts import Timing, Verdict
+from uort._errors import ProviderError
+from uort._packs.contract import CPU, Provider
+from uort._verify import compare, evidence, timing
+from uort._verify.judgement import Judgement, judge
+from uort._verify.tolerance import Tolerance
+
+Outcome = Literal["running", "pending", "unavailable", "failed", "crashed", "wrong", "slower"]
+
+_FIXES = {
+    "failed": "`uort doctor MODEL` shows which providers take the model",
+    "crashed": "isolate=True keeps a crash away from the program; `uort cache clear` forgets this",
+    "wrong": "report it to the provider's maker; verify=False uses the provider regardless",
+    "slower": "none is needed; `uort tune` may find a faster set-up, and prefer= keeps it",
+}
+
+
+class Rejection(ProviderError):
+    """Why a session does not use a provider."""
+
+    def __init__(self, outcome: Outcome, reason: str, fix: str = "") -> None:
+        super().__init__(reason, fix or _FIXES.get(outcome, ""))
+        self.outcome = outcome
+
+
+class Admission(NamedTuple):
+    """What one call showed."""
+
+    judgement: Judgement
+    lack: evidence.NoEvidence | None
+    """Why that must not be remembered, if it must not."""
+    outputs: list[Any]
+    """For the caller: the provider's, unless they are in doubt."""
+    error: float | None = None
+    """The largest difference, as a share of that output's largest value, if it was asked for."""
+
+
+def require_nodes(provider: Provider, description: Description) -> None:
+    """The runtime lists a provider that got no nodes. Some providers only add operators."""
+    computes = provider.automatic and provider.name != CPU
+    if computes and description.operators and provider.name not in description.operators:
+        raise Rejection("failed", "it took none of the model's nodes")
+
+
+def first_run(backend: Backend, verdict: Verdict, call: Call) -> list[Any]:
+    """Run a call, so that a death during it, and only then, is held against the provider."""
+    if verdict.known.survived:
+        return list(backend.run(*call))
+    with contextlib.nullcontext() if backend.pid else verdict.watching("first running"):
+        outputs = list(backend.run(*call))
+    verdict.note_survival()
+    return outputs
+
+
+def admit(
+    spec: SessionSpec,
+    backend: Backend,
+    reference: Callable[[], Backend],
+    verdict: Verdict,
+    call: Call,
+    *,
+    skips: Callable[[evidence.NoEvidence], bool] = lambda _: False,
+    measures: bool = False,
+) -> Admission:
+    """Run a call on the provider and on the CPU provider, and judge it. Raises what either raises.
+
+    Every output is compared, since a later call may ask for one that this call does not.
+    """
+    description, facts = backend.description, spec.reference.original.facts
+    outputs = description.signature.outputs
+    if call.output_names and error_mapping.of_call(description.signature, *call[:2]):
+        backend.run(*call)  # For the runtime's own error.
+    asked = list(call.output_names or (output.name for output in outputs))
+    names = [out.name for out in outputs if out.name in asked or not tensors.numpy_lacks(out.type)]
+
+    def pick(values: Sequence[Any]) -> list[Any]:
+        return [values[names.index(name)] for name in asked]
+
+    got = first_run(backend, verdict, call._replace(output_names=names))
+    feed = tensors.on_host(call.feed)
+    lack = evidence.lack(feed)
+    if lack is None and compare.is_empty(got):
+        lack = evidence.NoEvidence("its outputs were empty", tensors.shapes(feed, feed))
+    if lack and skips(lack):
+        return Admission(Judgement("unclear", lack.reason), lack, pick(got))
+    try:
+        run = reference().run
+        want = run(names, feed, call.run_options)
+    except Exception as error:
+        if not (isinstance(error, ProviderError) or error_mapping.out_of_memory(error)):
+            raise
+        passing = evidence.NoEvidence(error_mapping.summary(error), None)
+        return Admission(Judgement("not checkable", passing.reason), passing, pick(got))
+    # Precision that a user allowed must keep to the stated error, whatever rounding explains.
+    allowed = spec.tolerance if description.precision in ("float16", "bfloat16") else None
+    judgement = judge(
+        got,
+        want,
+        feed,
+        names=names,
+        facts=facts,
+        within=Tolerance.of(description.precision, facts.nodes, allowed),
+        reference=None if allowed else lambda other: run(names, other, call.run_options),
+    )
+    if judgement.result == "wrong" and allowed:
+        reason = f"its error is over the tolerance of {allowed:g}: {judgement.reason}"
+        judgement = Judgement("wrong", reason)
+    if judgement.result == "wrong" and not evidence.lack(feed):
+        lack = None  # Empty outputs where the CPU provider has some.
+    doubted = judgement.result in ("wrong", "unclear")
+    error_seen = compare.relative_error(got, want) if measures else None
+    return Admission(judgement, lack, pick(want if doubted else got), error_seen)
+
+
+def time(backend: Backend, reference: Backend, call: Call, earlier: Timing | None) -> Timing:
+    """Time a call that both have just run. A close result goes on from the rounds that it had."""
+    on_host, elements = call._replace(feed=tensors.on_host(call.feed)), tensors.elements(call.feed)
+    close = earlier.ratios if earlier and earlier.outcome == "close" else ()
+    stopwatch.wait_for_quiet()
+    return timing.measure(
+        lambda seconds: backend.time(call, seconds),
+        lambda seconds: reference.time(on_host, seconds),
+        elements,
+        close,
+    )

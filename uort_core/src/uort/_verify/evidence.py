@@ -1,0 +1,63 @@
+"""Which inputs can show anything about a provider."""
+
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from uort._backends import tensors
+from uort._backends.backend import Feed
+
+
+class Generated(dict[str, Any]):
+    """A feed that UORT made up."""
+
+
+class NoEvidence(NamedTuple):
+    """Why an input proves nothing."""
+
+    reason: str
+    kind: Hashable
+    """Equal for inputs that are as good as the same."""
+
+
+def lack(feed: Feed) -> NoEvidence | None:
+    """Why the feed is no evidence, or None if it is some."""
+    given = tensors.as_arrays(feed)
+    arrays = [found for value in given.values() if (found := _tensor(value)) is not None]
+    if len(arrays) < len(given) or not arrays:
+        return None
+    if isinstance(feed, Generated):
+        reason = "the input was generated"
+    elif any(map(_has_no_rows, arrays)):
+        reason = "the input was empty"
+    elif all(map(_is_uniform, arrays)) and not _are_plain_numbers(arrays):
+        reason = "the input was blank"
+    else:
+        return None
+    return NoEvidence(reason, tuple([(array.shape, array.flat[:4].tobytes()) for array in arrays]))
+
+
+def _tensor(value: Any) -> Any:
+    try:
+        array = np.asarray(value)
+    except ValueError:  # A sequence of tensors.
+        return None
+    return array if array.dtype.kind in "biuf" else None
+
+
+def _has_no_rows(array: Any) -> bool:
+    """An empty axis further in is usual in a real input, such as a decoder's first."""
+    return bool(array.shape[:1] == (0,))
+
+
+def _are_plain_numbers(arrays: list[Any]) -> bool:
+    """A tensor of one element is uniform whatever it holds, so it is blank only at zero."""
+    return all(array.size <= 1 for array in arrays) and any(array.any() for array in arrays)
+
+
+def _is_uniform(array: Any) -> bool:
+    if array.size < 2:
+        return True
+    first = array.flat[0]
+    return bool(first == array.flat[-1] == array.flat[array.size // 2] and (array == first).all())

@@ -1,0 +1,101 @@
+"""Judging one call's outputs against the CPU provider's, with no false alarm."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from uort._backends import tensors
+from uort._backends.backend import Feed
+from uort._model.facts import Facts
+from uort._verify import compare
+from uort._verify.compare import Difference
+from uort._verify.tolerance import Tolerance
+
+Run = Callable[[Feed], Sequence[Any]]
+
+_NUDGE = 16  # In rounding steps, as a provider rounds at many nodes and the nudge only at one.
+_MARGIN = 8
+
+
+class Judgement(NamedTuple):
+    """`unclear` means that this input proves nothing, though another might."""
+
+    result: Literal["right", "wrong", "unclear", "not checkable"]
+    reason: str = ""
+
+
+def judge(
+    got: Sequence[Any],
+    want: Sequence[Any],
+    feed: Feed,
+    *,
+    names: Sequence[str],
+    facts: Facts,
+    within: Tolerance,
+    reference: Run | None,
+) -> Judgement:
+    """Compare all of a model's outputs.
+
+    `reference` runs the CPU provider on another input, to excuse what rounding alone would change.
+    """
+    differences = compare.differences(got, want, within)
+    random = {at for at, name in enumerate(names) if name in facts.random_outputs}
+    if differences and not facts.nodes and reference:  # A graph that UORT cannot read.
+        random = {found.output for found in compare.differences(reference(feed), want, within)}
+    excused = [names[found.output] for found in differences if found.output in random]
+    differences = [found for found in differences if found.output not in random]
+    if excused and len(random) == len(names):
+        return Judgement("not checkable", "the model has random operators")
+    if not differences:
+        return Judgement("right", f"random operators feed {excused}" if excused else "")
+    noise = _noise(want, feed, within.step, reference) if reference else [0.0] * len(want)
+    for found in differences:
+        if not _is_rounding(found, noise, facts):
+            return Judgement("wrong", f"its output {names[found.output]!r} {found.what}")
+    name = names[differences[0].output]
+    return Judgement("unclear", f"rounding alone changes the output {name!r}, as in a near-tie")
+
+
+def _is_rounding(difference: Difference, noise: list[float] | None, facts: Facts) -> bool:
+    """Whether the CPU provider's own output moves as far when its input moves by a hair."""
+    is_index = difference.whole_numbers and facts.selects  # Any other index is as near as the next.
+    if noise is None:  # No input to nudge, as with token ids. An index may still be a near-tie.
+        return is_index and facts.nodes > 2
+    moved = noise[difference.output]
+    return moved > 0 and (is_index or difference.size <= _MARGIN * moved)
+
+
+def _noise(want: Sequence[Any], feed: Feed, step: float, reference: Run) -> list[float] | None:
+    """How far each output moves under nudges. None if there is no float to nudge."""
+    floats = {
+        name: value
+        for name, value in tensors.as_arrays(feed).items()
+        if isinstance(value, np.ndarray) and value.dtype.kind == "f" and value.size
+    }
+    if not floats:
+        return None
+    noise = [0.0] * len(want)
+    for moved in _nudged(floats, step):
+        try:
+            gaps = list(map(compare.largest_gap, reference(tensors.like(feed, moved)), want))
+        except Exception:  # The nudge broke a constraint, such as a scale of exactly 1.
+            continue
+        noise = list(map(max, noise, gaps))
+    return noise
+
+
+def _nudged(floats: dict[str, Any], step: float) -> Iterator[dict[str, Any]]:
+    rng = np.random.default_rng(0)
+    for _ in range(2):
+        nudges = {}
+        for name, value in floats.items():
+            size = max(min(_NUDGE * step, 2.0**-8), step, float(np.finfo(value.dtype).eps))
+            nudges[name] = size * rng.choice([-1, 0.5, -0.5, 1], value.shape)
+        for sign in (1, -1):  # Both ways, so that a tie is crossed whichever side it is on.
+            with np.errstate(all="ignore"):
+                moved = {
+                    name: np.asarray(value * (1 + sign * nudges[name]), value.dtype)
+                    for name, value in floats.items()
+                }
+            yield moved

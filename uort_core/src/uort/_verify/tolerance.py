@@ -1,0 +1,30 @@
+"""How far a provider's outputs may be from the CPU provider's."""
+
+from typing import NamedTuple
+
+from uort._packs.contract import Precision
+
+STEP = {"float32": 2.0**-23, "tf32": 2.0**-10, "float16": 2.0**-10, "bfloat16": 2.0**-7}
+"""Each precision's rounding step."""
+REDUCED = {"tf32": 0.02, "float16": 0.03, "bfloat16": 0.15}
+"""The relative error that a whole model may gather in each."""
+
+
+class Tolerance(NamedTuple):
+    """An element may be off by `own` of itself, plus `shared` of its output's largest value."""
+
+    own: float
+    shared: float
+    step: float
+
+    @classmethod
+    def of(cls, precision: Precision, nodes: int, allowed: float | None = None) -> "Tolerance":
+        """For a model of that many nodes (0 if unknown), or for the error that a user allowed."""
+        gathered = REDUCED.get(precision) or min(max(1e-5 * (nodes or 200), 2e-5), 5e-3)
+        shared = gathered if allowed is None else allowed
+        return cls(max(1e-3, gathered) if allowed is None else 0, shared, STEP[precision])
+
+    def stored_as(self, precision: Precision) -> "Tolerance":
+        """For an output whose own type is that coarse."""
+        shared = max(self.shared, min(100 * self.shared, REDUCED[precision]))
+        return Tolerance(max(self.own, 2 * STEP[precision]), shared, self.step)
