@@ -1,7 +1,6 @@
 import os
 import time
 
-import numpy as np
 import onnx
 import pytest
 from hypothesis import given, settings
@@ -24,7 +23,6 @@ def test_the_reader_agrees_with_the_onnx_package(name):
     assert (found.ir_version, found.nodes) == (model.ir_version, len(model.graph.node))
     assert found.opsets == {entry.domain: entry.version for entry in model.opset_import}
     assert list(found.dims) == [value.name for value in model.graph.input]
-    assert set(found.integer_limits.values()) <= {2**31 - 1}
 
 
 @settings(derandomize=True, deadline=None, max_examples=300)
@@ -35,20 +33,6 @@ def test_damage_never_raises_and_never_keeps_the_digest(tmp_path_factory, at, by
     model = source.identify(damaged, store)
     assert (model.digest == source.identify(SMALL, store).digest) == (damaged == SMALL)
     assert model.digest or defects.of_file(model)
-
-
-@pytest.mark.parametrize(
-    ("body", "limit"),
-    [
-        ("y = Identity(x)", 2**31 - 1),
-        ("y = Add(x, x)", 2**30 - 1),
-        ("y = Mul(x, x)", 2**15 - 1),
-        ("y = Add(x, huge)", -1),
-    ],
-)
-def test_how_large_an_integer_input_may_be(body, limit):
-    model = graphs.parse(f"g (int64[N] x) => (int64[N] y) {{ {body} }}", huge=np.array(2**40))
-    assert facts(model).integer_limits == {"x": limit}
 
 
 def test_a_file_is_hashed_again_only_when_it_changes(tmp_path, monkeypatch):

@@ -48,8 +48,12 @@ def lookup():
 
 
 def wrong_on_openvino():
-    """OpenVINO keeps floats past the int32 range in a cast to int64. See `WRONG_FEED`."""
-    return parse("wide (float[N] x) => (int64[N] y) { y = Cast<to = 7>(x) }")
+    """A cast to int64, which OpenVINO keeps to the int32 range. See `WRONG_FEED`.
+
+    No guard sees it coming, because the result looks like a length that the model predicts.
+    """
+    nodes = "p = LeakyRelu<alpha = 1.0>(x) y = Cast<to = 7>(p) n = ReduceMin(y) z = Slice(x, at, n)"
+    return parse(f"wide (float[N] x) => (int64[N] y) {{ {nodes} }}", at=np.array([0]))
 
 
 WRONG_FEED = {"x": np.array([1, 2.0**40], "f")}

@@ -1,7 +1,8 @@
-// uort._worker._native: the tensor channel's codec and doorbell. It uses only standard C++, and
-// leaves everything that depends on the operating system to uort._host.ipc.
+// uort._worker._native: the tensor channel's codec and doorbell, and the guards' scan of inputs. It
+// uses only standard C++, and leaves everything that depends on the system to uort._host.ipc.
 
 #include "doorbell.hpp"
+#include "extents.hpp"
 #include "reader.hpp"
 #include "writer.hpp"
 
@@ -15,6 +16,7 @@ PYBIND11_MODULE(_native, module) {
     module.def("decode", [](py::handle memory, Count size, bool borrow) {
         return Reader(rules, memory, size, borrow).read();
     });
+    module.def("within", &within);
     py::class_<Doorbell>(module, "Doorbell", py::module_local())
         .def(py::init<py::handle>())
         .def("ring", &Doorbell::ring)

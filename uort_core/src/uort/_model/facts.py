@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 from typing import ClassVar
 
-from uort._model import integers
 from uort._model.graph import CALL, Constant, Graph, Node, Structure
 
 _RANDOM = {
@@ -17,7 +16,7 @@ _SELECTING = {"ArgMax", "ArgMin", "TopK", "NonMaxSuppression", "BeamSearch", "Gr
 class Facts:
     """The defaults describe a model that UORT cannot read, such as one in the `.ort` format."""
 
-    FORMAT: ClassVar[int] = 2
+    FORMAT: ClassVar[int] = 3
     """Part of a stored record's key. Raise it when a field comes, goes or changes its meaning."""
 
     ir_version: int = 0
@@ -29,8 +28,6 @@ class Facts:
     """The outputs that depend on a random operator."""
     selects: bool = False
     """Whether it picks indices by comparing values, so that a near-tie can change an output."""
-    float64: bool = False
-    integer_limits: dict[str, int] = field(default_factory=dict)
     precompiled: bool = False
     external_files: list[str] = field(default_factory=list)
 
@@ -53,8 +50,6 @@ class Facts:
             nodes=len(ops),
             random_outputs=[name for at, name in enumerate(graph.outputs) if at in random],
             selects=not _SELECTING.isdisjoint(ops),
-            float64=any(value.type == "float64" for value in graph.declared.values()),
-            integer_limits=integers.limits(graph),
             precompiled="EPContext" in ops,
             external_files=sorted(model.external_files),
         )

@@ -1,20 +1,26 @@
-"""Guarding against a provider that computes 64-bit types in 32 bits.
+"""Keeping a model, or single calls, away from what a provider is known to get wrong.
 
-A first input with small numbers would pass the check, and a later one overflow in silence.
+A first input with ordinary values would pass the comparison, and a later one go wrong in silence.
 """
 
-from collections.abc import Callable, Mapping
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
+from uort._cache import digests
 from uort._cache.store import Store
+from uort._model import source
 from uort._model.source import Model
 from uort._packs.contract import Provider
+from uort._packs.weaknesses import NARROWED, Weakness
+from uort._verify import extents
+from uort._verify.limits import InputGuard, Limits
+from uort._version import __version__
 
 Guard = Callable[[Mapping[str, Any]], str | None]
 
-_TOO_LARGE = "it computes int64 in 32 bits, and the input {!r} needs more"
+_FORMAT = 1
+"""Part of the key of stored `Limits`. Raise it when they, or what the analysis finds, change."""
 
 
 class Screening(NamedTuple):
@@ -23,35 +29,58 @@ class Screening(NamedTuple):
     refusal: str | None = None
     """Why the provider cannot be trusted with the model on any input."""
     guard: Guard | None = None
-    """Says why a call must go to the CPU provider, or gives None."""
+    """Says why a call must go to the CPU provider, or gives None. It never raises."""
 
 
 def screen(provider: Provider, model: Model, store: Store) -> Screening:
     """Hold the provider's weaknesses against the model."""
-    limits = list(model.facts.integer_limits.items()) if "int64" in provider.narrows else []
-    if "float64" in provider.narrows and model.facts.float64:
-        return Screening("it computes float64 in float32")
-    if any(limit < 0 for _, limit in limits):
-        return Screening("it computes int64 in 32 bits, and the model's constants need more")
+    table = [*(NARROWED[kind] for kind in provider.narrows), *provider.weaknesses]
+    if not table:
+        return Screening()
+    key = digests.of_value("limits", _FORMAT, __version__, model.digest, repr(table))
+    if known := store.get("models", key):
+        limits = Limits(**known)
+    elif found := _analysed(table, model, store):
+        limits = found
+        store.put("models", key, limits._asdict())
+    else:
+        return Screening(guard=functools.partial(_by_type, table))
+    guarded = limits.checks or limits.defaults
+    return Screening(limits.refusal, InputGuard(limits).check if guarded else None)
 
-    def too_large(feed: Mapping[str, Any]) -> str | None:
-        for name, limit in limits:
-            values: Any = feed.get(name)
-            try:  # `argmax` takes a fifth of the time that `max` does on a small array.
-                if values.item(values.argmax()) > limit or values.item(values.argmin()) < -limit:
-                    return _TOO_LARGE.format(name)
-            except (AttributeError, TypeError, ValueError):
-                if _beyond(values, limit):
-                    return _TOO_LARGE.format(name)
+
+def _analysed(table: Sequence[Weakness], model: Model, store: Store) -> Limits | None:
+    """None for a model whose graph cannot be read, or whose file has changed."""
+    from uort._verify import screening
+
+    if not (model.digest and model.facts.ir_version):
         return None
-
-    return Screening(guard=too_large if limits else None)
-
-
-def _beyond(values: Any, limit: int) -> bool:
-    """For lists, empty arrays and `OrtValue`s. What is no array is left to the runtime."""
+    if (
+        isinstance(model.source, str)
+        and source.identify(model.source, store).digest != model.digest
+    ):
+        return None
     try:
-        array = np.asarray(values.numpy() if hasattr(values, "numpy") else values)
-        return bool(array.size and (array.max() > limit or array.min() < -limit))
-    except (TypeError, ValueError, RuntimeError):
-        return False
+        return screening.limits(table, source.read_graph(model.source), model.data_folder)
+    except OSError:
+        return None
+    except (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError):
+        return Limits(refusal="the graph is malformed, so its weaknesses cannot be ruled out")
+
+
+def _by_type(table: Sequence[Weakness], feed: Mapping[str, Any]) -> str | None:
+    """Without a graph, only an input's own type and size can be judged."""
+    for name, value in feed.items() if isinstance(feed, Mapping) else ():
+        values = extents.array(value, "")
+        if values is None:
+            continue
+        for weakness in (each for each in table if values.dtype.name in each.types):
+            if weakness.when == "large" and values.dtype.kind in "iu":
+                extent = extents.of(name, values)
+                if max(-extent.low, extent.high) > weakness.limit:
+                    return f"{weakness.reason}, and the input {name!r} needs more"
+            elif (
+                weakness.when == "always" and not weakness.operators and not isinstance(value, list)
+            ):
+                return f"{weakness.reason}, which is the type of the input {name!r}"
+    return None

@@ -1,0 +1,1 @@
+"""What each value in a graph can be, in terms of the inputs: its type, shape and range."""

@@ -1,0 +1,209 @@
+"""Following values through a graph, its subgraphs and the functions that it calls."""
+
+from collections import ChainMap
+from collections.abc import Iterator, Mapping, MutableMapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from uort._model.analysis import operators, ranges, shapes, spans, specials, values
+from uort._model.analysis.spans import Basis, Span
+from uort._model.analysis.values import INTEGERS, UNTRACED, Step, Value
+from uort._model.graph import CALL, Constant, Graph, Node
+from uort._model.terms import apply
+
+Scope = MutableMapping[str, Value]
+
+
+class Visit(NamedTuple):
+    """A node that computes, with what it is given and what it would give if nothing wrapped."""
+
+    step: Step
+    results: list[Value]
+    only_sizes: bool
+    """Whether its results serve only as the sizes of other values."""
+
+
+def visits(graph: Graph, folder: str) -> list[Visit]:
+    """Each node, in order. `folder` holds the model's external data."""
+    names = (name for name in graph.inputs if name not in graph.constants)
+    flow = _Flow(folder)
+    flow.graph(graph, {name: values.of_input(name, graph.declared[name]) for name in names})
+    return flow.visits
+
+
+class _Flow:
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        self.visits: list[Visit] = []
+
+    def graph(self, graph: Graph, scope: Scope) -> list[Value]:
+        for name, constant in graph.constants.items():
+            scope[name] = values.of_constant(constant, self.folder)
+        seen, sizes = _uses(graph)
+        for node in graph.nodes:
+            step = Step(node, [scope.get(name) for name in node.inputs])
+            if node.op == "Constant":
+                results = [values.of_constant(_constant(node), self.folder)]
+            elif node.subgraphs:
+                results = self.control(step, scope)
+            else:
+                results = [self.result(step, place) for place in range(len(node.outputs))]
+                if node.op == "Cast" and node.outputs[0] in sizes and not results[0].span.bounded:
+                    # A length that the model predicts, as of a phoneme.
+                    results = [results[0]._replace(span=UNTRACED)]
+                if not all(result.constant for result in results):  # The runtime folds those.
+                    self.visits.append(Visit(step, results, seen.isdisjoint(node.outputs)))
+                results = list(map(_wrapped, results))
+            scope.update(pair for pair in zip(node.outputs, results, strict=False) if pair[0])
+        return [scope.get(name) or values.unknown("", Basis.DATA) for name in graph.outputs]
+
+    def result(self, step: Step, place: int) -> Value:
+        op, constant = step.node.op, all(operand.constant for operand in step.given)
+        shape = shapes.of_result(step, place)
+        if op == "ConstantOfShape":
+            fill = step.get("value") or Constant("float32", [1], bytes(4))
+            value = values.of_constant(fill, self.folder)
+            count = shape[0].number if shape and len(shape) == 1 else None
+            items = (
+                value.items * count
+                if value.items and count and count <= values.MOST_ITEMS
+                else None
+            )
+            return value._replace(shape=shape, items=items, constant=constant)
+        kind = ranges.type_of(step, place)
+        items = None if place or shape is None or len(shape) > 1 else ranges.items_of(step, kind)
+        span = spans.hull(*items) if items else ranges.span_of(step, place, kind)
+        if shape == () and not items and kind in INTEGERS:
+            items = (span,)
+        cases = specials.of_result(step, kind, span)
+        constant = constant and "Random" not in op
+        return Value(kind, span, shape, items, cases, constant, specials.is_direct(step))
+
+    def control(self, step: Step, scope: Scope) -> list[Value]:
+        graphs = step.node.subgraphs
+        if step.node.op == CALL:
+            passed = zip(graphs[0].inputs, step.operands, strict=False)
+            return self.graph(graphs[0], {name: value for name, value in passed if value})
+        if step.node.op == "If":
+            branches = [self.graph(graph, ChainMap({}, scope)) for graph in graphs]
+            return [_either(*results) for results in zip(*branches, strict=True)]
+        return self.loop(step, graphs[0], scope)
+
+    def loop(self, step: Step, body: Graph, scope: Scope) -> list[Value]:
+        """A Loop, a Scan, or another operator that runs its body on parts of its operands."""
+        fixed, start = [], []
+        if step.node.op == "Loop":
+            rounds = (
+                step(0).span if step.operand(0) and step(0).span.basis != Basis.LOOSE else UNTRACED
+            )
+            # A loop that ends on a condition gives the largest integer as its number of rounds.
+            rounds = UNTRACED if (rounds.number or 0) >= 2**31 - 1 else rounds
+            count = spans.hull(spans.ZERO, spans.subtract(rounds, spans.ONE))
+            fixed = [Value("int64", count, (), (count,)), Value("bool", Span(0.0, 1.0), ())]
+            start, parts = [step(place) for place in range(2, len(step.operands))], []
+        else:
+            rounds, states = (
+                UNTRACED,
+                len(step.given) - step.get("num_scan_inputs", len(step.given)),
+            )
+            start, parts = step.given[:states], [_vague(part) for part in step.given[states:]]
+
+        def run(carried: list[Value]) -> list[Value]:
+            inner = dict(zip(body.inputs, fixed + carried + parts, strict=False))
+            return self.graph(body, ChainMap(inner, scope))[bool(fixed) :]
+
+        # What one round makes of any value bounds what every round after the first is given.
+        before = len(self.visits)
+        after = run([values.unknown(value.type, Basis.DATA) for value in start])
+        del self.visits[before:]
+        carried = [_vague(_either(*pair)) for pair in zip(start, after, strict=False)]
+        for place, step_size in _counters(body, len(fixed), scope, self.folder):
+            if place < len(start):
+                travel = spans.hull(spans.ZERO, spans.multiply(step_size, rounds))
+                span = spans.add(start[place].span, travel).at_least(Basis.LOOSE)
+                carried[place] = start[place]._replace(span=span, items=None, constant=False)
+        results = run(carried)
+        ends = [_either(*pair) for pair in zip(start, results, strict=False)]
+        return [_vague(value) for value in ends + results[len(start) :]]
+
+
+def _counters(
+    body: Graph, skip: int, scope: Mapping[str, Value], folder: str
+) -> Iterator[tuple[int, Span]]:
+    """The carried values to which each round adds a constant: their places, and that constant."""
+    makers = {name: node for node in body.nodes for name in node.outputs}
+    carried = zip(body.inputs[skip:], body.outputs[bool(skip) :], strict=False)
+    for place, (given, returned) in enumerate(carried):
+        node = makers.get(returned)
+        while node and node.op == "Identity":
+            returned = node.inputs[0]
+            node = makers.get(returned)
+        if returned == given:
+            yield place, spans.ZERO
+        elif node and node.op == "Add" and node.inputs.count(given) == 1:
+            other = node.inputs[node.inputs[0] == given]
+            maker = makers.get(other)
+            constant = (
+                _constant(maker) if maker and maker.op == "Constant" else body.constants.get(other)
+            )
+            if value := values.of_constant(constant, folder) if constant else scope.get(other):
+                yield place, value.span
+
+
+def _uses(graph: Graph) -> tuple[set[str], set[str]]:
+    """The values whose elements reach an output, and those whose elements decide a size."""
+    seen = set(graph.outputs)
+    sizes: set[str] = set()
+    for node in reversed(graph.nodes):
+        for subgraph in node.subgraphs:
+            seen.update(subgraph.outputs, *(inner.inputs for inner in subgraph.walk()))
+        if node.op in operators.MEASURING:
+            continue
+        places = operators.SIZE_OPERANDS.get(node.op, ())
+        others = [name for at, name in enumerate(node.inputs) if at not in places]
+        sizes.update(name for at, name in enumerate(node.inputs) if at in places)
+        if not seen.isdisjoint(node.outputs):
+            seen.update(node.inputs if node.op == "Range" else others)
+        if not sizes.isdisjoint(node.outputs):
+            sizes.update(others)
+    return seen, sizes
+
+
+def _constant(node: Node) -> Constant:
+    for name, value in node.attributes.items():
+        if isinstance(value, Constant):
+            return value
+        if name.startswith(("value_int", "value_float")):
+            array = np.array(value, "int64" if "int" in name else "float32")
+            return Constant(array.dtype.name, list(array.shape), array.tobytes())
+    return Constant("", [], None)
+
+
+def _wrapped(value: Value) -> Value:
+    """An integer that leaves its type can be any of that type."""
+    span, ends = value.span, INTEGERS.get(value.type)
+    if ends is None or (span.basis < Basis.DATA and value.type == "int64"):
+        return value
+    if span.basis < Basis.DATA and value.type == "int32" and span.number is None:
+        return value
+    fits = span.within(*ends)
+    if fits == 1:
+        return value
+    low, high = (apply("if", fits, *pair) for pair in zip(span[:2], ends, strict=True))
+    span = Span(low, high, span.basis)
+    return value._replace(span=span, items=value.items and (span,) * len(value.items))
+
+
+def _either(*choices: Value) -> Value:
+    shape = None
+    known: Sequence[values.Shape] = [each.shape for each in choices if each.shape is not None]
+    if len(known) == len(choices) and len(set(map(len, known))) == 1:
+        shape = tuple(spans.hull(*dims) for dims in zip(*known, strict=True))
+    span = spans.hull(*(each.span for each in choices)).at_least(Basis.LOOSE)
+    return Value(choices[0].type, span, shape, None, specials.merged([c.specials for c in choices]))
+
+
+def _vague(value: Value) -> Value:
+    """The same elements, in any shape."""
+    return Value(value.type, value.span, specials=value.specials)

@@ -1,0 +1,324 @@
+"""The type of a node's results, and the range of their elements before any wraps round."""
+
+import functools
+import math
+from collections.abc import Callable
+
+from uort._model.analysis import operators, shapes, spans
+from uort._model.analysis.spans import ONE, ZERO, Basis, Span
+from uort._model.analysis.values import INTEGERS, MOST_ITEMS, UNTRACED, Step, Value, product
+from uort._model.graph import type_name
+from uort._model.terms import apply
+
+_POSITIONS = {"ArgMax", "ArgMin", "NonZero", "NonMaxSuppression", *operators.MEASURING}
+_WITH_POSITIONS = {"TopK", "MaxPool", "Unique"}
+_KEEPING_TYPE = {
+    *("Pow", "Pad", *operators.REARRANGING, *operators.CHOOSING, *operators.KEEPING_SHAPE),
+}
+_TYPE_OF_OPERAND = {"Where": 1, "CastLike": 1, "DequantizeLinear": 1, "OneHot": 2}
+_ROUNDING = {"float16": 2.0**-9, "bfloat16": 2.0**-6}
+
+
+def type_of(step: Step, place: int) -> str:
+    """The element type of the result in that place."""
+    op = step.node.op
+    if named := step.get("to") or step.get("dtype") or step.get("output_dtype"):
+        return type_name(named)
+    if op in operators.COMPARING or (op == "Dropout" and place):
+        return "bool"
+    if op in _POSITIONS or (op in _WITH_POSITIONS and place):
+        return "int64"
+    match op:
+        case "QuantizeLinear":
+            return step(2).type or "uint8"
+        case "DynamicQuantizeLinear":
+            return "float32" if place == 1 else "uint8"
+        case "MatMulInteger" | "ConvInteger" | "Multinomial":
+            return "int32"
+    if op in _TYPE_OF_OPERAND:
+        return step(_TYPE_OF_OPERAND[op]).type
+    if op in _KEEPING_TYPE or op.startswith("QLinear"):
+        return step(0).type
+    floats = (operand.type for operand in step.given if "float" in operand.type)
+    return next(floats, step(0).type or "float32")
+
+
+def items_of(step: Step, kind: str) -> tuple[Span, ...] | None:
+    """Each element of the result, where a node works on a few integers such as a shape."""
+    op, first = step.node.op, step(0).items
+    if kind not in INTEGERS:
+        return None
+    if op == "Shape":
+        return None if step(0).shape is None else shapes.measured(step)
+    lists = [operand.items for operand in step.given if operand.items is not None]
+    if first is None or (len(lists) < len(step.given) and op != "Reshape"):
+        return None
+    match op:
+        case "Reshape" | "Squeeze" | "Unsqueeze" | "Identity" | "Cast":
+            return first
+        case "Concat" if sum(map(len, lists)) <= MOST_ITEMS:
+            return sum(lists, ())
+        case "Gather" if (indices := step.numbers(1, "")) is not None:
+            return tuple(first[at] for at in indices if -len(first) <= at < len(first))
+        case "Slice":
+            cuts = [step.numbers(*each) for each in ((1, "starts"), (2, "ends"), (4, "steps"))]
+            if None not in cuts:
+                return first[slice(*(cut[0] if cut else None for cut in cuts))]
+        case _ if op in operators.BROADCASTING and all(lists):
+            columns = (
+                [each[at % len(each)] for each in lists] for at in range(max(map(len, lists)))
+            )
+            return tuple(
+                span_of(Step(step.node, [Value(kind, item) for item in column]), 0, kind)
+                for column in columns
+            )
+    return None
+
+
+def span_of(step: Step, place: int, kind: str) -> Span:
+    """The span of the result in that place, which is of that type."""
+    op, first = step.node.op, step(0).span
+    basis = max((operand.span.basis for operand in step.given), default=Basis.ASSUMED)
+    if op in _POSITIONS or (op in _WITH_POSITIONS and place):
+        return _position(step)
+    if op in operators.REARRANGING and not place:
+        return first
+    if op in operators.CHOOSING:
+        basis = (
+            step(1).span.basis
+            if op in operators.GATHERING and step(1).span.basis == Basis.DATA
+            else Basis.LOOSE
+        )
+        return first if first.single else first.at_least(basis)
+    if op in operators.COMPARING:
+        return _comparison(step, basis)
+    if op in operators.FROM_0_TO_1 or op in operators.WITHIN_1:
+        return Span(0.0 if op in operators.FROM_0_TO_1 else -1.0, 1.0, max(basis, Basis.LOOSE))
+    if kind == "bool":
+        return Span(0.0, 1.0, basis)
+    found = _arithmetic(step, kind) or _accumulated(step) or _placed(step)
+    if found:
+        return found
+    if "Quantize" in op and kind in INTEGERS:
+        return Span(*INTEGERS[kind], basis)
+    # Whole numbers from an operator that is not known here are mostly labels and counts.
+    return spans.anything(Basis.ASSUMED if kind in INTEGERS and op not in _WILD else basis)
+
+
+_WILD = {"Pow", "Einsum", "CumProd", "Resize", "PRelu", "Shrink", *operators.SCATTERING}
+_FOLDED: dict[str, Callable[[Span, Span], Span]] = {
+    **dict.fromkeys(("Add", "Sum"), spans.add),
+    **dict.fromkeys(("Concat", "Mean", "SequenceConstruct"), spans.hull),
+    "Sub": spans.subtract,
+    "Min": spans.least,
+    "Max": spans.greatest,
+}
+
+
+def _arithmetic(step: Step, kind: str) -> Span | None:
+    op, a, b = step.node.op, step(0).span, step(1).span
+    if op in _FOLDED:
+        return functools.reduce(_FOLDED[op], (operand.span for operand in step.given))
+    match op:
+        case "Cast" | "CastLike" if kind in INTEGERS and step(0).type not in INTEGERS:
+            slack = _ROUNDING.get(step(0).type, 2.0**-21)
+            return spans.truncated(spans.multiply(a, Span(1 - slack, 1 + slack)))
+        case "Cast" | "CastLike":
+            return a
+        case "Mul":
+            return _power(a, 2) if step(0) is step(1) else spans.multiply(a, b)
+        case "Div":
+            return spans.truncated(spans.divide(a, b)) if kind in INTEGERS else spans.divide(a, b)
+        case "Mod":
+            return _remainder(a, b, kind in INTEGERS, bool(step.get("fmod")))
+        case "Pow" if b.number is not None and b.number >= 0:
+            return _power(a, b.number)
+        case "Pow":
+            most = apply("power", apply("max", abs(a).high, 1.0), b.high)
+            rising = apply("at most", 0.0, b.low)
+            most = apply("if", apply("max", rising, apply("at most", 1.0, a.low)), most, math.inf)
+            most = apply("max", most, 1.0)
+            return spans.hull(-Span.of(most), Span.of(most, max(a.basis, b.basis, Basis.LOOSE)))
+        case "Neg":
+            return -a
+        case "Abs":
+            return abs(a)
+        case "Relu":
+            return spans.greatest(a, ZERO)
+        case "Clip":
+            low = b if step.operand(1) else Span.of(step.get("min", -math.inf))
+            high = step(2).span if step.operand(2) else Span.of(step.get("max", math.inf))
+            return spans.least(spans.greatest(a, low), high)
+        case "Floor":
+            return spans.floor(a)
+        case "Ceil":
+            return spans.ceiling(a)
+        case "Round":
+            half = Span.of(0.5)
+            return spans.hull(
+                spans.ceiling(spans.subtract(a, half)), spans.floor(spans.add(a, half))
+            )
+        case "Sqrt":
+            return spans.greatest(a, ZERO).rising("power", 0.5)
+        case "Log":
+            return a.rising("log")
+        case "Exp":
+            return Span(0.0, apply("power", math.e, a.high), a.basis)
+        case "Reciprocal":
+            return spans.divide(ONE, a)
+        case "DequantizeLinear":
+            return spans.multiply(spans.subtract(a, step(2).span) if step.operand(2) else a, b)
+        case "BitShift" if step.get("direction") == "LEFT":
+            factor = Span(1.0, apply("power", 2.0, b.high), b.basis)
+            return spans.multiply(a, factor)
+        case "BitShift":
+            return spans.hull(a, ZERO).at_least(Basis.LOOSE)
+        case "BitwiseNot":
+            return spans.subtract(Span.of(sum(INTEGERS[kind])), a)
+        case _ if op in operators.BITWISE:
+            return _bitwise(op, a, b)
+    return None
+
+
+def _accumulated(step: Step) -> Span | None:
+    op, a = step.node.op, step(0).span
+    match op:
+        case "ReduceMean" | "AveragePool" | "GlobalAveragePool":
+            return spans.hull(a, ZERO).at_least(Basis.LOOSE)
+        case "ReduceSum" | "CumSum":
+            return sums(step)
+        case "ReduceL1" | "ReduceSumSquare" | "ReduceL2":
+            return spans.hull(sums(step), ZERO, ONE)
+        case "ReduceProd":
+            if (items := step(0).items) is not None:
+                return functools.reduce(spans.multiply, items, ONE)
+            most = apply("power", apply("max", abs(a).high, 1.0), _count(step).high)
+            return spans.hull(-Span.of(most), Span.of(most, max(a.basis, Basis.ASSUMED)))
+        case "MatMul" | "MatMulInteger" | "Gemm":
+            total = sums(step)
+            if op != "Gemm":
+                return total
+            total = spans.multiply(total, Span.of(step.get("alpha", 1)))
+            bias = step(2).span if step.operand(2) else ZERO
+            return spans.add(total, spans.multiply(bias, Span.of(step.get("beta", 1))))
+    return None
+
+
+def sums(step: Step) -> Span:
+    """The span of the sums that a reduction or a matrix product adds up."""
+    op, each = step.node.op, step(0).span
+    if op == "MatMulInteger":
+        a, b = (
+            spans.subtract(step(at).span, step(at + 2).span if step.operand(at + 2) else ZERO)
+            for at in (0, 1)
+        )
+        each = spans.multiply(a, b)
+    elif op in ("MatMul", "Gemm"):
+        each = spans.multiply(each, step(1).span)
+    elif op in ("ReduceL1", "ReduceSumSquare", "ReduceL2"):
+        each = abs(each) if op == "ReduceL1" else _power(each, 2)
+    total = spans.multiply(each, _count(step))
+    if op == "CumSum":
+        return spans.hull(total, ZERO if step.get("exclusive") else each)
+    return total
+
+
+def _count(step: Step) -> Span:
+    """How many elements go into each of the result's."""
+    op, first = step.node.op, step(0)
+    if op == "CumSum":
+        axis = step(1).span.number
+        return first.size if axis is None else first.dim(axis)
+    if op.startswith("Global"):
+        return first.size if first.shape is None else product(first.shape[2:])
+    if op.startswith("Reduce"):
+        axes = shapes.reduced_axes(step)
+        return spans.hull(first.size, ONE) if axes is None else product([*map(first.dim, axes)])
+    inner = step(1).dim(-1 if step.get("transB") else -min(2, len(step(1).shape or "..")))
+    return first.dim(0 if step.get("transA") else -1) if inner == UNTRACED else inner
+
+
+def _placed(step: Step) -> Span | None:
+    """For the operators that put given values side by side."""
+    op, a, b = step.node.op, step(0).span, step(1).span
+    match op:
+        case "Where" if a.number is not None:
+            return b if a.number else step(2).span
+        case "Where":
+            return spans.hull(b, step(2).span).at_least(Basis.LOOSE)
+        case "Pad":
+            return spans.hull(a, step(2).span if step.operand(2) else Span.of(step.get("value", 0)))
+        case "Trilu":
+            return spans.hull(a, ZERO)
+        case "OneHot":
+            return step(2).span
+        case "SequenceInsert":
+            return spans.hull(a, b)
+        case "Resize" | "Upsample" if step.get("mode") != "cubic":
+            return a.at_least(Basis.LOOSE)
+        case "Range":
+            direction = step(2).span.number or 0
+            last = spans.subtract(b, Span.of((direction > 0) - (direction < 0)))
+            return spans.hull(a, last).at_least(Basis.EXACT if abs(direction) == 1 else Basis.LOOSE)
+        case "RandomUniform" | "RandomUniformLike":
+            return Span(float(step.get("low", 0)), float(step.get("high", 1)), Basis.LOOSE)
+        case _ if op in operators.SCATTERING and step.get("reduction") == "add":
+            return spans.add(a, spans.hull(spans.multiply(step(2).span, step(1).size), ZERO))
+        case _ if op in operators.SCATTERING and step.get("reduction") != "mul":
+            return spans.hull(a, step(2).span).at_least(Basis.LOOSE)
+    return None
+
+
+def _position(step: Step) -> Span:
+    op, first = step.node.op, step(0)
+    if op == "Size":
+        return first.size
+    if op.startswith("Arg") or op == "TopK":
+        size = first.dim(step.get("axis", -1 if op == "TopK" else 0))
+        return spans.hull(ZERO, spans.subtract(size, ONE))
+    loose = op in _WITH_POSITIONS or op == "NonZero"
+    return spans.hull(ZERO, first.size).at_least(Basis.LOOSE) if loose else UNTRACED
+
+
+def _comparison(step: Step, basis: Basis) -> Span:
+    a, b = step(0).span, step(1).span
+    if step.node.op == "Equal" and basis < Basis.DATA:
+        # Exporters write `Where(Equal(shape, -1), 1, shape)` for every Expand.
+        if a.number is not None and b.number is not None:
+            return Span.of(a.number == b.number)
+        if b.number == -1 and (a.low == 0 or isinstance(getattr(a.low, "operation", ""), int)):
+            return ZERO
+    return Span(
+        0.0, 1.0, Basis.EXACT if a.bounded and b.bounded and basis != Basis.ASSUMED else Basis.LOOSE
+    )
+
+
+def _power(a: Span, exponent: int) -> Span:
+    if exponent % 2 == 0:
+        return abs(a).rising("power", float(exponent))
+    above, below = (spans.greatest(side, ZERO).rising("power", float(exponent)) for side in (a, -a))
+    return spans.add(above, -below)
+
+
+def _remainder(a: Span, b: Span, whole: bool, fmod: bool) -> Span:
+    """It has the sign of the dividend for `fmod`, and otherwise of the divisor."""
+    most = apply("add", abs(b).high, -float(whole))
+    sign = a if fmod else b
+    low = apply("if", apply("at most", 0.0, sign.low), 0.0, apply("multiply", most, -1.0))
+    unsigned = apply("min", apply("at most", 0.0, a.low), apply("at most", 0.0, b.low))
+    high = apply("if", unsigned, apply("min", most, a.high), most) if a.bounded else most
+    return Span(low, high, max(a.basis, b.basis))
+
+
+def _bitwise(op: str, a: Span, b: Span) -> Span:
+    both = spans.hull(a, b).at_least(Basis.LOOSE)
+    most = apply("add", apply("multiply", abs(both).high, 2.0), 1.0)
+    low, high = (
+        apply("if", apply("at most", 0.0, both.low), 0.0, apply("multiply", most, -1.0)),
+        most,
+    )
+    for mask in (a, b) if op == "BitwiseAnd" else ():
+        clears_sign = apply("at most", 0.0, mask.low)
+        low = apply("if", clears_sign, 0.0, low)
+        high = apply("if", clears_sign, apply("min", mask.high, high), high)
+    return Span(low, high, both.basis)

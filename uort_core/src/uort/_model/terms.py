@@ -1,0 +1,138 @@
+"""Arithmetic on numbers that are known only when a call comes, such as an input's greatest value.
+
+A term is built once for a model, stored as a list of steps, and evaluated for a call.
+"""
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+
+def _multiply(a: float, b: float) -> float:
+    return a * b if a and b else 0.0
+
+
+def _divide(a: float, b: float) -> float:
+    return a / b if b and (a == 0 or math.isfinite(b)) else _multiply(a, math.inf * (not b))
+
+
+def _power(a: float, b: float) -> float:
+    try:
+        return math.pow(max(a, 0), b)
+    except (OverflowError, ValueError):
+        return math.inf
+
+
+OPERATIONS: dict[str, Callable[..., float]] = {
+    "add": operator.add,
+    "multiply": _multiply,
+    "divide": _divide,
+    "power": _power,
+    "min": min,
+    "max": max,
+    "floor": lambda a: float(math.floor(a)) if math.isfinite(a) else a,
+    "log": lambda a: math.log(a) if a > 0 else -math.inf,
+    "at most": operator.le,
+    "if": lambda condition, a, b: a if condition else b,
+}
+
+
+class Term:
+    """An operation on bounds, or a measure of an input: `Term("low", name)`, `Term(axis, name)`."""
+
+    __slots__ = ("operands", "operation")
+
+    def __init__(self, operation: str | int, *operands: Any) -> None:
+        self.operation, self.operands = operation, operands
+
+
+Bound = float | Term
+Program = list[list[Any]]
+"""Steps: `[number]`, `[measure, input]`, or `[operation, earlier steps' places...]`."""
+
+term = functools.lru_cache(1 << 14)(Term)
+"""Equal terms are one object, so that the same arithmetic in each of a model's layers is shared."""
+
+
+def apply(operation: str, *operands: Bound) -> Bound:
+    """The result, which is a number wherever that can be told now."""
+    if Term not in map(type, operands):
+        return float(OPERATIONS[operation](*operands))
+    first, last = operands[0], operands[-1]
+    if operation == "if":
+        if not isinstance(first, Term) or operands[1] == last:
+            return operands[1] if first else last
+    elif operation in _ABSORBING:
+        if first in _ABSORBING[operation] or last == _NEUTRAL[operation]:
+            return first
+        if last in _ABSORBING[operation] or first == _NEUTRAL[operation]:
+            return last
+        if first is last and operation in ("min", "max"):
+            return first
+    elif operation == "at most":
+        if first is last or first == -math.inf or last == math.inf:
+            return 1.0
+        if first == math.inf or last == -math.inf:
+            return 0.0
+    return term(operation, *operands)
+
+
+_NEUTRAL = {"add": 0, "multiply": 1, "min": math.inf, "max": -math.inf}
+_ABSORBING = {
+    "add": (math.inf, -math.inf),
+    "multiply": (0,),
+    "min": (-math.inf,),
+    "max": (math.inf,),
+}
+
+
+def flatten(bounds: Iterable[Bound]) -> tuple[Program, dict[Bound, int]]:
+    """The steps that compute the bounds, and the place of each among them."""
+    program: Program = []
+    places: dict[Bound, int] = {}
+    pending = list(bounds)
+    while pending:  # No recursion, as a deep model makes a deep term.
+        bound = pending.pop()
+        if bound in places:
+            continue
+        if not isinstance(bound, Term):
+            step: list[Any] = [bound]
+        elif bound.operation not in OPERATIONS:
+            step = [bound.operation, *bound.operands]
+        elif missing := [operand for operand in bound.operands if operand not in places]:
+            pending += [bound, *missing]
+            continue
+        else:
+            step = [bound.operation, *(places[operand] for operand in bound.operands)]
+        places[bound] = len(program)
+        program.append(step)
+    return program, places
+
+
+def evaluate(program: Sequence[Sequence[Any]], measure: Callable[[Any, str], float]) -> list[float]:
+    """The result of each step."""
+    results: list[float] = []
+    for head, *rest in program:
+        if not rest:
+            results.append(head)
+        elif operation := OPERATIONS.get(head):
+            results.append(operation(*[results[place] for place in rest]))
+        else:
+            results.append(measure(head, *rest))
+    return results
+
+
+def measures(program: Sequence[Sequence[Any]]) -> list[tuple[str | int, str]]:
+    """What a program measures, and of which input."""
+    return [(step[0], step[1]) for step in program if isinstance(step[-1], str)]
+
+
+def sources(program: Program) -> list[frozenset[str]]:
+    """The inputs that each step depends on."""
+    found: list[frozenset[str]] = []
+    for _, *rest in program:
+        parts = ([part] if isinstance(part, str) else found[part] for part in rest)
+        found.append(frozenset().union(*parts))
+    return found

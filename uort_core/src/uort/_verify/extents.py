@@ -1,0 +1,98 @@
+"""What a guard measures of an input."""
+
+import contextlib
+import functools
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+class Extent(NamedTuple):
+    """What an input holds, or may hold. cpp/extents.hpp reads these fields by their places."""
+
+    name: str
+    low: float
+    high: float
+    nan: bool
+    masked_row: bool
+    """A whole row is minus infinity, along the last axis that is longer than 1."""
+    empty: bool
+
+    @property
+    def inf(self) -> bool:
+        return self.high == math.inf
+
+    @property
+    def minus_inf(self) -> bool:
+        return self.low == -math.inf
+
+    def hull(self, other: "Extent") -> "Extent":
+        """The least extent that holds both."""
+        return Extent(
+            self.name,
+            min(self.low, other.low),
+            max(self.high, other.high),
+            self.nan or other.nan,
+            self.masked_row or other.masked_row,
+            self.empty or other.empty,
+        )
+
+
+def array(value: Any, kind: str) -> Array | None:
+    """An input of that element type as an array. None if it is missing or cannot be read."""
+    try:
+        if hasattr(value, "device_name"):
+            return value.numpy() if value.device_name() == "cpu" else None
+        if isinstance(value, list | tuple) and value and isinstance(value[0], np.ndarray):
+            value = (
+                value if len({part.shape for part in value}) == 1 else np.concatenate(value, None)
+            )
+        if value is None or isinstance(value, np.ndarray):
+            return value
+        with np.errstate(all="ignore"):
+            return np.asarray(value, kind if kind in np.sctypeDict else None)
+    except Exception:  # The runtime has its own words for what is no tensor.
+        return None
+
+
+def of(name: str, values: Array) -> Extent:
+    """Measure an input."""
+    if not values.size or values.dtype.kind not in "biuf":
+        return Extent(name, 0.0, 0.0, False, False, not values.size)
+    # `argmax` takes a fifth of the time that `max` does on a small array. It finds a NaN too.
+    low, high = float(values.item(values.argmin())), float(values.item(values.argmax()))
+    if nan := math.isnan(low):
+        numbers = values[~np.isnan(values)]
+        low, high = (float(numbers.min()), float(numbers.max())) if numbers.size else (0.0, 0.0)
+    masked_row = low == -math.inf and bool(np.isneginf(values.squeeze()).all(-1).any())
+    return Extent(name, low, high, nan, masked_row, False)
+
+
+def within_by_numpy(feed: Mapping[str, Any], box: tuple[Extent, ...]) -> bool:
+    """Whether each input lies within its extent. May raise for one that is not an array."""
+    for extent in box:
+        name, low, high, nan, masked_row, empty = extent
+        values = feed[name]
+        if not values.size:
+            fits = empty
+        elif low == -math.inf:
+            free = high == math.inf and nan and masked_row
+            fits = free or of(name, values).hull(extent) == extent
+        else:
+            fits = low <= values.item(values.argmin()) and values.item(values.argmax()) <= high
+            fits = fits or (nan and of(name, values).hull(extent) == extent)
+        if not fits:
+            return False
+    return True
+
+
+within: Callable[[Mapping[str, Any], tuple[Extent, ...]], bool] = within_by_numpy
+with contextlib.suppress(ImportError):  # The core was built without a compiler.
+    from uort._worker._native import within as _within
+
+    within = functools.partial(_within, within_by_numpy)
