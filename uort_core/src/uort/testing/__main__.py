@@ -1,24 +1,47 @@
-"""`python -m uort.testing NAME`: run the contract suite over installed packs."""
+"""`python -m uort.testing NAME`: run the contract suite over installed packs, or the sweep."""
 
 import argparse
+import json
 import sys
 import unittest
 
-from uort.testing import PackContract
+from uort._errors import UortError
+from uort.testing import PackContract, sweep
 
 
 def main() -> int:
-    """Exit with 0 if every pack passes."""
+    """Exit with 0 if every pack passes, 1 if one does not, and 2 if the sweep could not run."""
     parser = argparse.ArgumentParser("python -m uort.testing", description="Test installed packs.")
-    parser.add_argument("packs", nargs="+", metavar="NAME", help="a name in the uort.packs group")
+    parser.add_argument(
+        "names", nargs="+", metavar="NAME", help="a name in the uort.packs group, or a provider"
+    )
     parser.add_argument("--must-run", action="store_true", help="fail if a provider is unavailable")
+    group = parser.add_argument_group("comparing providers with the CPU provider")
+    group.add_argument("--sweep", action="store_true", help="run the sweep, not the contract suite")
+    group.add_argument("--sample", type=int, metavar="N", help="try only this many models")
+    group.add_argument("--match", default="", metavar="TEXT", help="only models that hold this")
+    group.add_argument("--seed", type=int, default=0)
+    group.add_argument("--json", action="store_true", help="print a line of JSON for each provider")
     arguments = parser.parse_args()
+    if arguments.sweep:
+        try:
+            return max(_sweep(name, arguments) for name in arguments.names)
+        except UortError as error:
+            parser.exit(2, f"{parser.prog}: {error}\n")
+    if arguments.sample is not None or arguments.match or arguments.seed or arguments.json:
+        parser.error("--sample, --match, --seed and --json go with --sweep")
     cases = (
         type(name, (PackContract,), {"pack": name, "must_run": arguments.must_run})
-        for name in arguments.packs
+        for name in arguments.names
     )
     suite = unittest.TestSuite(map(unittest.defaultTestLoader.loadTestsFromTestCase, cases))
     return 0 if unittest.TextTestRunner(verbosity=2).run(suite).wasSuccessful() else 1
+
+
+def _sweep(provider: str, arguments: argparse.Namespace) -> int:
+    report = sweep(provider, sample=arguments.sample, match=arguments.match, seed=arguments.seed)
+    print(json.dumps(report.to_dict()) if arguments.json else report, flush=True)
+    return 0 if report.passed else 1
 
 
 if __name__ == "__main__":
