@@ -1,4 +1,4 @@
-"""Values that can cross, and ways to watch processes."""
+"""Values that can be sent, and ways to watch processes."""
 
 import os
 import struct

@@ -14,12 +14,12 @@ from hypothesis import given, settings
 
 from tests.worker.support import eventually, exactly, gone, seeded, values
 from uort._worker import channel
-from uort._worker.process import CannotCross, RemoteError, Worker, WorkerDied, WorkerTimeout
+from uort._worker.process import NotSerializable, RemoteError, Worker, WorkerDied, WorkerTimeout
 
 
 @settings(seeded, max_examples=50)
 @given(values)
-def test_a_value_crosses_and_comes_back(shared, value):
+def test_a_value_is_sent_and_comes_back(shared, value):
     assert exactly(shared.call("echo", value)) == exactly(value)
 
 
@@ -38,7 +38,7 @@ def test_a_message_of_more_than_four_gigabytes(shared):
 
 def test_a_value_that_no_memory_could_hold_is_refused(shared):
     for copies in (1, 5):
-        with pytest.raises(CannotCross, match="no shared memory"):
+        with pytest.raises(NotSerializable, match="no shared memory"):
             shared.call("echo", [np.broadcast_to(np.uint8(0), 2**62)] * copies)
     assert shared.call("echo", 1) == 1
 
@@ -55,7 +55,7 @@ def test_the_worker_reads_arrays_in_place_and_aligned(shared):
     assert answer == [(False, True, 0)] * 2
 
 
-def test_an_exception_crosses_and_the_worker_lives(shared):
+def test_an_exception_is_sent_and_the_worker_lives(shared):
     with pytest.raises(RemoteError, match="no such thing") as caught:
         shared.call("fail", "no such thing", 7)
     for error in (caught.value, pickle.loads(pickle.dumps(caught.value))):
@@ -64,7 +64,7 @@ def test_an_exception_crosses_and_the_worker_lives(shared):
 
 
 def test_what_cannot_cross_either_way_leaves_the_worker_well(shared):
-    with pytest.raises(CannotCross, match="type object"):
+    with pytest.raises(NotSerializable, match="type object"):
         shared.call("echo", [np.ones(100_000), object()])
     with pytest.raises(RemoteError, match="type module"):
         shared.call("evaluate", "os")

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from tests.worker.support import exactly, seeded, values
 from uort._worker import codec as python_codec
-from uort._worker.errors import CannotCross, CorruptMessage
+from uort._worker.errors import CorruptMessage, NotSerializable
 
 ONNX_TYPES = sorted({*onnx.TensorProto.DataType.keys()} - {"UNDEFINED"})
 
@@ -68,7 +68,7 @@ def test_too_little_memory_gives_the_size_and_is_not_overrun(codec, value, share
 
 
 @pytest.mark.parametrize("name", ONNX_TYPES)
-def test_every_onnx_tensor_type_crosses(codec, name):
+def test_every_onnx_tensor_type_is_serialized(codec, name):
     dtype = onnx.helper.tensor_dtype_to_np_dtype(onnx.TensorProto.DataType.Value(name))
     array = np.array([["1", "é", ""]] * 2 if name == "STRING" else [[1, 2, 1]] * 2).astype(dtype)
     value = [array, array.T, array[:0], array[0, 0, ...], array[0, 0]]
@@ -119,14 +119,14 @@ def test_variable_width_strings_arrive_as_objects(codec):
     ],
 )
 def test_what_cannot_cross_is_named(codec, value, named):
-    with pytest.raises(CannotCross, match=named):
+    with pytest.raises(NotSerializable, match=named):
         encode(codec, value)
 
 
 def test_a_value_that_contains_itself_is_refused(codec):
     value = []
     value += [value, value]
-    with pytest.raises(CannotCross, match="contains itself"):
+    with pytest.raises(NotSerializable, match="contains itself"):
         encode(codec, value)
 
 
@@ -202,7 +202,7 @@ def test_no_reference_is_leaked(codec):
         for _ in range(500):
             codec.decode(memory, codec.encode(value, memory), True)
             codec.decode(memory, len(memory), False)
-            with pytest.raises(CannotCross):
+            with pytest.raises(NotSerializable):
                 codec.encode([value, len], memory[:0])
             with pytest.raises(CorruptMessage):
                 codec.decode(memory, len(memory) - 1, True)

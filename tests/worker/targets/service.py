@@ -51,8 +51,8 @@ class Service:
         while True:
             ctypes.PyDLL(None).sleep(60)
 
-    def crash(self, last_words=""):
-        print(last_words, file=sys.stderr, flush=True)
+    def crash(self, message=""):
+        print(message, file=sys.stderr, flush=True)
         faulthandler._sigsegv()
 
     def touch_when_freed(self, path):

@@ -12,7 +12,7 @@ from uort._backends.stopwatch import Burst
 from uort._errors import ProviderError, UortError, UsageError
 from uort._packs.registry import Registry
 from uort._upstream import sessions
-from uort._worker.errors import CannotCross, RemoteError, WorkerDied, WorkerTimeout
+from uort._worker.errors import NotSerializable, RemoteError, WorkerDied, WorkerTimeout
 from uort._worker.process import Worker
 
 _PLAIN_METHODS = (
@@ -55,7 +55,7 @@ class Remote:
         try:
             if run_options is None and type(feed) is not tensors.WantsValues:
                 return self.ask("run", output_names, feed)
-        except CannotCross:  # It may hold an `OrtValue`.
+        except NotSerializable:  # It may hold an `OrtValue`.
             pass
         call = serialization.pack_call(Call(output_names, feed, run_options))
         return tensors.unpacked(self.ask("run_packed", call))
@@ -129,7 +129,7 @@ class _NativeProxy:
 
 
 def _out_of_reach(what: str) -> UsageError:
-    return CannotCross(
+    return NotSerializable(
         f"{what} cannot be used with a session that runs in a worker process",
         "call run() with numpy arrays; or create the session without isolate=True, "
         "with UORT_RUNTIME naming the provider's runtime",

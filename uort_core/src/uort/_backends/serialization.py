@@ -15,14 +15,14 @@ from uort._cache.store import Store
 from uort._model import source
 from uort._model.handle import ModelHandle
 from uort._upstream import binding, recording
-from uort._worker.errors import CannotCross, RemoteError
+from uort._worker.errors import NotSerializable, RemoteError
 
 
 def pack_spec(spec: SessionSpec) -> dict[str, Any]:
     """A spec as plain data. A worker compares nothing, so the reference model stays here."""
     model, options = spec.model.current(), spec.options
     if name := options.unseen_override(model):
-        raise CannotCross(
+        raise NotSerializable(
             f"the SessionOptions replace {name!r}, and were made before UORT could see with what, "
             "so they cannot reach a worker process",
             "call uort.enable() before making them, with UORT_DISABLE unset",

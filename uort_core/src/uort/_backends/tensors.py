@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from onnxruntime import OrtValue
 
 from uort._backends.description import Argument
-from uort._worker.errors import CannotCross
+from uort._worker.errors import NotSerializable
 
 _RAW = "\0OrtValue"
 _DTYPES = {"float": "float32", "double": "float64"}
@@ -103,7 +103,7 @@ def raw_bytes(value: Any) -> NDArray[np.uint8]:
 
 
 def packed(value: Any) -> Any:
-    """The value, with plain data for each `OrtValue` in it. Raises CannotCross if that fails."""
+    """The value, with plain data for each `OrtValue` in it. Raises NotSerializable."""
     if isinstance(value, list | tuple):
         return [packed(item) for item in value]
     if isinstance(value, dict):
@@ -111,7 +111,7 @@ def packed(value: Any) -> Any:
     if not isinstance(value, OrtValue):
         return value
     if not readable(value):
-        raise CannotCross(
+        raise NotSerializable(
             "an OrtValue on a device, or one that is not a tensor, cannot reach a worker process",
             "pass numpy arrays",
         )

@@ -8,7 +8,7 @@ from typing import Any
 
 from uort._host import ipc
 from uort._worker import codec
-from uort._worker.errors import CannotCross
+from uort._worker.errors import NotSerializable
 
 try:
     from uort._worker import _native
@@ -101,4 +101,4 @@ def _memory_for(size: int) -> ipc.Memory:
         cause = f"the limit is {LARGEST:,}"
     except OSError as error:
         cause = str(error)
-    raise CannotCross(f"there is no shared memory for a message of {size:,} bytes: {cause}")
+    raise NotSerializable(f"there is no shared memory for a message of {size:,} bytes: {cause}")

@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from uort._worker import values
-from uort._worker.errors import CannotCross, CorruptMessage
+from uort._worker.errors import CorruptMessage, NotSerializable
 
 MAX_DEPTH = 32
 MAX_RANK = 64
@@ -60,7 +60,9 @@ class _Writer:
 
     def value(self, value: Any, depth: int) -> None:
         if depth > MAX_DEPTH:
-            raise CannotCross(f"a value is nested more than {MAX_DEPTH} deep, or contains itself")
+            raise NotSerializable(
+                f"a value is nested more than {MAX_DEPTH} deep, or contains itself"
+            )
         kind = type(value)
         if kind is str:
             self.counted(b"s", value.encode("utf-8", "surrogatepass"))

@@ -27,8 +27,11 @@ class WorkerTimeout(WorkerDied):
     """The call passed its time limit, so the worker was killed."""
 
 
-class CannotCross(UsageError, TypeError):
+class NotSerializable(UsageError, TypeError):
     """A value cannot be sent between processes. Nothing was sent."""
+
+
+CannotCross = NotSerializable  # The name that the C++ module looks up.
 
 
 class CorruptMessage(UortError):

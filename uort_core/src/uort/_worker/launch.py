@@ -94,7 +94,7 @@ class Child:
         started: Future[subprocess.Popen[bytes]] = Future()
         self._tail: collections.deque[int] = collections.deque(maxlen=2000)
 
-        def keep() -> None:
+        def run() -> None:
             try:
                 process = link.spawn(
                     far,
@@ -112,8 +112,8 @@ class Child:
             with process:
                 self._relay(process, quiet)
 
-        self._keeper = threading.Thread(target=keep, name="uort-worker", daemon=True)
-        self._keeper.start()
+        self._thread = threading.Thread(target=run, name="uort-worker", daemon=True)
+        self._thread.start()
         self.process = started.result()
 
     def wait(self, timeout: float) -> bool:
@@ -122,9 +122,9 @@ class Child:
             self.process.wait(timeout)
         return self.process.returncode is not None
 
-    def last_words(self) -> str:
+    def last_output(self) -> str:
         """The last few lines that the ended process wrote."""
-        self._keeper.join(0.5)
+        self._thread.join(0.5)
         lines = bytes(self._tail.copy()).decode(errors="replace").strip().splitlines()
         return system.printable("\n".join(lines[-5:]))
 

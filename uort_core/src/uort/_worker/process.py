@@ -10,10 +10,16 @@ from typing import Any, NoReturn, Self
 
 from uort._host import ipc
 from uort._worker.channel import NATIVE, Channel
-from uort._worker.errors import CannotCross, CorruptMessage, RemoteError, WorkerDied, WorkerTimeout
+from uort._worker.errors import (
+    CorruptMessage,
+    NotSerializable,
+    RemoteError,
+    WorkerDied,
+    WorkerTimeout,
+)
 from uort._worker.launch import Child
 
-__all__ = ["CannotCross", "RemoteError", "Worker", "WorkerDied", "WorkerTimeout"]
+__all__ = ["NotSerializable", "RemoteError", "Worker", "WorkerDied", "WorkerTimeout"]
 
 _GRACE = 2.0  # Seconds that a worker gets to exit by itself.
 _SLICE = 0.1  # Seconds between checks on a silent worker, and for Ctrl-C on Windows.
@@ -36,17 +42,17 @@ class Worker:
         native: bool = NATIVE,
     ) -> None:
         try:
-            self._line = _Line(target, env, quiet, native)
+            self._connection = _Connection(target, env, quiet, native)
         except OSError as error:
             raise WorkerDied(f"a worker could not start: {error}") from error
 
     @property
     def pid(self) -> int:
-        return self._line.child.process.pid
+        return self._connection.child.process.pid
 
     @property
     def alive(self) -> bool:
-        return self._line.fate is None and self._line.child.process.poll() is None
+        return self._connection.end_reason is None and self._connection.child.process.poll() is None
 
     def call(self, method: str, *args: object, timeout: float | None = None) -> Any:
         """Run a method of the target and return its result, which the caller owns.
@@ -55,20 +61,20 @@ class Worker:
         child, array arguments are valid only until the method returns.
 
         Raises RemoteError if the method raised, WorkerDied if the child is gone, WorkerTimeout
-        if it had to be killed, and CannotCross for an argument that cannot be sent.
+        if it had to be killed, and NotSerializable for an argument that cannot be sent.
         """
-        line = self._line
-        with line.lock:
-            return line.call(method, args, timeout)
+        connection = self._connection
+        with connection.lock:
+            return connection.call(method, args, timeout)
 
     def kill(self) -> None:
         """End the child at once, from any thread. A call in progress raises WorkerDied."""
-        self._line.kill("was killed by its parent")
+        self._connection.kill("was killed by its parent")
         self.close()
 
     def close(self) -> None:
         """End the child and free what it held. An idle child first gets to free its target."""
-        self._line.close()
+        self._connection.close()
 
     def __del__(self) -> None:
         # Not at `atexit`, when other handlers and daemon threads may still want the worker.
@@ -84,12 +90,12 @@ class Worker:
         self.close()
 
 
-class _Line:
+class _Connection:
     """A worker's process and channel, and the state of the conversation over it."""
 
     def __init__(self, target: str, env: Mapping[str, str], quiet: bool, native: bool) -> None:
         self.lock = threading.Lock()
-        self.fate: str | None = None  # Why no more calls can be made.
+        self.end_reason: str | None = None  # Why no more calls can be made.
         self._owner = os.getpid()
         self._used = self._awaiting_reply = False
         self._link, far = ipc.Link.pair()
@@ -101,10 +107,10 @@ class _Line:
             raise
         finally:
             far.close()
-        _lines.add(self)
+        _connections.add(self)
 
     def call(self, method: str, args: tuple[object, ...], timeout: float | None) -> Any:
-        if self.fate is not None:
+        if self.end_reason is not None:
             self._fail()
         deadline = math.inf if timeout is None else time.monotonic() + timeout
         if self._awaiting_reply:  # To a call that was interrupted.
@@ -127,10 +133,10 @@ class _Line:
             self.kill(f"sent a corrupt reply ({error})")
             self._fail()
 
-    def kill(self, fate: str) -> None:
+    def kill(self, end_reason: str) -> None:
         if self._owner == os.getpid():
-            if self.fate is None and self.child.process.poll() is None:
-                self.fate = fate
+            if self.end_reason is None and self.child.process.poll() is None:
+                self.end_reason = end_reason
             self.child.process.kill()
 
     def close(self) -> None:
@@ -138,7 +144,7 @@ class _Line:
             return
         if self._awaiting_reply or not self._used:
             self.kill("was closed")
-        self.fate = self.fate or "was closed"
+        self.end_reason = self.end_reason or "was closed"
         # A thread that holds the lock finds the child dead, and releases the channel itself.
         if self.lock.acquire(blocking=False):
             try:
@@ -153,7 +159,7 @@ class _Line:
     def disown(self) -> None:
         """In a forked child: let go of the parent's worker without disturbing it."""
         self.lock = threading.Lock()
-        self.fate = "belongs to the process that this one was forked from"
+        self.end_reason = "belongs to the process that this one was forked from"
         self._channel.close()
 
     def _receive(self, deadline: float, timeout: float | None) -> None:
@@ -183,13 +189,13 @@ class _Line:
         self._fail()
 
     def _fail(self, kind: type[WorkerDied] = WorkerDied) -> NoReturn:
-        words = ""
+        output = ""
         if self._owner == os.getpid():
             self._release()
-            self.fate = self.fate or ipc.describe_exit(self.child.process.returncode)
-            words = self.child.last_words()
-        reason = f"the worker process {self.fate}"
-        raise kind(f"{reason}. Its last output:\n{words}" if words else reason) from None
+            self.end_reason = self.end_reason or ipc.describe_exit(self.child.process.returncode)
+            output = self.child.last_output()
+        reason = f"the worker process {self.end_reason}"
+        raise kind(f"{reason}. Its last output:\n{output}" if output else reason) from None
 
     def _release(self) -> None:
         if not self.child.wait(_GRACE):
@@ -198,12 +204,12 @@ class _Line:
         self._channel.close()
 
 
-_lines: weakref.WeakSet[_Line] = weakref.WeakSet()
+_connections: weakref.WeakSet[_Connection] = weakref.WeakSet()
 
 
 def _disown_all() -> None:
-    for line in list(_lines):
-        line.disown()
+    for connection in list(_connections):
+        connection.disown()
 
 
 if hasattr(os, "register_at_fork"):

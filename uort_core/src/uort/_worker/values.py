@@ -1,4 +1,4 @@
-"""Which values and array types may cross between processes. Both codecs ask here."""
+"""Which values and array types may be sent between processes. Both codecs ask here."""
 
 import functools
 import re
@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from uort._worker.errors import CannotCross, CorruptMessage
+from uort._worker.errors import CorruptMessage, NotSerializable
 
 _NUMPY_NAME = re.compile(rb"[biufcSU][1-9][0-9]{0,7}")
 _ML_DTYPES_NAME = re.compile(rb"(bfloat|float|u?int|b?complex)[0-9][a-z0-9_]*")
@@ -27,7 +27,7 @@ def plain(value: object) -> Any:
     for kind in kinds:
         if isinstance(value, kind):
             return kind(value)
-    raise CannotCross(
+    raise NotSerializable(
         f"a value of type {_type_name(value)} cannot be sent to another process",
         "use numpy arrays, numbers, strings or bytes, or lists and dicts of them",
     )
@@ -39,7 +39,7 @@ def plain_key(key: object) -> str | int:
         return str.__str__(key)
     if isinstance(key, int | np.integer):
         return int(key)
-    raise CannotCross(
+    raise NotSerializable(
         f"a dict key of type {_type_name(key)} cannot be sent to another process",
         "use str or int keys",
     )
@@ -54,7 +54,7 @@ def dtype_name(dtype: np.dtype[Any]) -> bytes:
         return dtype.type.__name__.encode()
     name = dtype.str[1:].encode()
     if not _NUMPY_NAME.fullmatch(name):
-        raise CannotCross(
+        raise NotSerializable(
             f"an array of type {dtype} cannot be sent to another process",
             "convert it to a type that ONNX has",
         )

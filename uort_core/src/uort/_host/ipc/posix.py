@@ -47,7 +47,7 @@ class Link:
     def __init__(self, sockets: Sequence[socket.socket], in_child: bool) -> None:
         self.in_child = in_child
         self.page = memoryview(bytearray())
-        self._sockets = self._bell, self._courier, self._lifeline = sockets
+        self._sockets = self._bell, self._transfer, self._sentinel = sockets
         for end in sockets:
             end.setblocking(True)  # Whatever socket.setdefaulttimeout says.
             end.set_inheritable(False)
@@ -70,7 +70,7 @@ class Link:
     def inherit(cls, handles: Sequence[int]) -> Self:
         """The child's end. From here on, this process dies when its parent does."""
         link = cls([socket.socket(fileno=handle) for handle in handles], True)
-        _die_with_parent(link._lifeline)
+        _die_with_parent(link._sentinel)
         link.page = link.accept()
         # The parent survives a crash here and may retry it many times: leave no core files.
         resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
@@ -102,12 +102,12 @@ class Link:
     def give(self, memory: Memory) -> None:
         """Offer memory to the other end, which must `accept` it before the next offer."""
         rights = socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", [memory.handle])
-        self._courier.sendmsg([b"m"], [rights], _NO_SIGPIPE)  # socket.send_fds drops its flags.
+        self._transfer.sendmsg([b"m"], [rights], _NO_SIGPIPE)  # socket.send_fds drops its flags.
 
     def accept(self) -> memoryview:
         """Map the memory that the other end has already offered."""
-        self._courier.setblocking(False)
-        _, handles, _, _ = socket.recv_fds(self._courier, 1, 1)
+        self._transfer.setblocking(False)
+        _, handles, _, _ = socket.recv_fds(self._transfer, 1, 1)
         if not handles:
             raise EOFError
         try:
@@ -190,17 +190,17 @@ def _sized(handle: int, size: int) -> int:
     return handle
 
 
-def _die_with_parent(lifeline: socket.socket) -> None:
+def _die_with_parent(sentinel: socket.socket) -> None:
     """Have the kernel end this process, since Python cannot while native code holds the GIL."""
-    # Nothing is ever written to the lifeline, so SIGIO means that the parent's end has closed.
+    # Nothing is ever written to the sentinel, so SIGIO means that the parent's end has closed.
     _libc.signal(signal.SIGIO, _libc._exit)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGIO])
-    fcntl.fcntl(lifeline, fcntl.F_SETOWN, os.getpid())
-    fcntl.fcntl(lifeline, fcntl.F_SETFL, fcntl.fcntl(lifeline, fcntl.F_GETFL) | os.O_ASYNC)
+    fcntl.fcntl(sentinel, fcntl.F_SETOWN, os.getpid())
+    fcntl.fcntl(sentinel, fcntl.F_SETFL, fcntl.fcntl(sentinel, fcntl.F_GETFL) | os.O_ASYNC)
     if sys.platform == "linux":
-        # A fork that bypasses Python keeps the lifeline open. This follows the spawning thread.
+        # A fork that bypasses Python keeps the sentinel open. This follows the spawning thread.
         _libc.prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
     closed = select.poll()
-    closed.register(lifeline, select.POLLIN)
+    closed.register(sentinel, select.POLLIN)
     if closed.poll(0):
         os._exit(1)
