@@ -18,6 +18,7 @@ VARIABLES = {
     "UORT_STRICT=1": "Raise instead of falling back.",
     "UORT_BACKGROUND=1": "Answer at once, and move to a better provider when it is ready.",
     "UORT_CACHE_DIR": "The cache folder. By default, `uort` in the user's cache folder.",
+    "UORT_REQUIRE_PREPARED=1": "Raise for a session that `uort prepare` has not prepared.",
     "UORT_CACHE_SIZE": "The room for compiled models, such as `500MB`; by default, `10GB`.",
 }
 

@@ -34,9 +34,10 @@ class Script:
         return uort.Environment(packs=[pack], **settings)
 
     def install(self):
-        """Let unmodified code see the scripted providers, and no others."""
+        """Let unmodified code see the scripted providers, and return the whole list."""
         env = self.env()
         self._monkeypatch.setattr(api, "default_environment", lambda: env)
+        return api.backends_of(env).registry.available()
 
     def events(self, kind, *, here=None):
         """What followed `kind` in each line of the log; with `here`, from this process or not."""

@@ -37,7 +37,7 @@ class Made(NamedTuple):
     operators: Operators
     from_cache: bool = False
     after_first_run: Callable[[], None] | None = None
-    notes: tuple[str, ...] = ()
+    cache_fault: str = ""
 
     @classmethod
     def of(cls, session: Any) -> "Made":
@@ -68,12 +68,12 @@ class CompileCache:
     provider: Provider
     amend: Amend
     create: Callable[[Setup], Any]
-    _notes: tuple[str, ...] = ()
+    _fault: str = ""
 
     def open(self, plain: Setup) -> Made:
         """The session: from the cache, into it, or else with the plain set-up."""
         made = self._through_cache() or Made.of(self.create(plain))
-        return made._replace(notes=self._notes)
+        return made._replace(cache_fault=self._fault)
 
     def _through_cache(self) -> Made | None:
         entry = compiled.find(self.store, self.key)
@@ -151,7 +151,7 @@ class CompileCache:
         compiled.seal(self.store, self.key, entry)
 
     def _set_aside(self, reason: str) -> None:
-        self._notes += (f"The compiled model in the cache was set aside: {reason}",)
+        self._fault = f"the compiled model in the cache was set aside: {reason}"
 
 
 def _takes_the_same(session: Any, original: Signature) -> bool:

@@ -76,6 +76,7 @@ class Description:
     precision: Precision
     on_cpu: bool
     from_cache: bool
+    cache_fault: str
     notes: list[str]
 
     @classmethod

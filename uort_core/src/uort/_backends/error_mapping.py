@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -139,8 +139,13 @@ def of_call(signature: Signature, output_names: Any, feed: Any) -> InputError | 
         if name not in inputs:
             known = [argument.name for argument in signature.inputs]
             return InputError(f"the model has no input {name!r}; its inputs are {known}")
-    of_values = (_of_value(inputs[name], value) for name, value in feed.items())
-    return of_missing(signature, feed) or next(filter(None, of_values), None)
+    return of_missing(signature, feed) or of_values(inputs.values(), feed)
+
+
+def of_values(inputs: Iterable[Argument], feed: Mapping[str, Any]) -> InputError | None:
+    """The error for the first value whose type or shape does not fit."""
+    errors = (_of_value(one, feed[one.name]) for one in inputs if one.name in feed)
+    return next(filter(None, errors), None)
 
 
 def of_missing(signature: Signature, feed: Mapping[str, Any]) -> InputError | None:

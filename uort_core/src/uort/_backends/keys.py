@@ -12,7 +12,7 @@ _RULES = "0.1.0"
 """The last release that changed what a stored result means. Others keep what is stored."""
 
 _WITHOUT_EFFECT = ("intra_op_num_threads", "inter_op_num_threads", "enable_profiling")
-_VECTOR_FEATURES = ("sse", "avx", "amx", "fma", "f16c", "asimd", "sve", "sme", "bf16", "i8mm", "fp")
+_VECTOR_FEATURES = ("sse", "avx", "amx", "fma", "f16c", "asimd", "sve", "bf16", "i8mm")
 
 
 class Fingerprint(NamedTuple):
@@ -24,13 +24,10 @@ class Fingerprint(NamedTuple):
 
 def fingerprint(registry: Registry, provider: str, cpus: int | None = None) -> Fingerprint:
     """The kind of hardware; or with `cpus`, the very machine, as results about speed need."""
-    found, runtime, features = (
-        registry.availability(provider),
-        runtimes.loaded(),
-        resources.instruction_sets(),
-    )
+    found, runtime = registry.availability(provider), runtimes.loaded()
+    features = resources.instruction_sets()
     vector = [name for name in features.split() if name.startswith(_VECTOR_FEATURES)]
-    processor = [resources.processor(), *([features, cpus] if cpus else vector)]
+    processor = (resources.processor(), *([features, cpus] if cpus else vector))  # Hashed as text.
     return Fingerprint(
         hardware=[processor, found.devices],
         libraries=[provider, dict(found.versions), runtime.name, runtime.version, _RULES],
@@ -54,10 +51,10 @@ def of_spec(registry: Registry, spec: SessionSpec, *more: object) -> str | None:
     return digests.of_value(digest, options, spec.keywords, providers, more)
 
 
-def of_spec_in_0_1(registry: Registry, spec: SessionSpec) -> str:
-    """Where release 0.1.0 kept the spec's verdict."""
+def of_spec_in_0_1(registry: Registry, spec: SessionSpec, *more: object) -> str:
+    """The key under which release 0.1.0 kept the same thing."""
     cpus = resources.usable_cpus()
     machine = [fingerprint(registry, name, cpus) for name in (spec.provider, *spec.companions)]
     providers = [spec.provider, spec.provider_options, list(spec.companions.items())]
     model = spec.model.original.digest
-    return digests.of_value(model, spec.options.key, spec.keywords, providers, machine, ())
+    return digests.of_value(model, spec.options.key, spec.keywords, providers, machine, more)

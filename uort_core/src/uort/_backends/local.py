@@ -11,6 +11,7 @@ from uort._backends.description import Description, Signature
 from uort._backends.shaped import Shaped
 from uort._backends.spec import SessionSpec
 from uort._backends.stopwatch import Burst, burst
+from uort._cache import compiled
 from uort._cache.store import Store
 from uort._errors import ProviderError, UortError, UsageError
 from uort._host import resources
@@ -53,7 +54,11 @@ class Local:
             precision=setup.precision,
             on_cpu=setup.on_cpu,
             from_cache=made.from_cache,
-            notes=[*setup.notes, *made.notes],
+            cache_fault=made.cache_fault,
+            notes=[
+                *setup.notes,
+                *([f"It was compiled again, as {made.cache_fault}"] if made.cache_fault else []),
+            ],
         )
         self._inherited = False
         self.run = self._runner()
@@ -143,6 +148,9 @@ def _make(
 
     if not (compiling.suits(spec) and (key := keys.of_spec(registry, spec, shapes))):
         return compiling.Made.of(create(setup)), setup
+    if not compiled.exists(store, key):
+        earlier = keys.of_spec_in_0_1(registry, spec, shapes, threads)
+        key = earlier if compiled.exists(store, earlier) else key
     amend = functools.partial(pack.compile_cache, request, setup)
     cache = compiling.CompileCache(store, key, spec.model.original.name, provider, amend, create)
     return cache.open(setup), setup

@@ -32,6 +32,8 @@ def items(store: Store) -> Iterator[Item]:
         winner = record["report"]["winner"]
         state = f"{winner['speedup']:.2f}x with {winner['label']}"
         yield Item("tuning", record["provider"], record["model"], state)
+    for _, record in store.records("prepared"):
+        yield Item("prepared", record["provider"], record["model"], "prepared")
     for _, record in store.records("compiled"):
         facts, size = record["facts"], size_of(store.folder / "compiled" / record["folder"])
         state = "compiled" if facts["pays"] else "starts as fast without a compiled form"

@@ -5,7 +5,6 @@ docs/architecture.md draws the states.
 
 import enum
 import threading
-import traceback
 from collections.abc import Iterable, Sequence
 from time import perf_counter
 from typing import Any
@@ -53,6 +52,7 @@ class FallbackChain:
         reporter: Reporter,
     ) -> None:
         self.base, self.policy, self.backends, self.reporter = base, policy, backends, reporter
+        self.specs = specs
         self._calls = self._checked_calls = self._diverted_calls = 0
         self._diversion = ""
         self.reference = Reference(base, backends, isolate=policy.isolate)
@@ -79,8 +79,9 @@ class FallbackChain:
                     continue
                 if active.guard and (reason := active.guard(feed)):
                     return self._divert(reason, Call(output_names, feed, run_options))
-                if (monitor and monitor.due(feed)) or state is not _RUNNING:
-                    outputs = self._attend(state, active, Call(output_names, feed, run_options))
+                due = monitor is not None and monitor.due(feed)
+                if due or state is not _RUNNING:
+                    outputs = self._attend(state, active, Call(output_names, feed, run_options), due)
                     if outputs is None:
                         continue
                 elif monitor:
@@ -194,7 +195,7 @@ class FallbackChain:
         elif not (self._background and self._background.alive):
             self._background = BackgroundTask(self._attempts, pending, self.promote, start=start)
 
-    def _attend(self, state: State, active: ActiveProvider, call: Call) -> Any:
+    def _attend(self, state: State, active: ActiveProvider, call: Call, due: bool) -> Any:
         """A call that needs more than passing on. None if the state changed while it waited."""
         monitor = active.monitor
         if monitor and state is _RUNNING:
@@ -206,7 +207,7 @@ class FallbackChain:
                 return None
             if state is State.REJECTED:
                 raise self._attempts.rejection(active.index)
-            if monitor and (monitor.always or not monitor.settled):
+            if monitor and (due or not monitor.settled):
                 outputs = monitor.run(active.backend, call, self._count_check)
             else:
                 outputs = admission.first_run(active.backend, active.verdict, call)
@@ -242,7 +243,7 @@ class FallbackChain:
         first, self._diverted_calls = not self._diversion, self._diverted_calls + 1
         self._diversion = f"Some calls ran on the CPU provider instead: {reason}"
         if first:
-            self.reporter.log(self._diversion, self.explain())
+            self.reporter.log(self._diversion, explanation=self.explain().to_dict())
         return reference.run(call.output_names, tensors.on_host(call.feed), call.run_options)
 
     def _recover(self, failed: ActiveProvider, error: Exception, call: Call) -> Any:
@@ -296,21 +297,20 @@ class FallbackChain:
 
     def _step_down(self, failed: ActiveProvider, error: Exception, elements: int) -> None:
         # Two copies of a model may not fit on a device, so the first goes before the next comes.
-        below = range(failed.index + 1, len(self._attempts.specs))
+        below = range(failed.index + 1, len(self.specs))
         frees = not failed.description.on_cpu and self._attempts.device_among(below)
         if frees or (failed.spec.checked and failed.verdict.known.check == "wrong"):
             self._current = State.REJECTED, failed
         self._attempts.leave(failed.index, error)
         self.reference.release()
-        _clear_frames(error)
+        _drop_tracebacks(error)
         if frees:
             failed.release()
             self.on_change(failed)
         self._install(self._attempts.first_from(failed.index + 1, elements))
 
 
-def _clear_frames(error: BaseException | None) -> None:
+def _drop_tracebacks(error: BaseException | None) -> None:
     """A traceback keeps the failed session and its outputs alive."""
     while error is not None:
-        traceback.clear_frames(error.__traceback__)
-        error = error.__cause__
+        error = error.with_traceback(None).__cause__ or error.__context__

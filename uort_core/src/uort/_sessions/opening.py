@@ -13,7 +13,7 @@ from uort._model import source
 from uort._model.handle import ModelHandle
 from uort._packs import defaults
 from uort._packs.contract import CPU
-from uort._sessions import plan, records
+from uort._sessions import plan, prepared, records
 from uort._sessions.plan import Given, Policy
 from uort._sessions.reporter import Reporter
 from uort._sessions.routed import RoutedChain
@@ -70,9 +70,11 @@ class Opener(NamedTuple):
             quiet = options.under(silence if self.reporter.quiet else {}, {})
             base = SessionSpec(model=handle, reference=handle, options=quiet, keywords=keywords)
             specs = plan.plan(base, registry, self.policy, record)
-            session._uort = RoutedChain(
-                session, base, specs, self.policy, self.backends, self.reporter
-            )
+            prepared.expect(self.backends, specs, self.reporter)
+            chain = RoutedChain(session, base, specs, self.policy, self.backends, self.reporter)
+            if store.prepared and (damage := chain.active.description.cache_fault):
+                prepared.missed(damage, self.reporter)
+            session._uort = chain
             sessions.keep_options(session, options.build())
         except Exception:
             session.disable_fallback()  # Or upstream's constructor would try CPU in silence.

@@ -59,15 +59,15 @@ def save(
     registry: Registry, store: Store, model: Model, winner: TuningRecord, report: Record
 ) -> str | None:
     """Store a record, and return its path if it reached the disk."""
-    machine = _machine(registry, winner.provider, resources.usable_cpus())
-    key = f"{model.digest}.{digests.of_value(machine['hardware'])[:12]}"
+    here = machine(registry, winner.provider, resources.usable_cpus())
+    key = f"{model.digest}.{digests.of_value(here['hardware'])[:12]}"
     # Release 0.1.0 may share the cache, and knows no bounds.
     variation = {k: v for k, v in winner._asdict().items() if v or not k.startswith("bound")}
     record = {
         "model": model.name,
         "digest": model.digest,
-        "machine": machine,
-        "kind_of_machine": _machine(registry, winner.provider, None),
+        "machine": here,
+        "kind_of_machine": machine(registry, winner.provider, None),
         "provider": variation.pop("provider"),
         "variation": variation,
         "report": report,
@@ -84,11 +84,11 @@ def find(registry: Registry, store: Store, model: Model) -> TuningRecord | str |
     reason, similar = None, None
     for _, record in store.records(_KIND, model.digest):
         found = TuningRecord(record["provider"], **record["variation"])
-        now = _machine(registry, found.provider, resources.usable_cpus())
+        now = machine(registry, found.provider, resources.usable_cpus())
         changed = [part for part, value in now.items() if record["machine"][part] != value]
         if not changed:
             return found
-        if record.get("kind_of_machine") == _machine(registry, found.provider, None):
+        if record.get("kind_of_machine") == machine(registry, found.provider, None):
             similar, changed = found, ["hardware: the number of processors differs"]
         if reason is None or "hardware" not in changed:
             reason = f"it was made with other {' and '.join(changed)}"
@@ -104,8 +104,8 @@ def find(registry: Registry, store: Store, model: Model) -> TuningRecord | str |
     return reason and f"A tuning record was set aside: {reason}. Fix: run `uort tune` again"
 
 
-def _machine(registry: Registry, winner: str, cpus: int | None) -> dict[str, Any]:
-    """A record also lapses when a provider arrives that it did not consider."""
+def machine(registry: Registry, winner: str, cpus: int | None) -> dict[str, Any]:
+    """Digests of what a choice holds for. It also lapses when a new provider arrives."""
     names = sorted({*registry.choosable(), winner})
     prints = [keys.fingerprint(registry, name, cpus) for name in names]
     return {

@@ -29,17 +29,15 @@ class Reporter:
         """A session is being created, for the first time or by `set_providers`."""
         self._model, self.notes = model.name, []
 
-    def note(self, message: str) -> None:
+    def note(self, message: str, level: int = logging.INFO) -> None:
         """Something that holds for the whole session, which `explain` repeats."""
         self.notes.append(message)
-        self.log(message)
+        self.log(message, level)
 
-    def log(self, message: str, explanation: Explanation | None = None, **data: object) -> None:
-        """Records carry the model, and an explanation or an attempt, as data."""
-        if self._logger.isEnabledFor(logging.INFO):
-            data |= {"explanation": explanation.to_dict()} if explanation else {}
-            text = system.printable(message)
-            self._logger.info("%s: %s", self._short, text, extra={"model": self._model, **data})
+    def log(self, message: str, level: int = logging.INFO, **data: object) -> None:
+        """Each record has the model's name as `model`, and the data as attributes too."""
+        text = system.printable(message)
+        self._logger.log(level, "%s: %s", self._short, text, extra={"model": self._model, **data})
 
     def left(self, attempt: Attempt, *, unexpected: bool) -> None:
         """The session passed over a provider, or stepped down from it."""

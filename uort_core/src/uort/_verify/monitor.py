@@ -45,7 +45,7 @@ class Monitor:
     ) -> None:
         known = verdict.known
         self._spec, self._verdict, self._reference, self._twin = spec, verdict, reference, twin
-        self.always, self._timed_since = always, timed_since
+        self._always, self._timed_since = always, timed_since
         self._agreed: set[Hashable] = set()
         self._unclear = 0
         self.schedule = Schedule(backend.description.signature, known, warm=prepared)
@@ -96,14 +96,14 @@ class Monitor:
                 outputs = list(backend.run(*call)) if again else outputs
         finally:
             expects_more = self.schedule.warming_up and not (routine or first)
-            if not (self.always or expects_more or self._reference.kept or self.check == "pending"):
+            if not (self._always or expects_more or self._reference.kept or self.check == "pending"):
                 self._reference.release()
         self.schedule.charge(time.perf_counter() - began if routine else seconds, routine=routine)
         return outputs
 
     def _skips(self, lack: evidence.NoEvidence) -> bool:
         calls = self.schedule.calls
-        return lack.kind in self._agreed and not self.always and calls.bit_count() != 1
+        return lack.kind in self._agreed and not self._always and calls.bit_count() != 1
 
     def _conclude(self, found: Admission, kind: Kind, seconds: float) -> None:
         result, reason = found.judgement
