@@ -37,7 +37,9 @@ def test_no_two_classes_share_a_name():
             if isinstance(node, ast.ClassDef):
                 homes[node.name.lower()].add(module)
     # Each system has its own version of these, behind one name.
-    shared = {n: m for n, m in homes.items() if len(m) > 1 and not all("_host.ipc." in x for x in m)}
+    shared = {
+        n: m for n, m in homes.items() if len(m) > 1 and not all("_host.ipc." in x for x in m)
+    }
     assert shared == {}
 
 

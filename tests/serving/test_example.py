@@ -22,7 +22,9 @@ def test_every_worker_starts_on_the_prepared_provider_with_nothing_left_to_do(tm
         with pytest.raises(urllib.error.HTTPError, match="422"):
             request("/predict", b'{"bytes": [[1, 2]]}')
     np.testing.assert_allclose(answer, on_cpu(model, feed)[0], atol=1e-4)
-    started = {record["worker"]: record["explanation"] for record in records if record["explanation"]}
+    started = {
+        record["worker"]: record["explanation"] for record in records if record["explanation"]
+    }
     (provider,) = {found["provider"] for found in started.values()}
     assert len(started) == service.WORKERS
     assert all(found["check"] != "pending" for found in started.values())

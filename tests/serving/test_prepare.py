@@ -73,7 +73,9 @@ def test_the_prepared_choice_holds_whatever_the_input(prepared, script):
         "does not hold this model",
         "its options or its providers are not",
         "prepared with other .*libraries",
-        pytest.param("others can write", marks=pytest.mark.skipif(os.name != "posix", reason="ACLs")),
+        pytest.param(
+            "others can write", marks=pytest.mark.skipif(os.name != "posix", reason="ACLs")
+        ),
     ],
 )
 def test_a_miss_is_logged_with_its_cause_and_can_be_an_error(prepared, cause, caplog, monkeypatch):

@@ -60,7 +60,9 @@ def running(folder):
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
         def request(path, body=None):
-            asked = urllib.request.Request(address + path, body, {"Content-Type": "application/json"})
+            asked = urllib.request.Request(
+                address + path, body, {"Content-Type": "application/json"}
+            )
             with direct.open(asked, timeout=120) as response:
                 return response.read().decode()
 

@@ -81,7 +81,9 @@ class FallbackChain:
                     return self._divert(reason, Call(output_names, feed, run_options))
                 due = monitor is not None and monitor.due(feed)
                 if due or state is not _RUNNING:
-                    outputs = self._attend(state, active, Call(output_names, feed, run_options), due)
+                    outputs = self._attend(
+                        state, active, Call(output_names, feed, run_options), due
+                    )
                     if outputs is None:
                         continue
                 elif monitor:

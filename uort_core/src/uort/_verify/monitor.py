@@ -96,7 +96,9 @@ class Monitor:
                 outputs = list(backend.run(*call)) if again else outputs
         finally:
             expects_more = self.schedule.warming_up and not (routine or first)
-            if not (self._always or expects_more or self._reference.kept or self.check == "pending"):
+            if not (
+                self._always or expects_more or self._reference.kept or self.check == "pending"
+            ):
                 self._reference.release()
         self.schedule.charge(time.perf_counter() - began if routine else seconds, routine=routine)
         return outputs
