@@ -5,7 +5,7 @@ from pathlib import Path
 from uort._cli import output
 from uort._cli.parser import Parser
 from uort._install.commands import install_command
-from uort._shipping.verify import Report, verify
+from uort._shipping.verify import Verification, verify
 
 
 def configure(parser: Parser) -> None:
@@ -30,7 +30,7 @@ def command(path: Path | None, as_json: bool) -> int:
     return 1 if report.problems else 0
 
 
-def _show(report: Report, *, here: bool) -> None:
+def _show(report: Verification, *, here: bool) -> None:
     def say(line: str, style: str = "") -> None:
         output.console().print(output.text(line.replace("\n", "\\n"), style), soft_wrap=True)
 

@@ -20,12 +20,12 @@ _PREVIOUS = ".uort-previous"
 _MSVC = "msvc-runtime"
 
 
-class Result(NamedTuple):
+class BundleSummary(NamedTuple):
     """A finished bundle."""
 
     folder: Path
     manifest: Manifest
-    components: list[licences.Row]
+    components: list[licences.LicenceRow]
 
 
 def build(
@@ -35,7 +35,7 @@ def build(
     wheelhouse: Path | None = None,
     msvc_runtime: Path | None = None,
     progress: Progress = Progress(),  # noqa: B008
-) -> Result:
+) -> BundleSummary:
     """Write `parent/onnxruntime` from a wheelhouse, or else from this environment.
 
     `packs` defaults to all that are there. A `parent` named `onnxruntime` is itself the bundle.
@@ -49,7 +49,7 @@ def build(
         if msvc_runtime:
             libraries = msvc.libraries(msvc_runtime, target)
             contents[_MSVC] = layout.beside_binaries(_all(contents.values()), libraries)
-            entries.append(licences.Row(_MSVC, "14", "Visual Studio licence", licences.MSVC))
+            entries.append(licences.LicenceRow(_MSVC, "14", "Visual Studio licence", licences.MSVC))
         contents[CORE].append(
             layout.generated(licences.SUMMARY, licences.summary(entries).encode())
         )
@@ -67,7 +67,7 @@ def build(
             _write(scratch / RUNTIME, contents, progress)
             record.write(scratch / RUNTIME)
             _swap(scratch / RUNTIME, folder)
-    return Result(folder, record, entries)
+    return BundleSummary(folder, record, entries)
 
 
 @contextlib.contextmanager

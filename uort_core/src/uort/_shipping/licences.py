@@ -32,7 +32,7 @@ _OPEN_LICENCE = re.compile(r"(MIT|BSD|Apache|ISC|PSF|Zlib|0BSD)\b[\w .,-]*", re.
 MSVC = Terms(suppliers.MSVC_TERMS, limited=True)
 
 
-class Row(NamedTuple):
+class LicenceRow(NamedTuple):
     """One row of the summary."""
 
     name: str
@@ -46,7 +46,7 @@ def is_notice(name: str) -> bool:
     return bool(_NOTICE.search(name))
 
 
-def row(component: Component) -> Row:
+def row(component: Component) -> LicenceRow:
     """What the component's metadata says of its licence, and the terms that follow."""
     licence = _declared(component)
     subject = f"{component.name} {licence}"
@@ -54,10 +54,10 @@ def row(component: Component) -> Row:
     limits = (Terms(text, True) for key, text in limited if re.search(key, subject))
     parts = re.split(r" (?:AND|OR) ", licence)
     default = _OPEN if all(_OPEN_LICENCE.fullmatch(part) for part in parts) else _UNKNOWN
-    return Row(component.name, component.version, licence, next(limits, default))
+    return LicenceRow(component.name, component.version, licence, next(limits, default))
 
 
-def summary(entries: Iterable[Row]) -> str:
+def summary(entries: Iterable[LicenceRow]) -> str:
     """The text of LICENSES.md."""
     lines = [
         "# Licences",

@@ -30,7 +30,7 @@ class Problem(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Report:
+class Verification:
     """What was checked, and what is wrong with it."""
 
     kind: str
@@ -42,7 +42,7 @@ class Report:
     """The installed distributions that have no record of their files, as editable ones do not."""
 
 
-def verify(path: Path | None = None) -> Report:
+def verify(path: Path | None = None) -> Verification:
     """Check what is at `path`, or else the installation that this interpreter uses."""
     if path is None:
         return _installation(None)
@@ -54,7 +54,7 @@ def verify(path: Path | None = None) -> Report:
         if (folder / manifest.NAME).exists():
             record = Manifest.read(folder)
             problems = compare(folder, record.files)
-            return Report(record.kind, folder, len(record.files), record.size, problems)
+            return Verification(record.kind, folder, len(record.files), record.size, problems)
     for site in _SITES:
         if infos := sorted(path.glob(f"{site}/uort_core-*.dist-info")):
             return _installation([infos[0].parent])
@@ -155,7 +155,7 @@ def _check_file(folder: Path, name: str, expected: Digest) -> Problem | None:
     return None
 
 
-def _installation(folders: list[Path] | None) -> Report:
+def _installation(folders: list[Path] | None) -> Verification:
     """Check the core, the runtime, the packs and their libraries against their RECORD files."""
     installed = Inventory.installed(folders)
     if CORE not in installed:
@@ -184,7 +184,7 @@ def _installation(folders: list[Path] | None) -> Report:
             for file in other.files() if names and other.site == site else ():
                 names.pop(file.name, None)
         problems += [Problem("extra", name, "", owner) for name, owner in names.items()]
-    return Report(
+    return Verification(
         "installation",
         installed[CORE].site,
         len(digests),

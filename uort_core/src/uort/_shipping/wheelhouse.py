@@ -30,7 +30,7 @@ _LOCK_FORMAT = 1
 _WHEEL = re.compile(r"[\w.]+-[\w.+!]+-[\w.-]+\.whl")
 
 
-class Result(NamedTuple):
+class WheelhouseSummary(NamedTuple):
     """A finished wheelhouse, and what this run changed in it."""
 
     manifest: Manifest
@@ -47,7 +47,7 @@ def build(
     sources: Sources = Sources(),  # noqa: B008
     upgrade: bool = False,
     progress: Progress = Progress(),  # noqa: B008
-) -> Result:
+) -> WheelhouseSummary:
     """Gather the requirements' wheels in `folder`, along with those that it was made for before."""
     folder = folder.absolute()
     asked = _by_name(requirements)
@@ -102,7 +102,7 @@ def build(
     superseded = sorted(listed.keys() - files.keys() - _names_in(folder, sources.wheels()))
     for name in superseded:
         (folder / name).unlink(missing_ok=True)
-    return Result(record, sorted(fetcher.added), superseded)
+    return WheelhouseSummary(record, sorted(fetcher.added), superseded)
 
 
 def _by_name(requirements: Iterable[str]) -> dict[str, str]:

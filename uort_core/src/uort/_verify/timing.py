@@ -1,5 +1,6 @@
 """Timing a provider against the CPU provider, for no longer than the result is in doubt."""
 
+import itertools
 import time
 from collections.abc import Callable, Sequence
 
@@ -13,6 +14,7 @@ _CLEAR = ((0.8, 1.5), (0.95, 1.15), (1.0, 1.05), (1.0, 1.05))
 _SLOWER = 1.05
 """After more rounds than that, the median decides."""
 _UNDISTURBED = 0.8
+_BUSY_ROUNDS = 3
 _BRIEF = 1e-4
 """Of many calls this short, the fastest was not interrupted however busy the machine is."""
 
@@ -25,7 +27,7 @@ def measure(
 ) -> Timing:
     """Add rounds to the earlier ones. Each has a ratio of its own, as a machine's speed drifts."""
     began, ratios = time.perf_counter(), list(earlier)
-    while True:
+    for rounds in itertools.count(1):
         ours, theirs = provider(_BURST), cpu(_BURST)
         # The CPU provider computes on the calling thread, which waits only if it is pushed aside.
         busy = theirs.share < _UNDISTURBED and max(ours.least, theirs.least) > _BRIEF
@@ -37,6 +39,9 @@ def measure(
             return timing._replace(outcome="faster")
         if ratios and min(ratios) > _CLEAR[len(ratios) - 1][1]:
             return timing._replace(outcome="slower")
+        if not ratios and rounds == _BUSY_ROUNDS:
+            break
         # A provider that seems to be losing gets longer, since staying would cost the program.
         if time.perf_counter() - began > _BUDGET * (3 if timing.ratio > _SLOWER else 1):
-            return timing._replace(outcome="close" if ratios else "busy")
+            break
+    return timing._replace(outcome="close" if ratios else "busy")

@@ -43,7 +43,7 @@ def decode(memory: memoryview, size: int, borrow: bool) -> Any:
     """Read the value in the first `size` bytes. With `borrow`, its arrays are views of them."""
     if size > len(memory):
         raise CorruptMessage("the message is longer than its memory")
-    reader = _Reader(memory[:size], borrow)
+    reader = _Decoder(memory[:size], borrow)
     try:
         value = reader.value(0)
     except (ValueError, OverflowError) as error:  # Bad text, digits or dimensions.
@@ -120,7 +120,7 @@ class _Writer:
             self.memory[start : self.size] = data
 
 
-class _Reader:
+class _Decoder:
     def __init__(self, memory: memoryview, borrow: bool) -> None:
         self.memory = memory
         self.borrow = borrow

@@ -74,7 +74,7 @@ def search_path() -> list[str]:
     return list(dict.fromkeys(map(os.path.abspath, [*entries, str(uort.parent)])))
 
 
-class Child:
+class ChildProcess:
     """A running worker, and the thread that starts it, relays its output and reaps it.
 
     Linux ties a child's life to the thread that started it, so that must be this one.

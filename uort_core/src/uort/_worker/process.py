@@ -17,7 +17,7 @@ from uort._worker.errors import (
     WorkerDied,
     WorkerTimeout,
 )
-from uort._worker.launch import Child
+from uort._worker.launch import ChildProcess
 
 __all__ = ["NotSerializable", "RemoteError", "Worker", "WorkerDied", "WorkerTimeout"]
 
@@ -101,7 +101,9 @@ class _Connection:
         self._link, far = ipc.Link.pair()
         try:
             self._channel = Channel(self._link, native)
-            self.child = Child(self._link, far, {"target": target, "native": native}, env, quiet)
+            self.child = ChildProcess(
+                self._link, far, {"target": target, "native": native}, env, quiet
+            )
         except BaseException:
             self._link.close()
             raise
