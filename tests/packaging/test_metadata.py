@@ -56,18 +56,19 @@ def test_the_packs_share_one_backend():
     assert len({(repository.folder(name) / "backend.py").read_text() for name in wheels.PACKS}) == 1
 
 
-def test_tensorrts_library_comes_from_the_very_wheel_that_cudas_runtime_does():
-    cuda, tensorrt = (Project(repository.folder(f"uort-pack-{n}")) for n in ("cuda", "tensorrt"))
+@pytest.mark.parametrize("pair", [("cuda", "tensorrt"), ("cuda12", "tensorrt-cuda12")])
+def test_tensorrts_library_comes_from_the_very_wheel_that_cudas_runtime_does(pair):
+    cuda, tensorrt = (Project(repository.folder(f"uort-pack-{name}")) for name in pair)
 
     assert tensorrt.donor.sha256.items() <= cuda.donor.sha256.items()
-    assert f"uort-pack-cuda=={uort.__version__}" in project("uort-pack-tensorrt")["dependencies"]
+    assert f"{cuda.name}=={uort.__version__}" in project(tensorrt.name)["dependencies"]
 
 
 @pytest.mark.parametrize("platform", MACHINES)
 @pytest.mark.parametrize(
     ("name", "left_out"),
     [
-        ("uort-all", {"uort-pack-cuda12"}),
+        ("uort-all", {"uort-pack-cuda12", "uort-pack-tensorrt-cuda12"}),
         ("uort-all-cuda12", {"uort-pack-cuda", "uort-pack-tensorrt"}),
     ],
 )

@@ -18,15 +18,22 @@ def survey(venv, machine, **variables):
 
 @pytest.mark.parametrize(
     ("machine", "has_rtx"),
-    [(fake.TURING, False), (fake.ADA, True), (fake.HOPPER, False), (fake.BLACKWELL, True)],
-    ids=["Turing", "Ada", "Hopper", "Blackwell"],
+    [
+        (fake.TURING, False),
+        (fake.ADA, True),
+        (fake.HOPPER, False),
+        (fake.BLACKWELL, True),
+        (fake.FORWARD_COMPATIBLE, False),
+    ],
+    ids=["Turing", "Ada", "Hopper", "Blackwell", "forward-compatible driver"],
 )
 def test_a_gpu_that_the_build_has_code_for_gets_the_cuda_runtime(cuda, machine, has_rtx):
     found = survey(cuda, machine)
     assert (found["name"], found["warnings"]) == ("cuda", [])
     assert found["listed"] == [
+        "CUDAExecutionProvider",
         *["NvTensorRTRTXExecutionProvider"] * has_rtx,
-        *("CUDAExecutionProvider", "OpenVINOExecutionProvider", "CPUExecutionProvider"),
+        *("OpenVINOExecutionProvider", "CPUExecutionProvider"),
     ]
     assert machine.gpus[0].name in found["cuda"]["devices"][0]
 
@@ -42,8 +49,19 @@ def test_a_gpu_that_the_build_has_code_for_gets_the_cuda_runtime(cuda, machine, 
         (fake.ANCIENT_DRIVER, "470.256.02 is too old", "install NVIDIA driver 580"),
         (fake.KEPLER, "not for Tesla K80", "no CUDA pack has code"),
         (fake.DRIVER_UPDATED, "the old one is still running", "restart"),
+        (fake.OLD_DRIVER._replace(cuda=12040), "550.163.01 is too old", "cuda12"),
     ],
-    ids=["no driver", "no GPU", "Pascal", "old driver", "B200", "470", "Kepler", "updated"],
+    ids=[
+        "no driver",
+        "no GPU",
+        "Pascal",
+        "old driver",
+        "B200",
+        "470",
+        "Kepler",
+        "updated",
+        "12.4",
+    ],
 )
 def test_any_other_machine_gets_stock_and_the_way_forward(cuda, machine, reason, fix):
     found = survey(cuda, machine)

@@ -109,7 +109,7 @@ shape = st.tuples(st.integers(1, 9), st.integers(1, 999))
 
 
 @quick
-@given(st.lists(st.fixed_dictionaries({"a:0": shape, "b": shape, "rate": st.just(())}), min_size=1))
+@given(st.lists(st.fixed_dictionaries({"a/0": shape, "b": shape, "rate": st.just(())}), min_size=1))
 def test_a_profile_holds_every_sample_and_is_optimised_for_one_of_them(source, samples):
     options = source("uort_pack_tensorrt.profiles").covering(samples, "trt")
     low, best, high = (
@@ -120,12 +120,14 @@ def test_a_profile_holds_every_sample_and_is_optimised_for_one_of_them(source, s
         for text in (options[f"trt_profile_{bound}_shapes"] for bound in ("min", "opt", "max"))
     )
     assert best | {"rate": ()} in samples
-    for name in ("a:0", "b"):
+    for name in ("a/0", "b"):
         axes = list(zip(*(sample[name] for sample in samples), strict=True))
         assert (low[name], high[name]) == (tuple(map(min, axes)), tuple(map(max, axes)))
 
 
-@pytest.mark.parametrize("samples", [[], [{}], [{"a,b": (1,)}], [{"x": (1,)}, {"x": (1, 2)}]])
+@pytest.mark.parametrize(
+    "samples", [[], [{}], [{"a,b": (1,)}], [{"a:0": (1,)}], [{"x": (1,)}, {"x": (1, 2)}]]
+)
 def test_there_is_no_profile_for_what_the_syntax_cannot_hold(source, samples):
     assert source("uort_pack_tensorrt.profiles").covering(samples, "trt") == {}
 
@@ -155,7 +157,10 @@ def test_a_cache_that_the_caller_chose_is_respected(cached):
 
 
 def test_tensorrt_rtx_loads_the_context_model_that_it_saved(cached):
-    assert cached(1, {}).config["ep.context_file_path"] == str(cached(1, {}, filled=True).model)
+    filling, reusing = cached(1, {}), cached(1, {}, filled=True)
+    assert filling.config["ep.context_file_path"] == str(reusing.model)
+    kernels = {"nv_runtime_cache_path": str(reusing.model.with_name("scratch"))}
+    assert filling.options == reusing.options == kernels
 
 
 @pytest.mark.parametrize("allowed", [False, True])

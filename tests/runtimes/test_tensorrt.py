@@ -4,6 +4,7 @@ import pytest
 
 from tests.runtimes.support import MAPPED, PROVIDERS, SIGMOID, configure, damaged, hollow_libraries
 from tests.support import fake_driver as fake
+from tests.support import graphs, wheels
 
 pytestmark = pytest.mark.wheels
 
@@ -39,11 +40,26 @@ session = onnxruntime.InferenceSession(model, providers=[{TENSORRT!r}, {CUDA!r}]
 
 
 def test_a_system_tensorrt_is_found_and_its_failure_reaches_cuda(cuda, system_tensorrt):
-    assert cuda.evaluate(PROVIDERS, env=system_tensorrt)["listed"][:3] == [TENSORRT, RTX, CUDA]
+    assert cuda.evaluate(PROVIDERS, env=system_tensorrt)["listed"][:3] == [TENSORRT, CUDA, RTX]
     code = f"{SIGMOID}\nsession = uort.create_session(model)\n{ATTEMPTS}"
     attempts = cuda.evaluate(code, env=system_tensorrt)
     assert [name for name, *_ in attempts] == [TENSORRT, RTX, CUDA, "OpenVINOExecutionProvider"]
     assert "CUDA failure 34" in attempts[2][1]
+
+
+def test_tensorrt_rtx_comes_after_cuda_for_open_shapes_or_when_cuda_has_options(
+    cuda, stub, tmp_path
+):
+    code = f"""{SIGMOID}
+import sys
+sessions = (
+    uort.create_session(sys.argv[1]),
+    uort.create_session(model, provider_options={{"cuda": {{"gpu_mem_limit": 2**30}}}}),
+)
+tried = [[attempt.provider for attempt in uort.explain(each).attempts] for each in sessions]
+result = [[name for name in names if name in {(CUDA, RTX)}] for names in tried]
+"""
+    assert cuda.evaluate(code, graphs.save(tmp_path, graphs.relu()), env=stub) == [[CUDA, RTX]] * 2
 
 
 def test_it_needs_compute_capability_7_5(cuda):
@@ -63,6 +79,61 @@ result = names.count(provider.name), mapped("libcudart"), len(mapped("nv_tensorr
 """
     cudart = str(cuda.site_packages / "nvidia/cu13/lib/libcudart.so.13")
     assert cuda.evaluate(code, env=stub) == [1, [cudart], 1]
+
+
+def test_loading_tensorrt_rtx_leaves_classic_tensorrt_its_own_functions(cuda, system_tensorrt):
+    code = f"""{SIGMOID}
+import ctypes, sys
+from uort_pack_tensorrt import pack
+def is_global():
+    return hasattr(ctypes.CDLL(None), "createInferBuilder_INTERNAL")
+classic, rtx = pack.uort_pack().providers
+pack.uort_load(rtx)
+result = [is_global()]
+import onnxruntime_ep_nv_tensorrt_rtx
+result.append(is_global())
+try:
+    pack.uort_load(classic)
+except uort.ProviderError as error:
+    result.append(error.fix)
+"""
+    after_ours, after_nvidias, fix = cuda.evaluate(code, env=system_tensorrt)
+    assert (after_ours, after_nvidias) == (False, True)
+    assert "do not import it" in fix
+
+
+def test_tensorrt_rtx_is_not_listed_under_wsl(cuda, stub):
+    wsl = "import platform; platform.release = lambda: '6.6.87.2-microsoft-standard-WSL2'"
+    found = cuda.evaluate(f"{wsl}\n{PROVIDERS}", env=stub)
+    assert "finds no GPU under WSL" in found["tensorrt-rtx"]["reason"]
+    assert (CUDA in found["listed"], RTX in found["listed"]) == (True, False)
+
+
+@pytest.mark.slow
+def test_cuda_12_has_both_providers_as_far_as_the_driver(tmp_path, system_tensorrt):
+    venv = wheels.Venv(tmp_path / "venv").install("uort-all-cuda12")
+    code = f"""{MAPPED}{SIGMOID}{PROVIDERS}
+session = uort.create_session(model, prefer=["tensorrt", "tensorrt-rtx", "cuda"])
+result["reasons"] = [attempt.reason for attempt in uort.explain(session).attempts]
+from uort_pack_tensorrt_cuda12 import pack
+rtx = pack.uort_pack().providers[1]
+pack.uort_load(rtx)
+onnxruntime.register_execution_provider_library(rtx.name, str(rtx.plugin))
+result["cudart"] = mapped("libcudart")
+"""
+    found = venv.evaluate(code, env=system_tensorrt)
+    assert (found["name"], found["listed"][:3]) == ("cuda12", [TENSORRT, CUDA, RTX])
+    assert "no device" in found["reasons"][1]
+    assert "CUDA failure 34" in found["reasons"][2]
+    assert found["cudart"] == [str(venv.site_packages / "nvidia/cuda_runtime/lib/libcudart.so.12")]
+
+
+def test_cuda_12_has_a_pack_of_its_own(cuda12):
+    cuda12.install("--no-deps", "uort-pack-tensorrt-cuda12")
+    found = cuda12.evaluate(PROVIDERS, env=fake.variables(fake.OLD_DRIVER))
+    cuda12.uninstall("uort-pack-tensorrt-cuda12")
+    assert "uort-pack-tensorrt-cuda12[full]" in found["tensorrt"]["reason"]
+    assert "nvidia-cuda-runtime-cu12" in found["tensorrt-rtx"]["reason"]
 
 
 def test_a_truncated_rtx_library_takes_out_only_that_provider(cuda, stub):

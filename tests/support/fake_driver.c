@@ -10,7 +10,7 @@
 typedef struct { char name[64], uuid[48]; int major, minor; } Gpu;
 typedef struct { char name[64]; unsigned vendor, megabytes, software; } Card;
 
-// VERSION, INIT_STATUS, GPUS, ORDINALS, CARDS, FASTEST_CARD and the counts of the lists.
+// VERSION, CUDA_VERSION, INIT_STATUS, GPUS, ORDINALS, CARDS, FASTEST_CARD and their counts.
 #include "machine.h"
 
 static void copy(char *to, const char *from) { while ((*to++ = *from++)) {} }
@@ -43,12 +43,17 @@ static const Gpu gpus[] = {GPUS};
 static const int ordinals[] = {ORDINALS};
 
 API int cuInit(unsigned flags) { return 0; }
+API int cuDriverGetVersion(int *version) { *version = CUDA_VERSION; return 0; }
 API int cuDeviceGetCount(int *count) { *count = ORDINAL_COUNT; return 0; }
 API int cuDeviceGet(int *device, int ordinal) { *device = ordinals[ordinal]; return 0; }
 API int cuDeviceComputeCapability(int *major, int *minor, int device) {
   *major = gpus[device].major, *minor = gpus[device].minor;
   return 0;
 }
+#endif
+
+#ifdef DXCORE
+API int DXCoreCreateAdapterFactory(void *id, void **out) { *out = 0; return 0; }
 #endif
 
 #ifdef DXGI

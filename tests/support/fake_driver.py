@@ -34,8 +34,8 @@ import ctypes, glob, os
 for library in glob.glob(os.path.join(glob.escape(os.path.dirname(__file__)), "*.dll")):
     ctypes.CDLL(library)
 """
-# Wine would prefer its own DXGI. The rest keeps its dialogues and its debugger away.
-_OVERRIDES = "dxgi=n,b;mscoree,mshtml,winedbg.exe,winemenubuilder.exe="
+# Wine would prefer its own DXGI and DXCore. The rest keeps its dialogues and its debugger away.
+_OVERRIDES = "dxgi,dxcore=n,b;mscoree,mshtml,winedbg.exe,winemenubuilder.exe="
 
 
 class Gpu(NamedTuple):
@@ -53,6 +53,10 @@ class Machine(NamedTuple):
     nvml_error: int = 0
     ordinals: tuple[int, ...] | None = None
     """Which GPU each CUDA `device_id` is. The default is the newest first."""
+    cuda: int = 0
+    """The release that CUDA's driver library reports, as 13000. The default is not to say."""
+    dxcore: bool = False
+    """Whether Windows has DXCore, as it does from Windows 10 2004."""
 
 
 GTX_1060 = Gpu("NVIDIA GeForce GTX 1060", 61)
@@ -77,6 +81,7 @@ BLACKWELL_SERVER = Machine((B200,))
 OLD_DRIVER = Machine((RTX_4090,), "550.163.01")
 ANCIENT_DRIVER = Machine((T4,), "470.256.02")
 DRIVER_UPDATED = Machine((T4,), nvml_error=18)
+FORWARD_COMPATIBLE = Machine((H100,), "535.183.06", cuda=13000)
 TWO_GPUS = Machine((GTX_1060, RTX_4090))
 AMD_LAPTOP = Machine((INTEL_UHD, RADEON), driver=None)
 
@@ -111,6 +116,7 @@ def _header(machine):
 
     values = {
         "VERSION": json.dumps(machine.driver or ""),
+        "CUDA_VERSION": machine.cuda,
         "INIT_STATUS": machine.nvml_error,
         "GPUS": rows(gpus),
         "GPU_COUNT": len(gpus),
@@ -131,6 +137,7 @@ def _built(machine, windows):
         {"NVML": "nvml.dll"} if windows else {"NVML": "libnvidia-ml.so.1", "CUDA": "libcuda.so.1"}
     )
     parts = (nvidia if machine.driver else {}) | ({"DXGI": "dxgi.dll"} if windows else {})
+    parts |= {"DXCORE": "dxcore.dll"} if windows and machine.dxcore else {}
 
     def fill(folder):
         (folder / "machine.h").write_text(header)

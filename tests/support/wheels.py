@@ -30,6 +30,7 @@ from uv import find_uv_bin
 
 from uort_build import repository
 from uort_build.donor import Target
+from uort_build.project import Project
 
 ROOT = repository.ROOT
 CACHE = platformdirs.user_cache_path("uort-tests", appauthor=False)
@@ -95,7 +96,7 @@ def sources(name):
     """The files that a distribution is built from."""
     folders = [repository.folder(name)]
     folders += [ROOT / "uort_build"] if name in PACKS else []
-    folders += [repository.folder("uort-pack-cuda") / "src"] if name == "uort-pack-cuda12" else []
+    folders += [Project(folders[0]).source] if name.endswith("cuda12") and name in PACKS else []
     made = {"__pycache__", "build", "dist", "lib", "runtime", "licenses", "donor.json"}
     files = (file for folder in folders for file in folder.rglob("*") if file.is_file())
     return sorted(file for file in files if made.isdisjoint(file.relative_to(ROOT).parts))

@@ -8,6 +8,9 @@ from uort.packs import Availability, ProviderError, UsageError
 
 from . import build, driver, libraries, remedies, support, visibility
 
+GROUP = "nvidia"
+"""The providers that count GPUs as CUDA does."""
+
 
 class Demand(NamedTuple):
     """Which GPUs a provider runs on. The default is those that the CUDA provider has code for."""

@@ -13,6 +13,7 @@ from . import build
 Failure = Literal["absent", "not-loaded", "mismatch", "no-access", "broken"]
 
 _LIBRARY = "nvml.dll" if build.FOR_WINDOWS else "libnvidia-ml.so.1"
+_CUDA_LIBRARY = "nvcuda.dll" if build.FOR_WINDOWS else "libcuda.so.1"
 _FAILURES: dict[int, Failure] = {4: "no-access", 9: "not-loaded", 17: "no-access", 18: "mismatch"}
 
 
@@ -36,8 +37,12 @@ class Driver(NamedTuple):
     """Those that this process may use, in PCI bus order, whatever CUDA's variables say."""
 
     def runs(self, cuda: int) -> bool:
-        """Whether it runs programs built for a major release of CUDA."""
-        return int(self.version.partition(".")[0]) >= build.OLDEST_DRIVER[cuda]
+        """Whether it runs programs built for a major release of CUDA.
+
+        An older series does too, under the library of NVIDIA's forward-compatibility package.
+        """
+        series = int(self.version.partition(".")[0])
+        return series >= build.OLDEST_DRIVER[cuda] or _library_release() >= cuda
 
 
 class NoDriver(NamedTuple):
@@ -73,7 +78,7 @@ def read() -> Driver | NoDriver:
 def capabilities_by_ordinal() -> list[int] | None:
     """The compute capability behind each `device_id`, from CUDA itself, which this initialises."""
     try:
-        cuda = ctypes.CDLL("nvcuda.dll" if build.FOR_WINDOWS else "libcuda.so.1")
+        cuda = ctypes.CDLL(_CUDA_LIBRARY)
     except OSError:
         return None
     count, device, major, minor = (ctypes.c_int() for _ in range(4))
@@ -87,6 +92,16 @@ def capabilities_by_ordinal() -> list[int] | None:
             return None
         found.append(major.value * 10 + minor.value)
     return found
+
+
+def _library_release() -> int:
+    """The major release of CUDA that the driver's library reports. This does not start CUDA."""
+    version = ctypes.c_int()
+    try:
+        failed = ctypes.CDLL(_CUDA_LIBRARY).cuDriverGetVersion(ctypes.byref(version))
+    except (OSError, AttributeError):
+        return 0
+    return 0 if failed else version.value // 1000
 
 
 def _gpus(nvml: ctypes.CDLL) -> Iterator[Gpu]:

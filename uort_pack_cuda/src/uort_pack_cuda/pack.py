@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from uort.packs import (
     Availability,
     Candidate,
+    Failure,
     Finding,
     Pack,
     Provider,
@@ -14,14 +15,24 @@ from uort.packs import (
     hookimpl,
 )
 
-from . import build, devices, libraries, options
+from . import build, devices, failures, libraries, options
 
 NAME = "CUDAExecutionProvider"
 
 
 @hookimpl
 def uort_pack() -> Pack:
-    provider = Provider(name=NAME, short_name="cuda", rank=200, runtime=build.NAME)
+    provider = Provider(
+        name=NAME,
+        short_name="cuda",
+        rank=200,
+        runtime=build.NAME,
+        device_group=devices.GROUP,
+        process_options=(
+            "user_compute_stream",
+            *("gpu_external_alloc", "gpu_external_free", "gpu_external_empty_cache"),
+        ),
+    )
     return Pack(name=build.NAME, providers=(provider,))
 
 
@@ -44,15 +55,18 @@ def uort_configure(request: Request) -> Setup:
 
 
 @hookimpl
+def uort_failure(error: Exception) -> Failure | None:
+    return failures.explain(error)
+
+
+@hookimpl
 def uort_candidates(workload: Workload) -> Iterator[Candidate]:
     # The default search times every algorithm again for each new shape.
     yield Candidate(label="heuristic convolutions", options={"cudnn_conv_algo_search": "HEURISTIC"})
     yield Candidate(label="channels last", options={"prefer_nhwc": True})
     if workload.dynamic:
         yield Candidate(label="fixed shapes", fixed_shapes=True)
-    yield Candidate(label="default convolutions", options={"cudnn_conv_algo_search": "DEFAULT"})
     yield Candidate(label="1-D convolutions as rows", options={"cudnn_conv1d_pad_to_nc1d": True})
-    yield Candidate(label="fused bias", options={"fuse_conv_bias": True})
     yield Candidate(label="one stream", options={"use_ep_level_unified_stream": True})
 
 

@@ -1,6 +1,7 @@
 """`TensorrtExecutionProvider`: the CUDA runtime's provider for TensorRT 10."""
 
 import dataclasses
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -16,20 +17,21 @@ from uort.packs import (
     Workload,
     install_command,
 )
-from uort_pack_cuda import build, devices, libraries, options, remedies
-from uort_pack_tensorrt import profiles
+
+from . import profiles, rtx
+from .cuda import DISTRIBUTION, build, devices, libraries, options, remedies
 
 NAME = "TensorrtExecutionProvider"
 
-_EXTRA = "uort-pack-tensorrt[full]"
+_EXTRA = f"{DISTRIBUTION}[full]"
 _DEMAND = devices.Demand(lambda sm: sm >= 75, "TensorRT is for compute capability 7.5 or later")
 _PROVIDER = libraries.Family(
-    "uort-pack-tensorrt",
+    DISTRIBUTION,
     ("libonnxruntime_providers_tensorrt.so",),
     ("onnxruntime_providers_tensorrt.dll",),
 )
 _TENSORRT = libraries.Family(
-    "tensorrt-cu13-libs",
+    f"tensorrt-cu{build.CUDA}-libs",
     ("libnvinfer.so.10", "libnvonnxparser.so.10", "libnvinfer_plugin.so.10"),
     ("nvinfer_10.dll", "nvonnxparser_10.dll", "nvinfer_plugin_10.dll", "nvinfer_builder_*.dll"),
 )
@@ -63,6 +65,11 @@ def provider() -> Provider:
         runtime=build.NAME,
         companions=("CUDAExecutionProvider",),
         narrows=("float64",),
+        slow_build=True,
+        device_group=devices.GROUP,
+        process_options=(
+            *("user_compute_stream", "trt_onnx_bytestream", "trt_external_data_bytestream"),
+        ),
     )
 
 
@@ -86,6 +93,9 @@ def availability() -> Availability:
 
 def load() -> None:
     """Load CUDA's libraries and then TensorRT's."""
+    if rtx.MODULE in sys.modules and not build.FOR_WINDOWS:
+        reason = f"importing {rtx.MODULE} has put TensorRT-RTX's functions in place of TensorRT's"
+        raise ProviderError(reason, "do not import it: UORT loads that plugin itself")
     libraries.load()
     for file in _files():
         uort.preload(file)
@@ -124,7 +134,7 @@ def candidates(workload: Workload) -> Iterator[Candidate]:
         yield Candidate(label="float16", options={"trt_fp16_enable": True})
     if workload.dynamic:
         if profile := profiles.covering(workload.shapes, "trt"):
-            yield Candidate(label="one profile", options=profile)
+            yield Candidate(label="one profile", options=profile, within_samples=True)
         yield Candidate(label="fixed shapes", fixed_shapes=True)
     yield Candidate(label="longer build", options={"trt_builder_optimization_level": 5})
     if workload.reduced_precision:

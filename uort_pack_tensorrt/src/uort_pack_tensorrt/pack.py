@@ -3,13 +3,24 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from uort.packs import Availability, Candidate, Pack, Provider, Request, Setup, Workload, hookimpl
-from uort_pack_tensorrt import classic, rtx
+from uort.packs import (
+    Availability,
+    Candidate,
+    Failure,
+    Pack,
+    Provider,
+    Request,
+    Setup,
+    Workload,
+    hookimpl,
+)
+
+from . import classic, cuda, rtx
 
 
 @hookimpl
 def uort_pack() -> Pack:
-    return Pack(name="tensorrt", providers=(classic.provider(), rtx.provider()))
+    return Pack(name=cuda.NAME, providers=(classic.provider(), rtx.provider()))
 
 
 @hookimpl
@@ -32,6 +43,11 @@ def uort_compile_cache(request: Request, setup: Setup, folder: Path, filled: boo
     if request.provider.name == rtx.NAME:
         return rtx.cached(setup, folder, filled=filled)
     return classic.cached(setup, folder)
+
+
+@hookimpl
+def uort_failure(error: Exception) -> Failure | None:
+    return cuda.failures.explain(error)
 
 
 @hookimpl

@@ -9,12 +9,13 @@ Shapes = Mapping[str, tuple[int, ...]]
 def covering(samples: Sequence[Shapes], prefix: str) -> dict[str, str]:
     """Options for the narrowest profile that holds every sample, optimised for the commonest.
 
-    There are none if the provider's syntax cannot express the samples.
+    There are none if the provider's syntax cannot express the samples: it splits at every comma,
+    and at a name's first colon, which TensorFlow's exports all have.
     """
     names = [name for name, shape in samples[0].items() if shape] if samples else []
     for name in names:
         ranks = {len(sample.get(name, ())) for sample in samples}
-        if len(ranks) > 1 or "," in name:
+        if len(ranks) > 1 or "," in name or ":" in name:
             return {}
     if not names:
         return {}

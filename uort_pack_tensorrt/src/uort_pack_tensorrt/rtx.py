@@ -1,59 +1,77 @@
 """`NvTensorRTRTXExecutionProvider`: NVIDIA's TensorRT-RTX plugin, which carries its libraries."""
 
+import contextlib
 import dataclasses
 import importlib
+import platform
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import uort
 from uort.packs import Availability, Candidate, Provider, ProviderError, Request, Setup, Workload
-from uort_pack_cuda import devices, libraries, options, remedies
-from uort_pack_tensorrt import profiles
+
+from . import profiles
+from .cuda import build, devices, libraries, options, remedies
 
 NAME = "NvTensorRTRTXExecutionProvider"
+MODULE = "onnxruntime_ep_nv_tensorrt_rtx"
 
-_MODULE = "onnxruntime_ep_nv_tensorrt_rtx"
 _DEMAND = devices.Demand(
     lambda sm: sm in (86, 89) or sm >= 120,
     "TensorRT-RTX is for compute capability 8.6, 8.9, and 12.0 or later",
 )
 _PLUGIN = libraries.Family(
-    "onnxruntime-ep-nv-tensorrt-rtx-cu13",
+    f"onnxruntime-ep-nv-tensorrt-rtx-cu{build.CUDA}",
     ("libonnxruntime_providers_nv_tensorrt_rtx.so", "libtensorrt_*.so.*.*"),
     ("onnxruntime_providers_nv_tensorrt_rtx.dll", "tensorrt_*.dll"),
 )
 
 
 def provider() -> Provider:
-    """Its record. Importing NVIDIA's module loads its libraries, so that waits for a session."""
-    folder = next(iter(libraries.package_folders(_MODULE)), Path(__file__).parents[1] / _MODULE)
+    """Its record. NVIDIA's module is not imported, since that would load its libraries."""
+    folder = next(iter(libraries.package_folders(MODULE)), Path(__file__).parents[1] / MODULE)
     return Provider(
         name=NAME,
         short_name="tensorrt-rtx",
-        rank=150,
+        rank=250,  # Behind CUDA: with no profile, it optimises each open dimension for size 1.
+        static_rank=150,
         plugin=folder / _PLUGIN.names[0],
         exclusive=True,  # ONNX Runtime refuses it beside classic TensorRT.
         narrows=("float64",),
+        slow_build=True,
+        device_group=devices.GROUP,
+        process_options=(
+            *("user_compute_stream", "user_aux_stream_array"),
+            "VkExternalComputeQueueDataParamsNV_data",
+        ),
     )
 
 
 def availability() -> Availability:
     """Whether an RTX GPU and the plugin are there."""
     found = devices.availability(_DEMAND)
-    libraries.files(_PLUGIN, libraries.package_folders(_MODULE))
-    versions = {**found.versions, _PLUGIN.wheel: remedies.version(_PLUGIN.wheel) or ""}
-    return dataclasses.replace(found, versions=versions)
+    libraries.files(_PLUGIN, libraries.package_folders(MODULE))
+    release = remedies.version(_PLUGIN.wheel) or ""
+    # WSL shows the GPU as Microsoft's. Later releases allow for that.
+    if release.startswith("0.5.") and not build.FOR_WINDOWS and "microsoft" in platform.release():
+        reason = f"TensorRT-RTX's plugin {release} finds no GPU under WSL"
+        raise ProviderError(reason, "use the TensorRT or the CUDA provider there")
+    return dataclasses.replace(found, versions={**found.versions, _PLUGIN.wheel: release})
 
 
 def load() -> None:
     """Load what the plugin links to. It shares the CUDA runtime with the CUDA pack and PyTorch."""
-    libraries.files(_PLUGIN, libraries.package_folders(_MODULE))
+    _, *linked = libraries.files(_PLUGIN, libraries.package_folders(MODULE))
     uort.preload(libraries.runtime_library())
-    try:
-        importlib.import_module(_MODULE)
-    except (ImportError, OSError) as error:
-        raise ProviderError(f"{_MODULE} failed to import: {error}", "run `uort doctor`") from error
+    if build.FOR_WINDOWS:
+        _import_module()
+        return
+    # NVIDIA's module would make their symbols global, and classic TensorRT's have the same names.
+    for file in linked:
+        with contextlib.suppress(OSError):  # As that module does, for TensorRT-RTX's own `dlopen`.
+            file.with_name(file.name.partition(".")[0] + ".so").symlink_to(file.name)
+        uort.preload(file)
 
 
 def setup(request: Request) -> Setup:
@@ -71,10 +89,16 @@ def setup(request: Request) -> Setup:
 
 
 def cached(setup: Setup, folder: Path, *, filled: bool) -> Setup | None:
-    """Keep the built engine as a context model, unless the caller has a cache of their own."""
+    """Keep the engine and its kernels, unless the caller has a cache of their own.
+
+    The engine is a context model. Its kernels are compiled each time that it loads, and are kept
+    apart, in files that the plugin rewrites and validates itself.
+    """
     if "nv_runtime_cache_path" in setup.options:
         return None
     context = folder / "engine.onnx"
+    kernels = {"nv_runtime_cache_path": str(folder / "scratch")}
+    setup = dataclasses.replace(setup, options={**setup.options, **kernels})
     if filled:
         return dataclasses.replace(setup, model=context)
     saving = {"ep.context_enable": "1", "ep.context_file_path": str(context)}
@@ -85,8 +109,15 @@ def candidates(workload: Workload) -> Iterator[Candidate]:
     """What `uort tune` should try. The model's own types set the precision."""
     if workload.dynamic:
         if profile := profiles.covering(workload.shapes, "nv"):
-            yield Candidate(label="one profile", options=profile)
+            yield Candidate(label="one profile", options=profile, within_samples=True)
         yield Candidate(label="fixed shapes", fixed_shapes=True)
+
+
+def _import_module() -> None:
+    try:
+        importlib.import_module(MODULE)
+    except (ImportError, OSError) as error:
+        raise ProviderError(f"{MODULE} failed to import: {error}", "run `uort doctor`") from error
 
 
 def _ordinal(device: Any) -> int | None:
