@@ -5,6 +5,8 @@ import pytest
 
 from tests.support import wheels
 
+_GPU_PACKS = ("uort_pack_cuda", "uort_pack_tensorrt", "uort_pack_dml")
+
 
 @pytest.fixture(autouse=True)
 def _keep_bytecode(monkeypatch):
@@ -35,11 +37,11 @@ def source():
     """Import a pack's module from the checkout, and forget it afterwards."""
     before = set(sys.modules)
     with pytest.MonkeyPatch.context() as patch:
-        for name in ("uort_pack_cuda", "uort_pack_tensorrt"):
+        for name in _GPU_PACKS:
             patch.syspath_prepend(wheels.ROOT / name / "src")
         yield importlib.import_module
     for name in set(sys.modules) - before:
-        if name.startswith(("uort_pack_cuda", "uort_pack_tensorrt")):
+        if name.startswith(_GPU_PACKS):
             del sys.modules[name]
 
 

@@ -69,15 +69,29 @@ def test_each_session_gets_the_set_up_that_directml_needs(dml, laptop):
         {"device_id": 2},
         {"device_id": "fastest"},
     ]
-    default, named, preferred, software, mistaken = configure(
-        dml, "uort_pack_dml", *asked, env=laptop
-    )
+    found = configure(dml, "uort_pack_dml", *asked, env=laptop)
+    default, named, preferred, software, mistaken = found
     assert default["session"] == {"execution_mode": "ORT_SEQUENTIAL", "enable_mem_pattern": False}
     assert default["options"] == {"device_id": "1"}
     assert named["options"] == {"device_id": "0", "disable_metacommands": "True"}
     assert preferred["options"] == asked[2]
     assert "no GPU with device_id 2: 0 is Intel" in software["reason"]
     assert mistaken["error"] == "UsageError"
+
+
+def test_with_dxcore_the_provider_chooses_the_gpu_and_mistakes_are_the_callers(dml):
+    laptop = fake.variables(fake.AMD_LAPTOP._replace(dxcore=True), windows=True)
+    unset = [{}, {"device_id": ""}, {"enable_graph_capture": True}]
+    mistakes = [
+        {"performance_preference": "fast"},
+        {"device_filter": "npu"},
+        {"disable_metacommands": 2},
+    ]
+    found = configure(dml, "uort_pack_dml", *unset, *mistakes, env=laptop)
+    assert [setup["options"] for setup in found[:3]] == [{}, {}, {}]
+    assert "ep.dml.enable_graph_capture" in found[2]["notes"][0]
+    assert [refusal["error"] for refusal in found[3:]] == ["UsageError"] * 3
+    assert found[3]["fix"] == "give default or high_performance or minimum_power"
 
 
 def test_a_session_gets_as_far_as_creating_the_device(dml, laptop):

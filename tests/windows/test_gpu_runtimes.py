@@ -10,7 +10,7 @@ from tests.windows.support import AWKWARD, CPU, CUDA, DML, OPENVINO, Application
 
 pytestmark = [pytest.mark.wheels, pytest.mark.wine]
 
-CREATING_THE_DEVICE = {CUDA: ("CUDA failure", "cudaSetDevice"), DML: ("dml_provider_factory",)}
+CREATING_THE_DEVICE = {CUDA: ("CUDA failure", "cudaSetDevice"), DML: ("Direct3D 12", "80004002")}
 
 
 def assert_reached_its_device(report, provider):

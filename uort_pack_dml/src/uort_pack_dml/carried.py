@@ -2,11 +2,13 @@
 
 import contextlib
 import ctypes
+import functools
 import os
 from collections.abc import Iterator
 from types import ModuleType
+from typing import Any
 
-from uort_pack_dml import dxgi
+from uort_pack_dml import copies, dxgi
 
 RANK = 300
 
@@ -29,10 +31,20 @@ def objection() -> str | None:
 
 @contextlib.contextmanager
 def importing(onnxruntime: ModuleType) -> Iterator[None]:
+    """Silence the build's two false warnings, and make its copies safe among threads."""
+    with _logging_errors_only():
+        yield
+        onnxruntime.set_default_logger_severity(_WARNINGS)
+    _accept_device_id_quietly(onnxruntime)
+    copies.take_turns(onnxruntime)
+
+
+@contextlib.contextmanager
+def _logging_errors_only() -> Iterator[None]:
     """Keep the build from warning "Init provider bridge failed" of a library that it never had.
 
     It warns as it creates its environment, before a program can set the log's level. So create
-    that environment first, through the C API, logging errors only until the import is over.
+    that environment first, through the C API.
     """
     pointer, function = ctypes.c_void_p, ctypes.CFUNCTYPE
     binding = ctypes.CDLL(os.path.join(CAPI, "onnxruntime_pybind11_state.pyd"))
@@ -43,7 +55,37 @@ def importing(onnxruntime: ModuleType) -> Iterator[None]:
     create(_ERRORS, b"Default", ctypes.byref(environment))
     try:
         yield
-        onnxruntime.set_default_logger_severity(_WARNINGS)
     finally:
         if environment:
             function(None, pointer)(api[_RELEASE_ENV])(environment)
+
+
+def _accept_device_id_quietly(onnxruntime: ModuleType) -> None:
+    """Given any `device_id`, the build warns that the option "already exists".
+
+    So the process's log is turned down while such a session starts; the session's own is not.
+    The log's level cannot be read, only followed.
+    """
+    binding = onnxruntime.capi._pybind_state
+    set_level = binding.set_default_logger_severity
+    initialize = binding.InferenceSession.initialize_session
+    level = _WARNINGS
+
+    @functools.wraps(set_level)
+    def set_default_logger_severity(severity: int) -> None:
+        nonlocal level
+        set_level(severity)
+        level = severity
+
+    def initialize_session(session: Any, providers: Any, options: Any, *rest: Any) -> None:
+        chosen = dict(zip(providers, options, strict=False)).get(copies.PROVIDER, ())
+        if level == _WARNINGS and "device_id" in chosen:
+            set_level(_ERRORS)
+        try:
+            initialize(session, providers, options, *rest)
+        finally:
+            set_level(level)
+
+    binding.InferenceSession.initialize_session = initialize_session
+    for module in (binding, onnxruntime):
+        vars(module).update(set_default_logger_severity=set_default_logger_severity)

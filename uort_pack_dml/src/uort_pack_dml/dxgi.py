@@ -12,6 +12,7 @@ from typing import NamedTuple
 _FACTORY1 = bytes.fromhex("78ae0a776ff2ba4da829253c83d1b387")
 _FACTORY6 = bytes.fromhex("4f69b6c109ffa944b03c77900a0a1d17")
 _ADAPTER1 = bytes.fromhex("618f03293938264691fd086879011a05")
+_DXCORE_FACTORY = bytes.fromhex("4559ee786ec3134ba669005dd11c0f06")
 _DEVICE = bytes.fromhex("fa77ec547713e6448c3288fd5f44c84c")
 
 # Places in the interfaces' method tables.
@@ -52,6 +53,17 @@ def adapters() -> tuple[Adapter, ...]:
         fastest = _high_performance(factory)
     ranked = sorted(found, key=lambda at: (at != fastest, found[at].software, -found[at].memory))
     return tuple(found[luid] for luid in ranked)
+
+
+@functools.cache
+def has_dxcore() -> bool:
+    """Whether the provider can choose an adapter by itself, as it can from Windows 10 2004."""
+    try:
+        create_factory = ctypes.CDLL("dxcore.dll").DXCoreCreateAdapterFactory
+    except (OSError, AttributeError):
+        return False
+    with _Interface() as factory:
+        return bool(create_factory(_DXCORE_FACTORY, factory.address) >= 0)
 
 
 class _Interface(ctypes.c_void_p):

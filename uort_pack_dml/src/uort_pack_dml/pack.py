@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import uort
 from uort.packs import (
     Availability,
     Candidate,
+    Failure,
     Pack,
     Provider,
     ProviderError,
@@ -18,18 +18,28 @@ from uort.packs import (
     hookimpl,
     install_command,
 )
-from uort_pack_dml import carried, dxgi
+from uort_pack_dml import carried, copies, dxgi, failures
 from uort_pack_dml.weaknesses import WEAKNESSES
 
 _CAPI = Path(carried.CAPI)
 _CHOOSE_AN_ADAPTER = ("device_id", "performance_preference", "device_filter")
-_SWITCHES = ("disable_metacommands", "enable_graph_capture", "enable_dynamic_graph_fusion")
+_SWITCH = {"true": "True", "1": "True", "false": "False", "0": "False", "": ""}
+_VALUES = {
+    "performance_preference": ("default", "high_performance", "minimum_power"),
+    "device_filter": ("gpu",),  # This build has no support for NPUs.
+    "disable_metacommands": ("True", "False", ""),
+}
+_IGNORED = {
+    "enable_graph_capture": "for graph capture, which needs I/O binding, "
+    "set the session config entry ep.dml.enable_graph_capture",
+    "enable_dynamic_graph_fusion": "DirectML fuses a graph whose shapes are fixed",
+}
 
 
 @hookimpl
 def uort_pack() -> Pack:
     provider = Provider(
-        name="DmlExecutionProvider",
+        name=copies.PROVIDER,
         short_name="dml",
         rank=300,
         list_rank=450,
@@ -64,16 +74,25 @@ def uort_load() -> None:
 
 @hookimpl
 def uort_configure(request: Request) -> Setup:
-    options = {str(name): _text(name, value) for name, value in request.options.items()}
-    if "device_id" in options:
+    given = {str(name): str(value) for name, value in request.options.items()}
+    notes = [f"{name} is no option: {_IGNORED[name]}" for name in given if name in _IGNORED]
+    options = {name: _checked(name, text) for name, text in given.items() if name not in _IGNORED}
+    if options.get("device_id"):
         _check_device(options["device_id"])
-    elif not options.keys() & _CHOOSE_AN_ADAPTER and _gpus():
+    else:
+        options.pop("device_id", None)
+    if not options.keys() & _CHOOSE_AN_ADAPTER and _gpus() and not dxgi.has_dxcore():
         options["device_id"] = str(_gpus()[0].device_id)
     session: dict[str, bool | str] = {
         "execution_mode": "ORT_SEQUENTIAL",
         "enable_mem_pattern": False,
     }
-    return Setup(options=options, session=session)
+    return Setup(options=options, session=session, notes=tuple(notes))
+
+
+@hookimpl
+def uort_failure(error: Exception) -> Failure | None:
+    return failures.explain(error)
 
 
 @hookimpl
@@ -90,10 +109,13 @@ def _gpus() -> list[dxgi.Adapter]:
     return [adapter for adapter in dxgi.adapters() if not adapter.software]
 
 
-def _text(name: str, value: Any) -> str:
-    """The provider reads a switch as `True` or `False` alone."""
-    digits = {"1": "True", "0": "False"} if name in _SWITCHES else {}
-    return digits.get(str(value), str(value))
+def _checked(name: str, text: str) -> str:
+    """An option's value as the provider reads it. Raises UsageError for one that it refuses."""
+    if name == "disable_metacommands":
+        text = _SWITCH.get(text.lower(), text)
+    if name in _VALUES and text not in _VALUES[name]:
+        raise UsageError(f"{name} is {text!r}", f"give {' or '.join(filter(None, _VALUES[name]))}")
+    return text
 
 
 def _check_device(asked: str) -> None:
