@@ -88,6 +88,13 @@ def wine(session: nox.Session) -> None:
     pytest(session, "wine and not slow")
 
 
+@nox.session(default=False)
+def directml(session: nox.Session) -> None:
+    """Run DirectML for real, under Wine 10 on lavapipe. The session `wine` has a short part."""
+    install_uort(session)
+    session.run("pytest", "tests/directml", *session.posargs)
+
+
 @nox.session
 def ray(session: nox.Session) -> None:
     """Run a Ray Data job on a local Ray, in a network namespace that has only loopback."""
@@ -131,7 +138,7 @@ def apps(session: nox.Session) -> None:
 
 @nox.session(default=False)
 def bench(session: nox.Session) -> None:
-    """Run a benchmark: speed (the default), ocr, cost, runtimes, isolation, verify or soak."""
+    """Run one of benchmarks/, by name. The default is speed."""
     name, *options = session.posargs or ["speed"]
     if name.startswith("-"):
         name, options = "speed", session.posargs

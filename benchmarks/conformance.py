@@ -1,15 +1,16 @@
 """ONNX's node test cases through `create_session(prefer=["openvino"], verify=True, isolate=True)`.
 
-    python -m benchmarks.conformance [--sample N] [--match TEXT] [--jobs N]
+    python -m benchmarks.conformance [--sample N] [--match TEXT] [--jobs N] [--provider NAME]
 
 Every case that the CPU provider passes must give the right answer, by the case's own tolerance.
 Each input is run twice, so that the answer after the check is judged as well as the checked one.
-The status is 1 if any is wrong, or if too few stay on OpenVINO.
+The status is 1 if any is wrong, or if too few stay on the provider.
 """
 
 import argparse
 import collections
 import ctypes
+import itertools
 import os
 import random
 import sys
@@ -29,7 +30,7 @@ import uort
 
 LEAST_ON_OPENVINO = 1100 / 1747
 LEAST_IN_A_SAMPLE = 0.5
-OPENVINO, FAILED = "stayed on OpenVINO", "FAILED"
+STAYED, FAILED = "stayed on the provider", "FAILED"
 
 
 def plain(value: Any) -> Any:
@@ -100,26 +101,24 @@ def passes_on_cpu(case: Any) -> bool:
     return True
 
 
-def outcome(case: Any, env: uort.Environment) -> str:
+def outcome(case: Any, env: uort.Environment, provider: str, isolate: bool) -> str:
     model = case.model.SerializeToString()
     try:
         session = env.create_session(
-            model, prefer=["openvino"], verify=True, isolate=True, quiet=True
+            model, prefer=[provider], verify=True, isolate=isolate, quiet=True
         )
         assert_passes(session, case, 2)
     except Exception as error:
         print(f"{case.name}: {' '.join(str(error).split())[:300]}", flush=True)
         return FAILED
     explanation = uort.explain(session)
-    if explanation.provider.startswith("OpenVINO"):
-        return (
-            "kept OpenVINO, but in doubt or for some calls only" if explanation.notes else OPENVINO
-        )
     first = explanation.attempts[0]
+    if explanation.provider == first.provider:
+        return "kept it, but in doubt or for some calls only" if explanation.notes else STAYED
     if first.outcome == "running":
         return "ran mostly on the CPU provider"
     narrowed = first.reason.startswith("it computes")
-    return f"left OpenVINO: {'narrowing' if narrowed else first.outcome}"
+    return f"left it: {'narrowing' if narrowed else first.outcome}"
 
 
 def main() -> int:
@@ -127,23 +126,25 @@ def main() -> int:
     parser.add_argument("--sample", type=int, help="run this many cases, the same each time")
     parser.add_argument("--match", default="", help="run the cases whose names hold this")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    parser.add_argument("--provider", default="openvino")
+    parser.add_argument("--in-process", action="store_true", help="start no worker for each case")
     arguments = parser.parse_args()
     onnxruntime.set_default_logger_severity(4)
     with warnings.catch_warnings(action="ignore"):
         cases = [case for case in node.collect_testcases(None) if arguments.match in case.name]
-    cases = list(filter(passes_on_cpu, cases))
-    if arguments.sample:
-        cases = random.Random(0).sample(cases, min(arguments.sample, len(cases)))
+    random.Random(0).shuffle(cases)
+    cases = list(itertools.islice(filter(passes_on_cpu, cases), arguments.sample))
+    how = arguments.provider, not arguments.in_process
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(arguments.jobs) as pool:
         env = uort.Environment(cache_dir=folder, time_limit=120)
-        counts = collections.Counter(pool.map(lambda case: outcome(case, env), cases))
+        counts = collections.Counter(pool.map(lambda case: outcome(case, env, *how), cases))
 
     print(f"onnx {onnx.__version__}, onnxruntime {onnxruntime.__version__}")
     print(f"{len(cases):5} cases that the CPU provider passes")
     for what, count in counts.most_common():
         print(f"{count:5} {what}")
     least = LEAST_IN_A_SAMPLE if arguments.sample else 0 if arguments.match else LEAST_ON_OPENVINO
-    return int(counts[FAILED] > 0 or counts[OPENVINO] < least * len(cases))
+    return int(counts[FAILED] > 0 or counts[STAYED] < least * len(cases))
 
 
 if __name__ == "__main__":

@@ -1,8 +1,13 @@
-"""Tests for real GPUs. They use the packs installed in the environment that runs them."""
+"""Tests for real GPUs. They use the packs installed in the environment that runs them.
+
+`UORT_TEST_PROVIDERS`, such as `cuda,dml`, names the providers to test.
+"""
+
+import os
 
 import pytest
 
-GPU_PROVIDERS = ("tensorrt", "tensorrt-rtx", "cuda", "dml")
+GPU_PROVIDERS = os.environ.get("UORT_TEST_PROVIDERS", "tensorrt,tensorrt-rtx,cuda,dml").split(",")
 
 
 @pytest.fixture
@@ -14,6 +19,8 @@ def need(request):
     import uort
 
     def check(name):
+        if name not in GPU_PROVIDERS:
+            pytest.skip(f"{name} is not among UORT_TEST_PROVIDERS")
         states = {p.short_name: p for p in uort.Environment().providers()}
         if name in states and states[name].available:
             return states[name].name

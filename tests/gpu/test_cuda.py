@@ -1,11 +1,12 @@
 """CUDA memory, `fork` and PyTorch. Each test has a new process, since order matters."""
 
 import importlib.util
+import json
 import os
+import subprocess
+import sys
 
 import pytest
-
-from tests.runtimes.support import evaluate
 
 pytestmark = pytest.mark.gpu
 
@@ -26,6 +27,11 @@ ones = torch.ones(1, 1, 4, 4, device="cuda")
 theirs = torch.nn.functional.conv2d(ones, ones).item()
 """
 OURS = f"{CONVOLUTION}\nours = right(on_cuda().run(None, feed)[0])\n"
+
+
+def evaluate(code):
+    program = f"{code}\nimport json; print(json.dumps(result))"
+    return json.loads(subprocess.check_output([sys.executable, "-c", program]).splitlines()[-1])
 
 
 @pytest.fixture
@@ -54,7 +60,10 @@ result = output.device_name(), right(output.numpy())
 def test_a_child_forked_after_the_import_can_use_cuda(need):
     need("cuda")
     code = f"""{CONVOLUTION}
+import json
 import os
+import subprocess
+import sys
 onnxruntime.get_available_providers()
 if (child := os.fork()) == 0:
     os._exit(0 if right(on_cuda().run(None, feed)[0]) else 1)

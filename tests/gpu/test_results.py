@@ -15,6 +15,8 @@ CASES = {
     "minilm": lambda: models.tokens(2, 32),
     "ocr-detector": lambda: models.image(1, 3, 320, 320),
     "ocr-recogniser": lambda: models.image(2, 3, 48, 320),
+    "magika": models.file_bytes,
+    "silero-vad": models.speech,
 }
 
 
@@ -45,7 +47,7 @@ def test_plain_inference_session_runs_there_from_many_threads(provider):
 
 
 def test_cuda_without_tf32_matches_to_float32(need):
-    model, feed = models.model("minilm"), models.tokens(2, 32)
+    model, feed = models.model("magika"), models.file_bytes()
     session = ort.InferenceSession(model, providers=[(need("cuda"), {"use_tf32": False})])
     expected = ort.InferenceSession(model).run(None, feed)[0]
     np.testing.assert_allclose(session.run(None, feed)[0], expected, atol=1e-4)

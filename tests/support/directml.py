@@ -28,6 +28,8 @@ _LIBRARIES = ("mesa-vulkan-drivers", "libfontconfig1", "libunwind8", "libz-mingw
 def computing_wine():
     """That Wine, running."""
     wine.require("apt-get", "dpkg-deb", "unshare", "objdump")
+    if not os.path.exists(_KEYRING):
+        wine.give_up("fetching Wine 10 needs the package debian-archive-keyring")
     as_root = ("--map-root-user",) if os.geteuid() else ()
     script = 'mount --bind "$0" /usr && exec /usr/lib/wine/wine64 "$@"'
     command = ("unshare", "--mount", *as_root, "sh", "-c", script, str(_USR))

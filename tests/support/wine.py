@@ -47,13 +47,17 @@ def windows_path(path):
     return "Z:" + str(Path(path).absolute()).replace("/", "\\")
 
 
+def give_up(reason):
+    """Skip the test for want of a tool. In CI, fail it."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
 def require(*programs):
-    """Skip the test where Windows Python cannot run. In CI, a missing program is a failure."""
+    """Skip the test where Windows Python cannot run."""
     if (sys.platform, platform.machine()) != ("linux", "x86_64"):
         pytest.skip("Windows Python runs under Wine only on Linux x86-64")
     for program in programs:
         if not shutil.which(program):
-            give_up = pytest.fail if os.environ.get("CI") else pytest.skip
             give_up(f"running Windows Python needs {program}, which is not on PATH")
 
 
