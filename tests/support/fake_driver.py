@@ -132,7 +132,7 @@ def _header(machine):
 @functools.cache
 def _built(machine, windows):
     header = _header(machine)
-    recipe = repr((header, windows, _SOURCE.read_text(), Path(__file__).read_text()))
+    recipe = repr((machine, windows, _SOURCE.read_text(), Path(__file__).read_text()))
     nvidia = (
         {"NVML": "nvml.dll"} if windows else {"NVML": "libnvidia-ml.so.1", "CUDA": "libcuda.so.1"}
     )
