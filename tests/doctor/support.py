@@ -53,12 +53,12 @@ class Installation:
         return report
 
     def shell(self, line, **options):
-        """Run a line as if it were pasted into the system's shell."""
+        """Run a line as if it were pasted into the system's shell, and agree to what it asks."""
         if not isinstance(self.venv, wine.Venv):
-            return self.venv.command("sh", "-c", line, env=self.env, **options)
+            return self.venv.command("sh", "-c", line, env=self.env, input="y\n", **options)
         script = self.venv.path.parent / "fix.bat"
         script.write_text(f"@{line}\r\n", encoding="utf-8")
-        return self.venv.command("cmd", "/c", script, env=self.env, **options)
+        return self.venv.command("cmd", "/c", script, env=self.env, input="y\n", **options)
 
     def repair(self, finding, **options):
         """Run a finding's fix. The doctor must then find nothing, and its report is returned."""

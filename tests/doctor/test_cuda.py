@@ -47,9 +47,9 @@ def test_a_container_started_without_its_gpu(everything):
 @pytest.mark.parametrize(
     ("machine", "code", "problem", "fix"),
     [
-        (fake_driver.PASCAL, "gpu-too-old", "GTX 1060", "uort_pack_cuda12-"),
-        (fake_driver.OLD_DRIVER, "driver-too-old", "550.163.01", "uort_pack_cuda12-"),
-        (fake_driver.BLACKWELL_SERVER, "gpu-unsupported", "B200", "uort_pack_cuda12-"),
+        (fake_driver.PASCAL, "gpu-too-old", "GTX 1060", "uort install cuda12"),
+        (fake_driver.OLD_DRIVER, "driver-too-old", "550.163.01", "uort install cuda12"),
+        (fake_driver.BLACKWELL_SERVER, "gpu-unsupported", "B200", "uort install cuda12"),
         pytest.param(fake_driver.ANCIENT_DRIVER, "driver-too-old", "470", "driver 580", marks=slow),
         pytest.param(
             fake_driver.DRIVER_UPDATED, "driver-mismatch", "updated", "restart", marks=slow
@@ -113,7 +113,7 @@ def test_pytorch_for_the_other_cuda_is_read_and_not_imported(installation, tmp_p
     installation.venv.install(make_wheel(tmp_path, "torch", "2.9.1", files=files))
     finding = installation.diagnose().only("pytorch-other-cuda")
     assert finding["problem"].startswith("PyTorch is built for CUDA 12 and uort-pack-cuda for")
-    assert "uort_pack_cuda12-" in finding["fix"]
+    assert "uort install cuda12" in finding["fix"]
 
 
 @slow

@@ -97,5 +97,5 @@ def test_a_gpu_on_the_bus_gets_its_pack(bare, tmp_path):
     assert "Intel GPU 8086:7d55, no driver" in before
     bare.shell(re.search(r"Fix: (.*)", before)[1])
     after = bare.venv.command(*command, bare.venv.python, env=bare.env).stdout
-    assert "advice" not in after
+    assert "No installed pack drives" not in after
     assert re.search(r"openvino +working", after)

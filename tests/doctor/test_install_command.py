@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from tests.packaging.test_install import clone  # noqa: F401
-from tests.shipping.support import make_wheel
+from tests.shipping.support import make_wheel, offline, refused
 from tests.support import wheels
 
 pytestmark = [pytest.mark.wheels, pytest.mark.skipif(os.name == "nt", reason="they use sh")]
@@ -63,10 +63,11 @@ def test_adding_and_repairing_a_pack(lost, clone, tmp_path, route, installer):  
     program = [lost.venv.python, "-m", "pip"] if installer == "pip" else ["uv", "pip"]
     lost.venv.command(*program, "install", *source, env=lost.env)
 
-    line = command(lost, PACK)
+    line = command(lost, "uort-core", PACK)
     assert line.startswith("uv pip install") == (installer == "uv")
     assert ("-e " in line) == (route == "editable")
-    lost.shell(line)
+    assert command(lost, PACK).endswith(" -m uort install openvino")
+    lost.shell(line if route == "editable" else command(lost, PACK))
     assert works(lost)
     if installer == "pip":
         assert "/simple/uort-" not in (tmp_path / "pip.log").read_text()
@@ -81,16 +82,18 @@ def test_a_wheelhouse_beside_the_environment_needs_no_index(lost, tmp_path):
     (house / "uort-manifest.json").touch()
     (house / "uort_pack_openvino-0.1.0-py3-none-win_arm64.whl").touch()
     (house / "uort_pack_openvino-broken.whl").touch()
-    line = command(lost, PACK)
-    assert f"--no-index --find-links {house} " in line
-    lost.shell(line)
+    assert f"--no-index --find-links {house} " in command(lost, "uort-core", PACK)
+    offline(lost.venv, "sh", "-c", command(lost, PACK), env=lost.env, input="y")
     assert works(lost)
-    assert command(lost, "uort-pack-cuda").startswith("add uort-pack-cuda, with what it needs, to")
+    absent = command(lost, "uort-core", "uort-pack-cuda")
+    assert absent.startswith("add uort-pack-cuda, with what it needs, to")
 
 
 def test_a_folder_that_anyone_can_write_to_is_not_recommended(lost, tmp_path):
     shutil.copytree(lost.links, tmp_path / "dist", copy_function=os.link).chmod(0o777)
-    assert "--no-index --find-links WHEELHOUSE uort-core uort-pack-openvino`" in command(lost, PACK)
+    line = command(lost, "uort-core", PACK)
+    assert "--no-index --find-links WHEELHOUSE uort-core uort-pack-openvino`" in line
+    refused(lost.shell(command(lost, PACK), check=False), PACK, "--find-links")
 
 
 @pytest.mark.parametrize("start", ["", "\ufeff"])
@@ -99,7 +102,7 @@ def test_pips_configuration_is_read(lost, start):
         f"{start}[global]\r\nfind-links =\r\n  https://wheels.test/\r\n  {lost.links.as_uri()}"
     )
     (lost.venv.path / "pip.conf").write_bytes(settings.encode())
-    assert f"{lost.links}/uort_pack_openvino-" in command(lost, PACK)
+    assert f"{lost.links}/uort_pack_openvino-" in command(lost, "uort-core", PACK)
 
 
 @slow
@@ -115,7 +118,7 @@ def test_a_pack_brings_the_parts_that_it_requires(lost):
     vcs = {"vcs": "git", "commit_id": "abc123", "requested_revision": "main"}
     came_from(lost, url="https://git.test/u.git", vcs_info=vcs, subdirectory="lib/uort_core")
     at = "@ git+https://git.test/u.git@{}#subdirectory=lib/uort_".format
-    assert command(lost, "uort-pack-tensorrt[full]").endswith(
+    assert command(lost, "uort-pack-tensorrt[full]>=0.1").endswith(
         f"'uort-core {at('abc123')}core' 'uort-pack-cuda {at('abc123')}pack_cuda' "
         f"'uort-pack-tensorrt[full] {at('abc123')}pack_tensorrt'"
     )
@@ -132,7 +135,8 @@ def test_a_clone_that_is_too_old_must_be_updated(lost, clone):  # noqa: F811
 )
 def test_an_unusable_record_never_leads_to_an_index(lost, record):
     came_from(lost, **record)
-    assert "--no-index" in command(lost, PACK)
+    assert "--no-index" in command(lost, "uort-core", PACK)
+    refused(lost.shell(command(lost, PACK), check=False), PACK, "--find-links")
 
 
 def test_another_makers_wheel_is_repaired_from_where_it_came(lost, tmp_path):

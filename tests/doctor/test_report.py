@@ -42,7 +42,7 @@ def test_a_healthy_installation(healthy):
     report = healthy.diagnose()
     assert list(report) == [
         *("format", "ok", "uort", "machine", "runtime", "packages", "variables", "providers"),
-        *("findings", "model", "placements"),
+        *("findings", "model", "placements", "stand_ins", "recommended"),
     ]
     assert (report["format"], report["ok"], report.faults) == (1, True, [])
     assert report["runtime"]["name"] == "stock"

@@ -14,9 +14,13 @@ BINDING = "onnxruntime/capi/onnxruntime_pybind11_state*.so"
 
 @pytest.mark.parametrize(
     ("rival", "successor"),
-    [("onnxruntime-gpu", "uort-pack-cuda"), ("onnxruntime-openvino", "uort-pack-openvino")],
+    [
+        pytest.param("onnxruntime-gpu", "uort-pack-cuda", marks=pytest.mark.slow),
+        ("onnxruntime-openvino", "uort-pack-openvino"),
+    ],
 )
 def test_overwritten_by_another_build(bare, rival, successor):
+    bare.env["PIP_FIND_LINKS"] = wheels.find_links(successor)
     bare.venv.install("--no-deps", support.donor(successor) if "gpu" in rival else rival)
     assert (
         wheels.uv("pip", "check", "--python", bare.venv.python, check=False).stderr.count(
@@ -30,6 +34,7 @@ def test_overwritten_by_another_build(bare, rival, successor):
     assert successor in finding["problem"]
     report = bare.repair(finding)
     assert rival not in report["packages"]
+    assert rival in report["stand_ins"]
     assert report["runtime"]["version"] == report["packages"]["onnxruntime"]
 
 

@@ -7,6 +7,8 @@ import pytest
 from tests.doctor import support
 from tests.shipping.support import make_wheel
 from tests.support import wheels
+from uort._cache.store import Store
+from uort._doctor import settings
 
 pytestmark = pytest.mark.wheels
 
@@ -85,6 +87,13 @@ def test_a_cache_that_cannot_be_written(bare, tmp_path, fault):
     fix = report.only("cache-unwritable")["fix"]
     repaired = bare.shell(f"{fix} && '{bare.venv.python}' -m uort doctor")
     assert "No faults" in repaired.stdout
+
+
+def test_a_prepared_cache_is_no_fault_unless_it_is_refused(cache_dir):
+    Store(preparing=True).put("prepared", "1" * 32, {"model": "model.onnx"})
+    assert [(f.code, f.severity) for f in settings.check_cache()] == [("cache-prepared", "advice")]
+    cache_dir.chmod(0o777)
+    assert [finding.code for finding in settings.check_cache()] == ["cache-refused"]
 
 
 @pytest.mark.slow

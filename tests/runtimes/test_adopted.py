@@ -93,7 +93,7 @@ def test_a_missing_library_is_named(webgpu, tmp_path):
     install(tmp_path, "onnxruntime-ep-mlx", LIKE_MLX)
     found = webgpu.evaluate(PROVIDERS, env={"PYTHONPATH": tmp_path})["mlx"]
     assert "plugin.so is missing" in found["reason"]
-    assert "onnxruntime-ep-mlx" in found["fix"]
+    assert found["fix"].endswith("uort install mlx")
 
 
 def test_a_truncated_library_is_refused_before_it_can_crash_the_process(webgpu):

@@ -203,3 +203,19 @@ def test_an_installation_with_either_tool_packs_itself_up(tmp_path, tool):
 
     other.uninstall("pluggy")
     assert "missing  pluggy (uort-core needs" in support.uort("verify", other.path).stdout
+
+
+@pytest.mark.parametrize(("pack", "version"), [([], "1.32.0"), (["uort-pack-cuda12"], "1.26.0")])
+def test_a_package_that_requires_a_build_gets_a_stand_in(arguments, index, tmp_path, pack, version):
+    index.publish("app", needs=["onnxruntime-gpu[cuda,cudnn]>=1.17"])
+    index.publish("onnxruntime-gpu", "1.99")
+    refused(support.uort(*arguments, "app"), "no wheel of uort-pack-cuda")
+    for name in ("uort-pack-cuda", "uort-pack-cuda12"):
+        make_wheel(tmp_path / "built", name, needs=["uort-core"])
+    added = support.report(*arguments, "app", *pack)["added"]
+    assert f"onnxruntime_gpu-{version}+uort-py3-none-any.whl" in added
+    assert len(held(tmp_path)) == 5
+    assert support.report(*arguments, "app")["added"] == []
+    assert support.report("verify", tmp_path / "house")["ok"]
+    venv = wheels.Venv(tmp_path / "venv")
+    venv.install("--no-index", "--require-hashes", "-f", "house", "-r", "house/requirements.txt")

@@ -15,6 +15,7 @@ from uort._version import __version__
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from uort._doctor.diagnosis import diagnose
     from uort._dropin.importer import enable
     from uort._host.libraries import preload
     from uort._sessions.api import Environment, create_session, explain, is_available
@@ -33,6 +34,7 @@ __all__ = [
     "UsageError",
     "__version__",
     "create_session",
+    "diagnose",
     "enable",
     "explain",
     "is_available",
@@ -45,6 +47,7 @@ _HOMES = {
     "Environment": "_sessions.api",
     "Predictor": "_sessions.predictor",
     "create_session": "_sessions.api",
+    "diagnose": "_doctor.diagnosis",
     "enable": "_dropin.importer",
     "explain": "_sessions.api",
     "is_available": "_sessions.api",

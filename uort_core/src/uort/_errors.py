@@ -1,10 +1,18 @@
 """Every error and warning that UORT raises."""
 
+import sys
+
+
+def for_reader(fix: str, instead: str = "if it matters, tell the application's maker") -> str:
+    """The fix, unless it is a `uort` command and the reader a frozen app's user, who has none."""
+    return instead if getattr(sys, "frozen", False) and "`uort " in fix else fix
+
 
 class UortError(Exception):
     """The root of UORT's errors: what went wrong and, where one exists, the way out."""
 
     def __init__(self, reason: str, fix: str = "") -> None:
+        fix = for_reader(str(fix))
         super().__init__(reason, fix)
         self.reason = reason
         self.fix = fix

@@ -3,7 +3,7 @@
 import os
 import platform
 
-from uort.packs import install_command, uninstall_command
+from uort.packs import install_command
 
 from . import build, driver, visibility
 from .support import Obstacle
@@ -73,9 +73,8 @@ def other_pack_suits(gpus: tuple[driver.Gpu, ...]) -> bool:
 
 
 def swap_command() -> str:
-    """Replace this pack with the other. Their cuDNN wheels share files, so both go first."""
-    removal = uninstall_command(*_with_dependants(build.CUDA), *_installed(*_cudnn_wheels()))
-    return f"{removal} && {install_command(DISTRIBUTIONS[OTHER_CUDA])}"
+    """Replace this pack, and what builds on it, with the other."""
+    return install_command(DISTRIBUTIONS[OTHER_CUDA])
 
 
 def both_installed() -> bool:
@@ -93,9 +92,7 @@ def keep_one_command() -> str:
     if isinstance(found, driver.Driver) and found.gpus:
         has_code = any(CODE[13, _SYSTEM].runs_on(gpu.capability) for gpu in found.gpus)
         keep = 13 if has_code and found.runs(13) else 12
-    spare = [*_with_dependants(_OTHER[keep]), *_installed(f"nvidia-cudnn-cu{_OTHER[keep]}")]
-    repair = install_command(f"nvidia-cudnn-cu{keep}", reinstall=True)
-    return f"{uninstall_command(*spare)} && {repair}"
+    return install_command(DISTRIBUTIONS[keep])
 
 
 def in_container() -> bool:
@@ -112,16 +109,3 @@ def version(distribution: str) -> str | None:
         return importlib.metadata.version(distribution)
     except importlib.metadata.PackageNotFoundError:
         return None
-
-
-def _with_dependants(cuda: int) -> list[str]:
-    dependants = ("uort-all", "uort-pack-tensorrt") if cuda == 13 else ("uort-all-cuda12",)
-    return [*_installed(*dependants), DISTRIBUTIONS[cuda]]
-
-
-def _cudnn_wheels() -> list[str]:
-    return [f"nvidia-cudnn-cu{cuda}" for cuda in DISTRIBUTIONS]
-
-
-def _installed(*distributions: str) -> list[str]:
-    return [name for name in distributions if version(name)]

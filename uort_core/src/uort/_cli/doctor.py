@@ -38,7 +38,7 @@ def command(model: Path | None, require: list[str], markdown: bool, as_json: boo
         raise UsageError(f"{model} does not exist")
     progress = output.console(stderr=True)
     with (
-        progress.status("Examining", spinner="line")
+        progress.status("Checking", spinner="line")
         if progress.is_terminal
         else contextlib.nullcontext()
     ):
@@ -46,7 +46,7 @@ def command(model: Path | None, require: list[str], markdown: bool, as_json: boo
 
     names = [name for listed in require for name in listed.split(",")]
     unmet = list(filter(None, (_shortfall(report, _find(report, name)) for name in names)))
-    ok = not unmet if names else all(finding.severity != "error" for finding in report.findings)
+    ok = not unmet if names else report.ok
     if as_json:
         output.write_json({"ok": ok, **dataclasses.asdict(report)})
     elif markdown:

@@ -45,7 +45,8 @@ def _masked(value: _T) -> _T:
 
 def _lines(report: Report) -> Iterator[str]:
     yield f"### uort doctor {report.uort}\n\n{_escape(wording.summary(report))}"
-    packages = ", ".join(f"{name} {version}" for name, version in report.packages.items())
+    versions = report.packages | report.stand_ins
+    packages = ", ".join(f"{name} {version}" for name, version in versions.items())
     yield from _table(("Part", "Found"), [*wording.facts(report), ("Packages", packages)])
     installed = (status for status in report.providers if status.state != "not installed")
     rows = (

@@ -26,6 +26,8 @@ def facts(report: Report) -> Iterator[tuple[str, str]]:
         if runtime.stock_version not in (None, runtime.version):
             build += f" (stock is {runtime.stock_version})"
         yield "Runtime", f"{build}: {runtime.reason}"
+    if report.stand_ins:
+        yield "Stand-ins", ", ".join(map(" ".join, report.stand_ins.items()))
     for number, (name, value) in enumerate(report.variables.items()):
         yield "" if number else "Settings", f"{name}={value}"
 

@@ -1,4 +1,4 @@
-"""What the commands that write a folder share: their progress display and their report."""
+"""What the commands that fetch wheels or write a folder share: options, progress and report."""
 
 from pathlib import Path
 from typing import Self
@@ -6,8 +6,38 @@ from typing import Self
 from rich import progress
 
 from uort._cli import output
+from uort._cli.parser import Parser
+from uort._install.settings import Sources
 from uort._shipping.manifest import Manifest
 from uort._shipping.progress import Progress
+
+
+def configure(parser: Parser) -> None:
+    """Declare the target, and where wheels come from."""
+    parser.repeated("--find-links", "-f", metavar="DIR", help="A folder of built wheels.")
+    parser.add_argument("--platform", help="The target, such as win_amd64 or linux_aarch64.")
+    parser.add_argument("--python-version", help="The target's, such as 3.12.")
+    parser.add_argument("--index-url", metavar="URL", help="The index. Default: uv's or pip's.")
+    parser.repeated("--extra-index-url", metavar="URL", help="An index to search before it.")
+    parser.flag("--no-index", "Use only --find-links.")
+    parser.flag("--uort-from-index", "Trust the index for UORT's own wheels.")
+
+
+def sources(
+    find_links: list[str],
+    index_url: str | None,
+    extra_index_url: list[str],
+    no_index: bool,
+    uort_from_index: bool,
+) -> Sources:
+    """Where wheels come from, by those options."""
+    return Sources(
+        find_links=tuple(find_links),
+        index_url=index_url,
+        extra_index_urls=tuple(extra_index_url),
+        no_index=no_index,
+        own_from_index=uort_from_index,
+    )
 
 
 class Display(Progress):

@@ -5,6 +5,7 @@ from pathlib import Path
 from uort._cli import output
 from uort._cli.parser import Parser
 from uort._install.commands import install_command
+from uort._shipping import folders
 from uort._shipping.verify import Verification, verify
 
 
@@ -38,7 +39,7 @@ def _show(report: Verification, *, here: bool) -> None:
         say(f"{state:8} {name}{f' ({detail})' if detail else ''}")
     for name in report.unchecked:
         say(f"skipped  {name} (it has no record of its files, as in an editable install)")
-    subject = f"The {report.kind} at {report.path}"
+    subject = f"The {'folder of ' * (report.kind == 'packs')}{report.kind} at {report.path}"
     checked = f"{report.files:,} files, {output.size(report.size)}"
     if not (count := len(report.problems)):
         say(f"{subject} is intact: {checked}.", "green")
@@ -47,7 +48,8 @@ def _show(report: Verification, *, here: bool) -> None:
     if all(problem.state == "extra" for problem in report.problems):
         say("Fix: move the extra files out.")
     elif report.kind != "installation":
-        say(f"Fix: copy it again, or rerun the `uort {report.kind}` command that made it.")
+        command = folders.COMMANDS[report.kind]
+        say(f"Fix: copy it again, or rerun the `{command}` command that made it.")
     else:
         damaged = sorted({p.distribution or "" for p in report.problems if p.state != "extra"})
         fix = install_command(*damaged, reinstall=True)

@@ -8,10 +8,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from uort._host import shell
-from uort._install import catalog, distributions
+from uort._install import distributions, selection
 from uort._install.catalog import RUNTIME
-from uort._install.commands import install_command, uninstall_command
-from uort._install.components import Component, Inventory
+from uort._install.commands import uort_install
+from uort._install.components import Component
+from uort._install.survey import Survey
 from uort._packs.contract import Finding
 
 
@@ -21,24 +22,27 @@ def imported() -> Path | None:
     return next(filter(None, map(_copy_in, entries)), None)
 
 
-def check(installed: Inventory) -> Iterator[Finding]:
-    """Find a runtime that is overwritten, hollow, absent or shadowed."""
+def check(survey: Survey) -> Iterator[Finding]:
+    """Find a runtime that is overwritten, hollow, absent or shadowed, or will be."""
+    installed = survey.installed
     owners = [component for component in installed.values() if component.is_build]
-    rivals = [component for component in owners if component.name != RUNTIME]
-    stock = installed.get(RUNTIME)
-    if rivals:
-        yield _overwritten(stock, rivals)
-    elif stock is None and imported() is None:
-        problem = "onnxruntime is not installed."
-        fix = install_command(RUNTIME)
-        yield Finding(code="runtime-missing", problem=problem, fix=fix, severity="error")
+    kept = survey.kept_builds()
+    stock = kept[0] if kept else installed.get(RUNTIME)
+    if rivals := [component for component in owners if component is not stock]:
+        yield _overwritten(stock, rivals, survey)
+    elif not owners and (stock is None or stock.is_stand_in) and imported() is None:
+        yield _error("runtime-missing", "onnxruntime is not installed.")
     elif stock in owners and stock and not (stock.site / RUNTIME / "__init__.py").is_file():
         problem = (
-            f"onnxruntime {stock.version} is listed as installed, but its files are gone. "
+            f"{stock.name} {stock.version} is listed as installed, but its files are gone. "
             "Uninstalling another build of it, which shared its folder, does this."
         )
-        fix = install_command(RUNTIME, reinstall=True)
-        yield Finding(code="runtime-hollow", problem=problem, fix=fix, severity="error")
+        yield _error("runtime-hollow", problem)
+    else:
+        for name in [*survey.replaceable(), *[RUNTIME] * bool(kept)]:
+            if name not in installed and (pins := survey.pins[name]):
+                problem = f"{pins[0]}, which the next installer to run will put over {RUNTIME}."
+                yield Finding(code="stand-in-missing", problem=problem, fix=uort_install())
 
     if owners:
         sites = {os.path.realpath(owner.site) for owner in owners}
@@ -48,22 +52,25 @@ def check(installed: Inventory) -> Iterator[Finding]:
                 yield _shadowed(copy, (stock or owners[0]).site / RUNTIME)
 
 
-def _overwritten(stock: Component | None, rivals: list[Component]) -> Finding:
+def _overwritten(stock: Component | None, rivals: list[Component], survey: Survey) -> Finding:
     names = [rival.name for rival in rivals]
     listed = " and ".join(f"{rival.name} {rival.version}" for rival in rivals)
     if stock is None:
         problem = f"{listed} is installed in the place of onnxruntime, which UORT builds on."
     elif (winner := _built_as(imported())) in names:
-        problem = f"{winner} has overwritten the files of onnxruntime {stock.version}."
+        problem = f"{winner} has overwritten the files of {stock.name} {stock.version}."
     else:
-        problem = f"onnxruntime {stock.version} and {listed} have written to the same folder."
+        problem = f"{stock.name} {stock.version} and {listed} have written to the same folder."
     problem += " Only one build can own it, and removing either breaks the other."
-    if packs := [e.distribution for e in catalog.CATALOG if {*e.replaces} & {*names}][:1]:
-        problem += f" With UORT, {' and '.join(dict.fromkeys(packs))} does that build's job."
-    steps = [uninstall_command(*names), install_command(RUNTIME, reinstall=stock is not None)]
-    return Finding(
-        code="runtime-overwritten", problem=problem, fix=" && ".join(steps), severity="error"
-    )
+    selected = selection.select([], survey)
+    for name in selected.builds.keys() & names:
+        pack = selected.packs[selected.builds[name]].entry.distribution
+        problem += f" With UORT, {pack} does the job of {name}."
+    return _error("runtime-overwritten", problem)
+
+
+def _error(code: str, problem: str) -> Finding:
+    return Finding(code=code, problem=problem, fix=uort_install(), severity="error")
 
 
 def _shadowed(copy: Path, installed: Path) -> Finding:

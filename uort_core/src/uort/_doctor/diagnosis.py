@@ -1,5 +1,7 @@
 """One run of the doctor: ask a child process, read the files meanwhile, and match up the two."""
 
+import dataclasses
+import os
 import platform
 import sys
 from collections.abc import Iterator
@@ -9,11 +11,13 @@ from pathlib import Path
 from uort._doctor import advice, copies, distributions, libraries, settings
 from uort._doctor.inspection import Inspection, inspect
 from uort._doctor.report import Machine, ProviderStatus, Report
+from uort._errors import for_reader
 from uort._host import binaries, drivers, linker, resources, system
-from uort._install import catalog, hardware
-from uort._install.catalog import RUNTIME
-from uort._install.commands import install_command
+from uort._install import catalog, selection
+from uort._install.catalog import CORE, RUNTIME
+from uort._install.commands import install_command, sealed
 from uort._install.components import Component, Inventory
+from uort._install.survey import Survey
 from uort._packs.contract import Finding
 from uort._version import __version__
 
@@ -21,24 +25,33 @@ _SEVERITIES = ("error", "warning", "advice")
 _OF_FILES = ("file-damaged", "file-replaced", "library-missing", "runtime-hollow")
 
 
-def diagnose(model: Path | None = None) -> Report:
-    """Check this installation and, if one is given, how each working provider takes a model."""
+def diagnose(model: str | os.PathLike[str] | None = None) -> Report:
+    """The doctor's report on this machine and installation, with the packs that it recommends.
+
+    With a model, it also tells how each working provider takes that. The fields are those of
+    `uort doctor --json`. Providers are tried in child processes, which takes a few seconds.
+    """
     with ThreadPoolExecutor(1) as pool:
-        asked = pool.submit(inspect, model)
-        machine = _machine()
-        installed = Inventory.installed()
+        asked = pool.submit(inspect, Path(model) if model else None)
+        survey = Survey.here()
+        installed, machine = survey.installed, _machine(survey)
         parts = distributions.parts(installed)
-        of_runtime = list(copies.check(installed))
+        # A frozen app or a bundle has its own layout, which no installer's record describes.
+        recorded = not sealed()
+        of_runtime = list(copies.check(survey)) if recorded else []
         # Once two builds have shared a folder, the state of its files says nothing more.
         disputed = any(f.code in ("runtime-overwritten", "runtime-hollow") for f in of_runtime)
-        checked = [part for part in parts if not (disputed and part.name == RUNTIME)]
+        checked = [part for part in parts if not (disputed and part.is_build)]
+        core = installed.get(CORE)
+        checked = [part for part in checked if recorded or (core and part.site != core.site)]
         of_files = list(distributions.check_files(checked))
         others = [
             *distributions.check_requirements(installed),
             *distributions.check_versions(installed),
-            *settings.check_hook(installed),
+            *(settings.check_hook(installed) if recorded else ()),
             *settings.check_cache(),
         ]
+        wanted = [pack.entry for pack in selection.select([], survey).packs.values()]
         obtainable = list(_obtainable())
         inspected = asked.result()
 
@@ -52,8 +65,7 @@ def diagnose(model: Path | None = None) -> Report:
 
     names = {status.name for status in inspected.providers}
     present = {status.short_name for status in inspected.providers}
-    here = hardware.this_platform()
-    others += advice.recommend(hardware.idle(machine.accelerators, present, here), here)
+    others += advice.recommend(selection.idle(survey, present), survey.platform)
     findings = _in_order([*of_runtime, *causes, *of_files, *others, *inspected.findings])
     return Report(
         uort=__version__,
@@ -62,20 +74,22 @@ def diagnose(model: Path | None = None) -> Report:
         packages={part.name: part.version for part in _worth_listing(installed, parts)},
         variables=settings.variables(),
         providers=[*inspected.providers, *(s for s in obtainable if s.name not in names)],
-        findings=findings,
+        findings=[dataclasses.replace(found, fix=for_reader(found.fix)) for found in findings],
         model=str(model) if model else None,
         placements=inspected.placements,
+        stand_ins={stand_in.name: stand_in.version for stand_in in installed.stand_ins()},
+        recommended=[entry.name for entry in wanted if entry.distribution not in installed],
     )
 
 
-def _machine() -> Machine:
+def _machine(survey: Survey) -> Machine:
     return Machine(
         system=drivers.operating_system(),
         architecture=system.machine(),
         container=drivers.in_container(),
         processor=resources.processor(),
         cpus=resources.usable_cpus(),
-        accelerators=hardware.accelerators(),
+        accelerators=list(survey.accelerators),
         python=platform.python_version(),
         executable=sys.executable,
     )
@@ -133,7 +147,7 @@ def _worth_listing(installed: Inventory, parts: list[Component]) -> list[Compone
     brought = installed.needed_by(installed.packs(), without=["uort-core"]) if parts else []
     named = (part for name, part in installed.items() if part.own or name.startswith(RUNTIME))
     numpy = filter(None, [installed.get("numpy")])
-    return sorted({*brought, *named, *numpy}, key=lambda part: part.name)
+    return sorted({*brought, *named, *numpy} - {*installed.stand_ins()}, key=lambda part: part.name)
 
 
 def _in_order(findings: list[Finding]) -> list[Finding]:

@@ -4,14 +4,12 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from uort._errors import UortError
 from uort._host import binaries
 from uort._install.catalog import CORE, RUNTIME
-from uort._install.commands import install_command
+from uort._install.commands import install_command, uort_install
 from uort._install.components import Component, Inventory
 from uort._install.provenance import IN_REPOSITORY
 from uort._packs.contract import Finding
@@ -25,18 +23,7 @@ def parts(installed: Inventory) -> list[Component]:
 
 def files(component: Component) -> dict[Path, int]:
     """The files that a distribution installed, with their sizes."""
-    try:
-        return {component.site / file.name: file.digest.size for file in component.files()}
-    except UortError:
-        return {}
-
-
-def requirements(component: Component) -> Iterator[Requirement]:
-    """What a distribution requires on this platform, extras aside."""
-    for requirement in component.requirements():
-        if not requirement.marker or requirement.marker.evaluate({"extra": ""}):
-            requirement.marker = None
-            yield requirement
+    return {component.site / name: digest.size for name, digest in component.recorded().items()}
 
 
 def check_versions(installed: Inventory) -> Iterator[Finding]:
@@ -45,20 +32,20 @@ def check_versions(installed: Inventory) -> Iterator[Finding]:
     for pack in installed.packs():
         if core is None or pack.name not in IN_REPOSITORY or pack.version == core.version:
             continue
-        older, newer = sorted([core, pack], key=lambda part: Version(part.version))
+        behind = Version(pack.version) < Version(core.version)
         yield Finding(
             code="version-mismatch",
             problem=f"{pack.name} is {pack.version} and {CORE} is {core.version}. "
             "They are released and tested together.",
-            fix=install_command(f"{older.name}=={newer.version}"),
+            fix=install_command(pack.name if behind else f"{CORE}=={pack.version}"),
         )
 
 
 def check_requirements(installed: Inventory) -> Iterator[Finding]:
-    """Find what a pack requires and lacks, and a runtime that is too old for the core."""
-    for part in [*filter(None, [installed.get(CORE)]), *installed.packs()]:
+    """Find what a pack or a stand-in requires and lacks, and a runtime that is too old."""
+    for part in [*filter(None, [installed.get(CORE)]), *installed.packs(), *installed.stand_ins()]:
         unmet: dict[str, str] = {}
-        for needed in requirements(part):
+        for needed in part.requires():
             name = canonicalize_name(needed.name)
             found = installed.get(name)
             if part.name == CORE and (name != RUNTIME or found is None):
@@ -71,7 +58,7 @@ def check_requirements(installed: Inventory) -> Iterator[Finding]:
             yield Finding(
                 code="requirement-unmet",
                 problem=f"{part.name} {part.version} needs {'; and '.join(unmet.values())}.",
-                fix=install_command(*unmet),
+                fix=uort_install() if part.is_stand_in else install_command(*unmet),
                 severity="error",
             )
 
@@ -106,7 +93,7 @@ def check_files(components: list[Component]) -> Iterator[Finding]:
 
 
 def _resized(component: Component, libraries: list[Path]) -> list[Path]:
-    if component.read("INSTALLER").strip() not in ("pip", "uv"):
-        return []  # Other installers patch libraries and leave the record as it was.
+    if not component.records_exactly:
+        return []
     recorded = files(component)
     return [path for path in libraries if path.stat().st_size != recorded[path]]

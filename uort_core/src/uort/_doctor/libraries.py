@@ -79,7 +79,7 @@ class Libraries:
 
     def _as_required(self, wheel: str) -> str:
         """The wheel's name, with the range of versions that a pack asks for."""
-        needed = (r for part in self._parts for r in distributions.requirements(part))
+        needed = (r for part in self._parts for r in part.requires())
         return next((str(r) for r in needed if canonicalize_name(r.name) == wheel), wheel)
 
 

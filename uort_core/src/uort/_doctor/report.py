@@ -74,3 +74,12 @@ class Report:
     findings: list[Finding]
     model: str | None = None
     placements: list[Placement] = field(default_factory=list)
+    stand_ins: dict[str, str] = field(default_factory=dict)
+    """The version of each distribution that only holds the name of a build of `onnxruntime`."""
+    recommended: list[str] = field(default_factory=list)
+    """The packs that `uort install` would add, by the names that it takes."""
+
+    @property
+    def ok(self) -> bool:
+        """Whether no finding is an error."""
+        return all(finding.severity != "error" for finding in self.findings)

@@ -46,18 +46,33 @@ def check_hook(installed: Inventory) -> Iterator[Finding]:
 
 
 def check_cache() -> Iterator[Finding]:
-    """Find a cache that keeps nothing."""
+    """Find a cache that keeps nothing, or a prepared one that is not read."""
     cache = store.Store()
+    if cache.prepared:
+        yield _prepared(cache)
+        return
     try:
-        for kind in store.KINDS:
+        for kind in set(store.KINDS) - {"prepared"}:
             with tempfile.TemporaryFile(dir=cache.directory(kind), buffering=0) as file:
                 file.write(b"uort")
     except OSError as error:
+        effect = "Every process will check and compile its models again."
+        if any(any(cache.records(kind)) for kind in ("verdicts", "tuning")):
+            effect = "What it holds is used, but nothing new is remembered."
         problem = (
-            f"The cache at {cache.folder} cannot be written: {error.strerror or error}. "
-            "Every process will check and compile its models again."
+            f"The cache at {cache.folder} cannot be written: {error.strerror or error}. {effect}"
         )
         yield Finding(code="cache-unwritable", problem=problem, fix=_another_cache(cache.folder))
+
+
+def _prepared(cache: store.Store) -> Finding:
+    subject = f"The cache at {cache.folder} was made by `uort prepare`"
+    if any(cache.records("prepared")):
+        problem, fix = f"{subject}, and is only read.", "none is needed"
+        return Finding(code="cache-prepared", problem=problem, fix=fix, severity="advice")
+    problem = f"{subject}, but it is unreadable, or others than its owner can write to it."
+    fix = "let everyone read it and only its owner write to it, or prepare it again"
+    return Finding(code="cache-refused", problem=problem, fix=fix)
 
 
 def _another_cache(broken: Path) -> str:

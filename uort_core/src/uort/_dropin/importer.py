@@ -9,7 +9,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from uort._dropin import debug_info
+from uort._dropin import conflicts, debug_info
 from uort._errors import FallbackWarning, UortError
 from uort._host import system
 from uort._packs import runtimes
@@ -18,13 +18,15 @@ from uort._upstream import builds
 _searching = threading.local()
 
 
-def enable() -> None:
-    """Make `onnxruntime` see the packs, where `.pth` files are not read.
+def enable(packs_dir: str | os.PathLike[str] | None = None) -> None:
+    """Make `onnxruntime` see the packs where `.pth` files are not read, and those in `packs_dir`.
 
     It works before or after `import onnxruntime`, but only before can it choose a carried runtime.
     """
     import _uort_hook
+    from uort._install import packs_dir as folders
 
+    folders.use(packs_dir)
     if _uort_hook.Finder not in sys.meta_path:
         sys.meta_path.insert(0, _uort_hook.Finder)
     if "onnxruntime" in sys.modules and not system.flag("UORT_DISABLE"):
@@ -36,9 +38,10 @@ def find_spec() -> ModuleSpec | None:
     if system.flag("UORT_DISABLE") or getattr(_searching, "active", False):
         return None
     spec = _stock_spec()
-    if spec is not None and spec.origin is not None:
-        stock = builds.Build(spec.origin, spec.loader)
-        spec.loader = _ChoosingLoader(stock)  # type: ignore[assignment]
+    if spec is None or spec.origin is None:
+        return conflicts.hollow(spec)
+    stock = builds.Build(spec.origin, spec.loader)
+    spec.loader = _ChoosingLoader(stock)  # type: ignore[assignment]
     return spec
 
 
@@ -75,6 +78,7 @@ class _ChoosingLoader:
         return getattr(self._stock.loader, name)
 
     def exec_module(self, module: ModuleType) -> None:
+        conflicts.warn_if_mixed(self._stock.folder)
         _import(module, self._stock)
 
 

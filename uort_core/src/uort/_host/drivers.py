@@ -5,9 +5,6 @@ import platform
 import sys
 
 from uort._host import system
-from uort._host.devices import Device
-
-version = Device.driver_version
 
 
 def operating_system() -> str:

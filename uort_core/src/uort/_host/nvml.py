@@ -16,6 +16,8 @@ class Card(NamedTuple):
     capability: int
     """Its compute capability times ten."""
     driver_version: str
+    cuda: int
+    """The newest major release of CUDA that the driver runs, or 0 if it does not say."""
 
 
 def cards() -> list[Card]:
@@ -36,6 +38,15 @@ def series(driver_version: str) -> int:
     return parts[2] % 10 * 100 + parts[3] // 100 if len(parts) == 4 else parts[0]
 
 
+def _newest_cuda() -> int:
+    """Forward-compatible libraries let an old driver run a later CUDA. Asking starts no device."""
+    release = ctypes.c_int()
+    with contextlib.suppress(OSError, AttributeError):
+        cuda = ctypes.CDLL("nvcuda.dll" if system.WINDOWS else "libcuda.so.1")
+        cuda.cuDriverGetVersion(ctypes.byref(release))
+    return release.value // 1000
+
+
 def _ask(nvml: ctypes.CDLL) -> list[Card]:
     version, name = ctypes.create_string_buffer(96), ctypes.create_string_buffer(96)
     count, major, minor, gpu = ctypes.c_uint(), ctypes.c_int(), ctypes.c_int(), ctypes.c_void_p()
@@ -49,5 +60,5 @@ def _ask(nvml: ctypes.CDLL) -> list[Card]:
             or nvml.nvmlDeviceGetName(gpu, name, len(name))
         ):
             texts = [text.value.decode(errors="replace") for text in (name, version)]
-            found.append(Card(texts[0], major.value * 10 + minor.value, texts[1]))
+            found.append(Card(texts[0], major.value * 10 + minor.value, texts[1], _newest_cuda()))
     return found

@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 CORE = "uort-core"
 RUNTIME = "onnxruntime"
+RUNTIME_MEGABYTES = 25
+PYTHONS = ("3.11", "3.14")
+"""The oldest and the newest that every pack is built for."""
 
 LINUX, LINUX_ARM = "linux-x86_64", "linux-aarch64"
 WINDOWS, WINDOWS_ARM = "windows-x86_64", "windows-aarch64"
-MACOS_ARM = "macos-aarch64"
 
 AMD, INTEL, NVIDIA, QUALCOMM = 0x1002, 0x8086, 0x10DE, 0x5143
 VENDORS = {
@@ -34,8 +36,8 @@ class Entry(NamedTuple):
     """The download, its dependencies included, on each platform where it has been measured."""
     runtime: str = ""
     """The release of ONNX Runtime that it carries, if any."""
-    requires: tuple[str, ...] = ()
-    """The other packs that it needs."""
+    requires: str = ""
+    """The pack that it builds on, if any."""
     clashes: tuple[str, ...] = ()
     """The distributions that it cannot share an environment with."""
     replaces: tuple[str, ...] = ()
@@ -52,6 +54,7 @@ class Entry(NamedTuple):
     device_ids: range = range(0x10000)
     """What to go by when no driver tells the compute capability."""
     oldest_driver: int = 0
+    """What to go by when the driver does not tell which CUDA it runs."""
     cuda: int = 0
     """The major release of CUDA that it is built for, which PyTorch's must match."""
     hide_devices: Mapping[str, str] = {}
@@ -69,7 +72,16 @@ CATALOG = (
         "uort-pack-tensorrt",
         {"tensorrt": "TensorrtExecutionProvider", "tensorrt-rtx": "NvTensorRTRTXExecutionProvider"},
         {LINUX: 147, WINDOWS: 111},
-        requires=("uort-pack-cuda",),
+        requires="uort-pack-cuda",
+        clashes=("onnxruntime-ep-nv-tensorrt-rtx-cu12", "tensorrt-cu12-libs"),
+    ),
+    Entry(
+        "tensorrt-cuda12",
+        "uort-pack-tensorrt-cuda12",
+        {"tensorrt": "TensorrtExecutionProvider", "tensorrt-rtx": "NvTensorRTRTXExecutionProvider"},
+        {LINUX: 147, WINDOWS: 111},
+        requires="uort-pack-cuda12",
+        clashes=("onnxruntime-ep-nv-tensorrt-rtx-cu13", "tensorrt-cu13-libs"),
     ),
     Entry(
         "cuda",
@@ -112,7 +124,7 @@ CATALOG = (
         {"openvino": "OpenVINOExecutionProvider"},
         {LINUX: 50, WINDOWS: 75},
         replaces=("onnxruntime-openvino",),
-        kinds=("gpu", "npu"),
+        kinds=("cpu", "gpu", "npu"),
         vendors=(INTEL,),
     ),
     Entry(
@@ -148,6 +160,7 @@ CATALOG = (
 ALIASES = {"directml": "dml", "trt": "tensorrt", "rtx": "tensorrt-rtx"}
 
 BY_DISTRIBUTION = {entry.distribution: entry for entry in CATALOG}
+NEWEST_RUNTIME = BY_DISTRIBUTION["uort-pack-cuda"].runtime
 PROVIDERS = {short: full for entry in CATALOG for short, full in entry.providers.items()}
 
 

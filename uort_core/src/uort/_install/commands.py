@@ -1,9 +1,12 @@
 """The command that installs, repairs or removes a distribution, as the fix in a message."""
 
+import os
+import re
 import sys
 from pathlib import Path
 
-from uort._install import distributions
+from uort._host import system
+from uort._install import catalog, distributions
 
 
 def install_command(*distributions: str, reinstall: bool = False) -> str:
@@ -16,6 +19,16 @@ def install_command(*distributions: str, reinstall: bool = False) -> str:
     action = f"{'reinstall' if reinstall else 'install'} {' and '.join(distributions)}"
     if advice := sealed(action):
         return advice
+    names = [re.fullmatch(r"([\w-]+)(\[.*\])?", requirement) for requirement in distributions]
+    entries = [name and catalog.BY_DISTRIBUTION.get(name[1]) for name in names]
+    if entries and all(entries):
+        known = [
+            (entry, name[2] or "")
+            for entry, name in zip(entries, names, strict=True)
+            if entry and name
+        ]
+        manual = next((entry.manual for entry, _ in known if entry.manual), None)
+        return manual or uort_install(*(entry.name + extras for entry, extras in known))
     from uort._install import pip_command
 
     return pip_command.install(distributions, reinstall)
@@ -28,6 +41,20 @@ def uninstall_command(*distributions: str) -> str:
     from uort._install import pip_command
 
     return pip_command.line("uninstall", *distributions)
+
+
+def uort_install(*packs: str) -> str:
+    """`uort install`, as it must be typed to reach this environment."""
+    import importlib.util
+    import shutil
+
+    script = shutil.which("uort")
+    on_path = script and os.path.dirname(script) == os.path.dirname(sys.executable)
+    program = ["uort"] if on_path else [sys.executable, "-m", "uort"]
+    line = system.command(*program, "install", *packs)
+    if shutil.which("uv") or importlib.util.find_spec("pip"):
+        return line
+    return f"{system.command(sys.executable, '-m', 'ensurepip')} && {line}"
 
 
 def sealed(action: str = "change it") -> str | None:

@@ -95,9 +95,38 @@ class Component(distributions.Distribution):
         """Whether its files are in a source tree, and so not in its RECORD."""
         return bool(re.search(r'"editable":\s*true', self.read("direct_url.json")))
 
+    @property
+    def records_exactly(self) -> bool:
+        """Other installers than pip and uv patch libraries, and leave the RECORD as it was."""
+        return self.read("INSTALLER").strip() in ("pip", "uv")
+
     def requirements(self) -> list[Requirement]:
         """Everything that it requires, on any platform and with any extra."""
         return [Requirement(line) for line in self.metadata.get_all("Requires-Dist") or ()]
+
+    def requires(self, extra: str = "", markers: Mapping[str, str] = {}) -> list[Requirement]:
+        """What it requires with this extra, here or where markers have these values."""
+        values = {**markers, "extra": extra}
+        found = [r for r in self.requirements() if not r.marker or r.marker.evaluate(values)]
+        for requirement in found:
+            requirement.marker = None
+        return found
+
+    def recorded(self) -> dict[str, Digest]:
+        """What `files` says of each file, or nothing if the RECORD is damaged."""
+        try:
+            return {file.name: file.digest for file in self.files()}
+        except UortError:
+            return {}
+
+    def changed(self, names: Iterable[str]) -> str | None:
+        """The first of these recorded files that is missing, or not as it was installed."""
+        recorded, exact = self.recorded(), self.records_exactly
+        for name in sorted(names, key=lambda name: recorded[name].size):
+            path = self.site / name
+            if not path.is_file() or (exact and Digest.of(path) != recorded[name]):
+                return name
+        return None
 
     def files(self) -> Iterator[File]:
         """The files that its wheel puts in `site-packages`, RECORD and scripts aside."""
@@ -151,6 +180,12 @@ class Inventory(Mapping[str, Component]):
         """Every pack."""
         return [component for component in self.values() if component.is_pack]
 
+    def stand_ins(self, packs: Iterable[Component] | None = None) -> list[Component]:
+        """Every stand-in, or those for what these packs do."""
+        found = [component for component in self.values() if component.is_stand_in]
+        names = {pack.name for pack in packs or ()}
+        return [c for c in found if packs is None or names & {r.name for r in c.requires()}]
+
     def choose(self, names: Sequence[str] | None) -> list[Component]:
         """The packs with these distribution, pack or provider names; all of them for None."""
         if names is None:
@@ -193,10 +228,9 @@ class Inventory(Mapping[str, Component]):
                 yield extra
 
     def _requires(self, component: Component, extra: str) -> list[Requirement]:
-        if component.name == RUNTIME:  # Only its model tools import anything but numpy.
-            return []
-        markers = {**self._markers, "extra": extra}
-        return [r for r in component.requirements() if not r.marker or r.marker.evaluate(markers)]
+        if component.name == RUNTIME and not component.is_stand_in:
+            return []  # Only its model tools import anything but numpy.
+        return component.requires(extra, self._markers)
 
 
 def stays_inside(name: str) -> bool:

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from uort._host import devices, drivers, nvml, system
+from uort._host import devices, nvml, system
 from uort._install import catalog
 from uort._install.catalog import Entry
 
@@ -21,6 +21,8 @@ class Accelerator:
     driver_version: str = ""
     capability: int = 0
     """Its compute capability times ten, if its driver tells."""
+    cuda: int = 0
+    """The newest major release of CUDA that its driver runs, if that tells."""
 
 
 def accelerators() -> list[Accelerator]:
@@ -32,7 +34,7 @@ def accelerators() -> list[Accelerator]:
             vendor_id=device.vendor_id,
             device_id=device.device_id,
             driver=device.driver,
-            driver_version=drivers.version(device),
+            driver_version=device.driver_version(),
         )
         for device in devices.devices()
     ]
@@ -59,7 +61,8 @@ def drives(entry: Entry, device: Accelerator, platform: str) -> bool:
         return True
     if device.kind not in entry.kinds or device.vendor_id not in entry.vendors:
         return False
-    if 0 < nvml.series(device.driver_version) < entry.oldest_driver:
+    old_series = 0 < nvml.series(device.driver_version) < entry.oldest_driver
+    if device.cuda < entry.cuda if device.cuda else old_series:
         return False
     if not device.capability:
         return device.device_id in entry.device_ids

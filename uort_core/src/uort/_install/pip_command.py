@@ -30,13 +30,13 @@ def install(requirements: Iterable[str], reinstall: bool) -> str:
             each.specifier = each.specifier or SpecifierSet(f"=={version}")
     if not reinstall and (own := [each.name for each in wanted if is_own(each.name)]):
         entries = filter(None, map(catalog.BY_DISTRIBUTION.get, own))
-        needed = dict.fromkeys([CORE, *(name for entry in entries for name in entry.requires)])
+        needed = dict.fromkeys([CORE, *(entry.requires for entry in entries if entry.requires)])
         wanted = [Requirement(name) for name in needed if name not in own] + wanted
 
     folders = provenance.wheel_folders(Sources())
     options = ["--force-reinstall", "--no-deps"] if reinstall else []
     places = [
-        provenance.locate(each, folders if is_own(each.name) else [])
+        provenance.locate(each, [], folders if is_own(each.name) else [])
         if reinstall or is_own(each.name)
         else None
         for each in wanted

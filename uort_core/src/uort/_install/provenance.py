@@ -91,18 +91,25 @@ def origin(name: str) -> Location | None:
         return None
 
 
-def locate(wanted: Requirement, folders: list[Path]) -> Location | None:
-    """Where it came from, else its place beside another of UORT's parts, else a folder's wheel."""
+def locate(wanted: Requirement, given: list[Path], others: list[Path]) -> Location | None:
+    """A wheel in the given folders; else its origin, or a neighbour's; else one in the others."""
+    return _in_folders(wanted, given) or _by_origin(wanted) or _in_folders(wanted, others)
+
+
+def _by_origin(wanted: Requirement) -> Location | None:
     neighbours = IN_REPOSITORY if wanted.name in IN_REPOSITORY else ()
     for name in dict.fromkeys([wanted.name, *neighbours]):
         found = origin(name)
         if found and name != wanted.name:
             found = found.sibling(name, wanted.name)
-        if found and wanted.specifier.contains(
-            found.project_version() or version(name) or "0", True
-        ):
+        release = found and (found.project_version() or version(name))
+        if found and wanted.specifier.contains(release or "0", prereleases=True):
             return found
-    # Of several releases in a folder, take the one that goes with what is installed.
+    return None
+
+
+def _in_folders(wanted: Requirement, folders: list[Path]) -> Location | None:
+    """Of several releases, it takes the one that goes with what is installed."""
     installed = SpecifierSet(f"=={version(wanted.name) or version(CORE) or 0}")
     for versions in [wanted.specifier] if wanted.specifier else [installed, SpecifierSet()]:
         for folder in folders:

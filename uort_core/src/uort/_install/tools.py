@@ -26,12 +26,12 @@ class Tools:
 
     def __init__(self, announce: Callable[[str], None]) -> None:
         self._announce = announce
-        self._has_pip = importlib.util.find_spec("pip") is not None
+        self.has_pip = importlib.util.find_spec("pip") is not None
 
     @functools.cached_property
     def pip(self) -> list[str]:
         """This environment's pip, or else one that uv fetches into its cache."""
-        if self._has_pip:
+        if self.has_pip:
             return [sys.executable, "-P", "-m", "pip"]
         return [*self.uv, "tool", "run", "--quiet", f"--python={sys.executable}", "pip"]
 
@@ -49,7 +49,7 @@ class Tools:
 
     def _fetch_uv(self, folder: Path) -> None:
         fix = f"install `{_UV}` in this environment or on PATH"
-        if not self._has_pip:
+        if not self.has_pip:
             raise UortError("this needs uv or pip, and neither is here", fix)
         self._announce(f"Fetching uv, the resolver, into {folder}")
         folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -1,9 +1,11 @@
 """Vendors' plugin wheels, which declare no entry point, adopted as packs.
 
 ONNX Runtime's packaging guidance gives such a wheel a module with `get_library_path()` and
-`get_ep_names()`. Nothing more is known of the plugin, so its record makes the safe assumptions.
+`get_ep_names()`. Where `known` has nothing more on a plugin, it gets the safe assumptions.
 """
 
+import contextlib
+import dataclasses
 import importlib
 import re
 from collections.abc import Iterable
@@ -15,7 +17,7 @@ from uort._errors import ProviderError
 from uort._host import binaries, libraries
 from uort._install import catalog, distributions
 from uort._install.commands import install_command
-from uort._packs import defaults
+from uort._packs import defaults, known
 from uort._packs.contract import Availability, Pack, Provider, Request, Setup, hookimpl
 
 
@@ -67,30 +69,54 @@ class Adopted:
             repair = install_command(self._wheel.distribution, reinstall=True)
             return Availability(False, problem, repair)
         libraries.add_folder(self._library.parent)
+        traits = _traits(provider.name)
+        _prepare(traits)
         defaults.register(provider)
         if offered := defaults.plugin_devices(provider):
             return Availability(
                 True, devices=tuple(_describe(*each) for each in enumerate(offered))
             )
-        fix = "check that the hardware it is made for is there, with its driver"
-        return Availability(False, "its library found no device that it supports", fix)
+        return Availability(False, "its library found no device that it supports", traits.no_device)
 
     @hookimpl
     def uort_configure(self, request: Request) -> Setup:
-        options = {str(name): _text(value) for name, value in request.options.items()}
-        asked = options.pop("device_id", "0")
+        traits = _traits(request.provider.name)
+        setup = traits.configure(request.options)
+        options = dict(setup.options)
+        asked = (options.get if traits.reads_device_id else options.pop)("device_id", "0")
         numbered = {str(index): device for index, device in enumerate(request.devices)}
         if asked not in numbered:
             listed = "; ".join(_describe(*each) for each in enumerate(request.devices))
             reason = f"it has no device with device_id {asked!r}: it offers {listed or 'none'}"
             raise ProviderError(reason, "correct device_id, or leave it out")
-        return Setup(options=options, devices=(numbered[asked],))
+        return dataclasses.replace(setup, options=options, devices=(numbered[asked],))
+
+    @hookimpl
+    def uort_compile_cache(self, request: Request, setup: Setup, folder: Path) -> Setup | None:
+        return _traits(request.provider.name).cached(setup, folder)
 
     def _provider(self, name: str) -> Provider:
-        known = {full: short for short, full in catalog.PROVIDERS.items()}
-        short_name = known.get(name, name.removesuffix("ExecutionProvider").lower())
+        short_names = {full: short for short, full in catalog.PROVIDERS.items()}
+        short_name = short_names.get(name, name.removesuffix("ExecutionProvider").lower())
         # WebGPU, for one, crashes when two sessions run at once.
-        return Provider(name=name, short_name=short_name, plugin=self._library, serial=True)
+        provider = Provider(name=name, short_name=short_name, plugin=self._library, serial=True)
+        return _traits(name).describe(provider)
+
+
+def _traits(name: str) -> known.Traits:
+    return known.PLUGINS.get(name, known.Traits())
+
+
+def _prepare(traits: known.Traits) -> None:
+    """Load what a plugin expects to find loaded. If one is absent, registering it will say so."""
+    import onnxruntime
+
+    if traits.imports_first:
+        with contextlib.suppress(ImportError):
+            importlib.import_module(traits.imports_first)
+    if traits.links_runtime:
+        for library in Path(onnxruntime.__file__).parent.glob("capi/libonnxruntime.so.*"):
+            libraries.preload(library)
 
 
 def _module(record: str, name: str) -> str:
@@ -113,8 +139,3 @@ def _describe(index: int, offered: Any) -> str:
     device = offered.device
     name = device.metadata.get("Description") or f"{device.vendor} {device.type.name}".strip()
     return f"device_id {index}: {name} ({device.vendor_id:04x}:{device.device_id:04x})"
-
-
-def _text(value: object) -> str:
-    """Plugins read a switch as a digit."""
-    return str(int(value)) if isinstance(value, bool) else str(value)

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterator
 from pathlib import Path
 
-from uort._packs import defaults, runtimes
+from uort._packs import defaults, known, runtimes
 from uort._packs.contract import (
     CPU,
     Candidate,
@@ -17,25 +17,15 @@ from uort._packs.contract import (
 )
 from uort._upstream import binding
 
-# This one forwards custom operators to a web service, so it never runs an ordinary model.
-_REMOTE = "AzureExecutionProvider"
-
 
 @hookimpl
 def uort_pack() -> Pack:
     # A carried runtime's accelerators belong to their packs, which know what each one needs.
     stock = runtimes.loaded().name == runtimes.STOCK
     plugins = defaults.plugin_names()
-    others = [
-        Provider(
-            name=name,
-            short_name=name.removesuffix("ExecutionProvider").lower(),
-            rank=900 if name == _REMOTE else 600,
-            automatic=name != _REMOTE,
-        )
-        for name in binding.providers()
-        if name != CPU and name not in plugins and (stock or name == _REMOTE)
-    ]
+    names = (name for name in binding.providers() if name not in (CPU, *plugins))
+    # The one that is never chosen by itself is in every build, and belongs to no pack.
+    others = [p for p in map(_provider, names) if stock or not p.automatic]
     cpu = Provider(name=CPU, short_name="cpu", rank=1000, on_cpu=True)
     return Pack(name="onnxruntime", providers=(*others, cpu))
 
@@ -43,14 +33,15 @@ def uort_pack() -> Pack:
 @hookimpl
 def uort_configure(request: Request) -> Setup | None:
     if request.provider.name != CPU:
-        return None
+        traits = known.BUILT_IN.get(request.provider.name)
+        return traits.configure(request.options) if traits else None
     return Setup(options={key: str(value) for key, value in request.options.items()}, on_cpu=True)
 
 
 @hookimpl
 def uort_compile_cache(request: Request, setup: Setup, folder: Path, filled: bool) -> Setup | None:
     if request.provider.name != CPU:
-        return None
+        return known.BUILT_IN.get(request.provider.name, known.Traits()).cached(setup, folder)
     optimised = folder / "model.onnx"
     # The runtime warns about its own saved graph, such as that it suits only this processor.
     session = {**setup.session, "log_severity_level": 3}
@@ -78,3 +69,9 @@ def uort_candidates(provider: Provider, workload: Workload) -> Iterator[Candidat
     yield Candidate(label="denormals as zero", config={"session.set_denormal_as_zero": "1"})
     yield Candidate(label="dynamic blocks", config={"session.dynamic_block_base": "4"})
     yield Candidate(label="no spinning", config={"session.intra_op.allow_spinning": "0"})
+
+
+def _provider(name: str) -> Provider:
+    short_name = name.removesuffix("ExecutionProvider").lower()
+    traits = known.BUILT_IN.get(name, known.Traits())
+    return traits.describe(Provider(name=name, short_name=short_name, rank=600))

@@ -187,9 +187,9 @@ def backends_of(env: Environment | None) -> "Backends":
 
 def default_environment() -> Environment:
     """The environment of callers who pass none."""
-    return _for_cache(os.environ.get("UORT_CACHE_DIR"))
+    return _for_folders(os.environ.get("UORT_CACHE_DIR"), os.environ.get("UORT_PACKS_DIR"))
 
 
 @functools.lru_cache(maxsize=1)
-def _for_cache(_folder: str | None) -> Environment:
+def _for_folders(_cache: str | None, _packs: str | None) -> Environment:
     return Environment()

@@ -8,6 +8,7 @@ from uort._backends import keys
 from uort._backends.spec import SessionSpec
 from uort._cache import digests
 from uort._cache.store import Record, Store
+from uort._errors import for_reader
 from uort._host import resources
 from uort._model.source import Model
 from uort._packs.contract import Provider, Shapes
@@ -101,7 +102,8 @@ def find(registry: Registry, store: Store, model: Model) -> TuningRecord | str |
         tuned_before = store.get("models", _by_path(model))
         if tuned_before and tuned_before["digest"] != model.digest:
             reason = "the model has changed since"
-    return reason and f"A tuning record was set aside: {reason}. Fix: run `uort tune` again"
+    fix = for_reader("run `uort tune` again")
+    return reason and f"A tuning record was set aside: {reason}. Fix: {fix}"
 
 
 def machine(registry: Registry, winner: str, cpus: int | None) -> dict[str, Any]:

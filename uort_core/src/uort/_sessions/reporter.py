@@ -8,7 +8,7 @@ import sys
 import warnings
 from collections.abc import Iterable
 
-from uort._errors import FallbackWarning
+from uort._errors import FallbackWarning, for_reader
 from uort._host import system
 from uort._model.source import Model
 from uort._sessions.explanation import Attempt, Explanation
@@ -57,7 +57,7 @@ class Reporter:
         absent = [a.provider for a in explanation.attempts if a.outcome == "unavailable"]
         aside = f"; `uort doctor` says why not on {', '.join(absent)}" if absent else ""
         if self._announces:
-            self._print(f"{self._short} runs on {explanation.place}{aside}")
+            self._print(f"{self._short} runs on {explanation.place}{for_reader(aside, '')}")
 
     def waiting(self, provider: str, avoidable: bool) -> None:
         """A session has been some seconds in the making."""

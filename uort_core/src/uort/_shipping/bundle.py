@@ -1,7 +1,6 @@
 """ONNX Runtime, UORT and its packs as one plain folder, which needs nothing but numpy beside it."""
 
 import contextlib
-import shutil
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -10,13 +9,12 @@ from typing import NamedTuple
 from uort._errors import UortError, UsageError
 from uort._install.catalog import CORE, RUNTIME
 from uort._install.components import Component, File, Inventory
-from uort._install.workspace import remove, workspace
-from uort._shipping import layout, licences, manifest, msvc, verify
+from uort._install.targets import Target
+from uort._install.workspace import workspace
+from uort._shipping import folders, layout, licences, manifest, msvc, verify
 from uort._shipping.manifest import Manifest
 from uort._shipping.progress import Progress
-from uort._shipping.targets import Target
 
-_PREVIOUS = ".uort-previous"
 _MSVC = "msvc-runtime"
 
 
@@ -43,7 +41,8 @@ def build(
     parent = parent.absolute()
     folder = parent if parent.name == RUNTIME else parent / RUNTIME
     with _source(wheelhouse) as (inventory, target):
-        plan = layout.Layout(inventory, inventory.choose(packs), target)
+        chosen = inventory.choose(packs)
+        plan = layout.Layout(inventory, [*chosen, *inventory.stand_ins(chosen)], target)
         contents = plan.files()
         entries = [licences.row(component) for component in plan.components]
         if msvc_runtime:
@@ -61,12 +60,7 @@ def build(
             files={file.name: file.digest for file in _all(contents.values())},
         )
         with workspace(folder.parent) as scratch:
-            _recover(folder)
-            _require_ours(folder)
-            _require_room(scratch, record.size)
-            _write(scratch / RUNTIME, contents, progress)
-            record.write(scratch / RUNTIME)
-            _swap(scratch / RUNTIME, folder)
+            folders.replace(folder, contents, record, scratch, progress)
     return BundleSummary(folder, record, entries)
 
 
@@ -110,58 +104,3 @@ def _open(wheel: Path, opened: contextlib.ExitStack) -> Component:
 
 def _all(groups: Iterable[list[File]]) -> list[File]:
     return [file for files in groups for file in files]
-
-
-def _require_ours(folder: Path) -> None:
-    """Replacing a folder deletes it, so it may hold only what an earlier run put there."""
-    if folder.is_symlink() or folder.is_file():
-        raise UsageError(f"{folder} is not a plain folder", "move it away, or use another folder")
-    if not folder.exists() or not any(folder.iterdir()):
-        return
-    record = Manifest.read(folder) if (folder / manifest.NAME).exists() else None
-    if record is None or record.kind != "bundle":
-        reason = f"{folder} was not written by `uort bundle`, so it will not be replaced"
-        raise UsageError(reason, "move it away, or use another folder")
-    if extra := verify.strays(folder, record.files):
-        more = f" and {len(extra) - 1} more" * (len(extra) > 1)
-        reason = f"{folder} holds {extra[0]}{more}, which `uort bundle` did not write"
-        raise UsageError(reason, "move out what `uort verify` lists as extra")
-
-
-def _require_room(folder: Path, size: int) -> None:
-    if (free := shutil.disk_usage(folder).free) < size:
-        reason = (
-            f"the bundle needs {size // 10**6:,} MB, and its disk has {free // 10**6:,} MB free"
-        )
-        raise UortError(reason, "make room, or take fewer packs with --packs")
-
-
-def _write(folder: Path, contents: dict[str, list[File]], progress: Progress) -> None:
-    progress.expect(sum(file.digest.size for file in _all(contents.values())))
-    written = 0
-    for name, files in contents.items():
-        for file in files:
-            (folder / file.name).parent.mkdir(parents=True, exist_ok=True)
-            with (folder / file.name).open("xb") as copy:
-                for chunk in file.chunks():
-                    written += copy.write(chunk)
-                    progress.reach(written)
-        progress.finish(name, sum(file.digest.size for file in files), "added")
-
-
-def _swap(new: Path, folder: Path) -> None:
-    """Replace the folder. At every moment the old bundle or the new one is whole."""
-    if folder.exists():
-        folder.rename(folder.with_name(_PREVIOUS))
-    try:
-        new.rename(folder)
-    finally:
-        _recover(folder)
-
-
-def _recover(folder: Path) -> None:
-    """Finish a swap: bring the old bundle back if nothing took its place, or else delete it."""
-    previous = folder.with_name(_PREVIOUS)
-    if previous.exists() and not folder.exists():
-        previous.rename(folder)
-    remove(previous)

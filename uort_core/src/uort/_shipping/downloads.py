@@ -11,9 +11,9 @@ from uort._errors import UortError
 from uort._install import tools
 from uort._install.components import Digest
 from uort._install.settings import Sources, local_path
+from uort._install.targets import Target
 from uort._shipping.progress import Progress
 from uort._shipping.resolution import Wheel
-from uort._shipping.targets import Target
 
 _AT_ONCE = 4
 _SMALL = 2_000_000

@@ -10,6 +10,22 @@ from uort._install.catalog import CORE, RUNTIME
 from uort._install.components import Component, Inventory
 from uort._shipping import layout, verify
 
+FOR_LATER_PACKS = (
+    *("ctypes.util", "ctypes.wintypes", "dataclasses", "enum", "glob", "importlib.metadata"),
+    *(
+        "importlib.resources",
+        "json",
+        "logging",
+        "operator",
+        "platform",
+        "shutil",
+        "struct",
+        "sysconfig",
+    ),
+    *("tomllib", "uuid", "weakref"),
+)
+"""The standard modules that a pack which is added after freezing can count on."""
+
 
 class Needs(NamedTuple):
     """Hidden imports, and files with the folder in the app that each goes to."""
@@ -27,11 +43,13 @@ def needs(packs: str | Sequence[str] | None = None) -> Needs:
     chosen = inventory.choose(packs.split(",") if isinstance(packs, str) else packs)
     core = Path(__file__).parents[1]
     names = [name for name, _ in _in_folder(core) if not layout.COMMAND_LINE.fullmatch(name)]
-    modules = ["_uort_hook", RUNTIME, *_modules(names)]
+    modules = ["_uort_hook", RUNTIME, *_modules(names), *FOR_LATER_PACKS]
     files = [
         item for name in (CORE, RUNTIME) if name in inventory for item in _info(inventory[name])
     ]
-    for component in inventory.needed_by(chosen, without=[CORE, RUNTIME]):
+    for component in inventory.needed_by(
+        [*chosen, *inventory.stand_ins(chosen)], without=[CORE, RUNTIME]
+    ):
         own = [item for item in _files(component) if not layout.FOR_COMPILERS.fullmatch(item[0])]
         files += [*_info(component), *own]
         if component.is_pack:  # A carried runtime is no module of its pack: it stays as files.

@@ -19,14 +19,14 @@ from pathlib import Path, PurePosixPath
 from uort._errors import UortError
 from uort._install.catalog import CORE, RUNTIME
 from uort._install.components import Component, Digest, File, Inventory, record_line
+from uort._install.targets import Target
 from uort._shipping import licences, vendoring
-from uort._shipping.targets import Target
 
 PRIVATE = "_uort"
 STOCK = "stock"
 
 COMMAND_LINE = re.compile(
-    r"uort\.pth|uort/(__main__\.py|(_cli|_doctor|_shipping|testing)[/.].*)|.*/entry_points\.txt"
+    r"uort\.pth|uort/(__main__\.py|(_cli|_shipping|testing)[/.].*)|.*/entry_points\.txt"
 )
 FOR_COMPILERS = re.compile(r"(.*/)?include/.*|.*\.(h|hpp|a|lib)")
 
@@ -103,6 +103,18 @@ class Layout:
             return file
         content = b"".join(file.chunks())
         return generated(file.name, vendoring.rewrite(content, self._private))
+
+
+def unpacked(components: Iterable[Component]) -> dict[str, list[File]]:
+    """Each component's files as an installer would lay them out, less those for compilers."""
+    placed: dict[str, list[File]] = {}
+    taken: set[str] = set()  # Vendors' wheels share a file or two, such as an empty `__init__.py`.
+    for component in components:
+        files = [file for file in component.files() if not FOR_COMPILERS.fullmatch(file.name)]
+        whole = (*files, _record(component, files), *_notices(component))
+        placed[component.name] = [file for file in whole if file.name not in taken]
+        taken |= {file.name for file in whole}
+    return placed
 
 
 def generated(name: str, content: bytes) -> File:

@@ -10,6 +10,10 @@ from uort._install.components import Component
 SUMMARY = "LICENSES.md"
 FOLDER = "licenses"
 
+_VENDORED = (
+    "UORT changed one thing in the packages under `_uort/_uort_vendor`: they import themselves\n"
+    "by that name.\n"
+)
 _NOTICE = re.compile(
     r"\.dist-info/licenses/|(^|/)(licen[cs]e|copying|notice|eula|third.?party|acknowledge?ments)"
     r"[\w-]*(\.(txt|md|rst|apache|bsd))?$",
@@ -57,7 +61,7 @@ def row(component: Component) -> LicenceRow:
     return LicenceRow(component.name, component.version, licence, next(limits, default))
 
 
-def summary(entries: Iterable[LicenceRow]) -> str:
+def summary(entries: Iterable[LicenceRow], *, vendored: bool = True) -> str:
     """The text of LICENSES.md."""
     lines = [
         "# Licences",
@@ -65,9 +69,7 @@ def summary(entries: Iterable[LicenceRow]) -> str:
         f"Each component's licence and notice files are in `{FOLDER}/`, under its name. This table",
         "is a guide to them, and they prevail. Components with limited terms come first.",
         "",
-        "UORT changed one thing in the packages under `_uort/_uort_vendor`: they import themselves",
-        "by that name.",
-        "",
+        *[_VENDORED] * vendored,
         "| Component | Version | Licence | Redistribution |",
         "|---|---|---|---|",
     ]

@@ -1,11 +1,11 @@
-"""The record of a wheelhouse or a bundle: what it is for, and the size and SHA-256 of each file."""
+"""A wheelhouse's, a bundle's or a packs folder's record: its target, and each file's digest."""
 
 import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from uort._errors import UortError
 from uort._install.components import Digest, stays_inside
@@ -17,7 +17,7 @@ FORMAT = 1
 LIMIT = 16_000_000
 """The largest manifest read, in bytes: room for some 80,000 files."""
 
-Kind = Literal["wheelhouse", "bundle"]
+Kind = Literal["wheelhouse", "bundle", "packs"]
 
 _SHA256 = re.compile(r"[0-9a-fA-F]{64}")
 
@@ -30,9 +30,10 @@ class Manifest:
     platform: str
     python: str
     requested: tuple[str, ...]
-    """The requirements that a wheelhouse satisfies, or the packs in a bundle."""
+    """The requirements that a wheelhouse satisfies, or the packs in a bundle or a folder."""
     files: Mapping[str, Digest]
     """By path within the folder, with forward slashes."""
+    written_by: str = f"uort {__version__}"
 
     @property
     def size(self) -> int:
@@ -43,7 +44,7 @@ class Manifest:
         """Save the manifest. The same contents give the same bytes on every system."""
         record = {
             "format": FORMAT,
-            "written_by": f"uort {__version__}",
+            "written_by": self.written_by,
             "kind": self.kind,
             "platform": self.platform,
             "python": self.python,
@@ -75,7 +76,7 @@ def _parse(record: object, path: Path) -> Manifest:
         reason = f"{path} has format {version}, and uort {__version__} reads format {FORMAT}"
         raise UortError(reason, "use the release of UORT that wrote it, or a later one")
     kind = _field(record, "kind", str)
-    if kind not in ("wheelhouse", "bundle"):
+    if kind not in get_args(Kind):
         raise ValueError(f"its kind is {kind!r}")
     requested = _field(record, "requested", list)
     if not all(isinstance(item, str) for item in requested):
@@ -85,6 +86,7 @@ def _parse(record: object, path: Path) -> Manifest:
         platform=_field(record, "platform", str),
         python=_field(record, "python", str),
         requested=tuple(requested),
+        written_by=str(record.get("written_by")) if isinstance(record, dict) else "",
         files={name: _digest(name, item) for name, item in _field(record, "files", dict).items()},
     )
 

@@ -13,12 +13,16 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from uort._errors import UortError
+from uort._install import catalog
+from uort._install.catalog import RUNTIME
 from uort._install.components import Component, record_line
 from uort._install.distributions import is_own
+from uort._install.stand_ins import StandIn
+from uort._install.targets import Target
 from uort._shipping.progress import Progress
-from uort._shipping.targets import Target
 
 
 def project(wheel: str) -> str:
@@ -57,6 +61,43 @@ def gather(
         if project(wheel.name) not in queue:
             found.setdefault(project(wheel.name), []).append(wheel)
     return found
+
+
+def with_stand_ins(
+    own: dict[str, list[Path]],
+    requested: Iterable[str],
+    wheels: list[Path],
+    installed: Mapping[str, Component],
+    target: Target,
+    scratch: Path,
+    progress: Progress,
+) -> dict[str, list[Path]]:
+    """What was gathered, with stand-ins for the builds that packs replace, and with those packs."""
+    asked = list(requested)
+    for name in asked:
+        asked += {n for wheel in own.get(name, ()) for n in _required_names(wheel)} - {*asked}
+    stock = [wheel.name.split("-")[1] for wheel in wheels if project(wheel.name) == RUNTIME]
+    stock = stock or [
+        installed[RUNTIME].version if RUNTIME in installed else catalog.NEWEST_RUNTIME
+    ]
+    offers = [e for e in catalog.CATALOG if e.replaces and target.catalog_name in e.megabytes]
+    packs = [entry.distribution for entry in offers]
+    found = gather(
+        packs,
+        [*wheels, *(w for ws in own.values() for w in ws)],
+        installed,
+        target,
+        scratch,
+        progress,
+    )
+    for build in {build for entry in offers for build in entry.replaces}:
+        able = [entry for entry in offers if build in entry.replaces]
+        chosen = [e for e in able if e.distribution in asked] or [
+            e for e in able if found[e.distribution]
+        ]
+        stand_in = StandIn.for_pack(build, [*chosen, *able][0], max(stock, key=Version))
+        found[build] = [stand_in.write(scratch)]
+    return found | own
 
 
 def write_page(page: Path, wheels: Iterable[Path]) -> None:

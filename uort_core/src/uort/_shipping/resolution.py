@@ -14,8 +14,8 @@ from uort._errors import UortError
 from uort._install import provenance, tools
 from uort._install.distributions import is_own
 from uort._install.settings import Sources, local_path
+from uort._install.targets import Target
 from uort._shipping import own_wheels
-from uort._shipping.targets import Target
 
 _WELL_KNOWN = {"uort-all", *provenance.IN_REPOSITORY}
 _UNAVAILABLE = re.compile(
@@ -66,10 +66,11 @@ class Resolver:
         wanted, lock = self._scratch / "requirements.in", self._scratch / "pylock.toml"
         wanted.write_text("\n".join(requirements), encoding="utf-8")
         lock.write_text(self._preferences(), encoding="utf-8")
+        (self._scratch / "constraints.in").write_text(self._constraints(), encoding="utf-8")
         command = [
             *(*self._uv, "pip", "compile", wanted.name, f"--output-file={lock.name}", "--quiet"),
             *("--only-binary=:all:", "--no-python-downloads", "--index-strategy=first-index"),
-            *self._target.uv_options(),
+            *("--constraints=constraints.in", *self._target.uv_options()),
         ]
         variables = {**self._target.uv_variables(), "UV_PYTHON": sys.executable}
         options = self._source_options(sources, variables)
@@ -78,6 +79,11 @@ class Resolver:
             raise self._explain(done.stderr, sources)
         packages = tomllib.loads(lock.read_text(encoding="utf-8"))["packages"]
         return [self._choose(package, sources) for package in packages]
+
+    def _constraints(self) -> str:
+        """Hold each build to its stand-in: with --no-index, nothing ranks that first."""
+        stand_ins = {name: wheels[0].name for name, wheels in self._own.items() if not is_own(name)}
+        return "".join(f"{name}=={file.split('-')[1]}\n" for name, file in stand_ins.items())
 
     def _preferences(self) -> str:
         pins = [(own_wheels.project(name), name.split("-")[1]) for name in self._preferred]

@@ -164,7 +164,7 @@ def _installation(folders: list[Path] | None) -> Verification:
     digests: list[Digest] = []
     extra: dict[Path, dict[str, str]] = {}
     roots = [installed[name] for name in (CORE, RUNTIME) if name in installed]
-    for component in installed.needed_by([*roots, *installed.packs()]):
+    for component in installed.needed_by([*roots, *installed.packs(), *installed.stand_ins()]):
         expected = {file.name: file.digest for file in component.files()}
         if component.editable or not expected:
             unchecked.append(component.name)

@@ -12,7 +12,9 @@ from packaging.utils import canonicalize_name
 
 from uort._errors import UortError, UsageError
 from uort._install.components import Component, Digest, Inventory
+from uort._install.distributions import is_own
 from uort._install.settings import Sources, local_path
+from uort._install.targets import Target
 from uort._install.tools import Tools
 from uort._install.workspace import workspace
 from uort._shipping import manifest, own_wheels, verify
@@ -20,7 +22,6 @@ from uort._shipping.downloads import Fetcher
 from uort._shipping.manifest import Manifest
 from uort._shipping.progress import Progress
 from uort._shipping.resolution import Resolver, Wheel
-from uort._shipping.targets import Target
 
 LOCK = "requirements.txt"
 EVERYTHING = "uort-all"
@@ -62,9 +63,12 @@ def build(
         listed = _listed(before)
         intact = _intact(folder, listed)
         kept = [folder / name for name in intact]
-        own = own_wheels.gather(
-            wanted, [*sources.wheels(), *kept], installed, target, scratch, progress
-        )
+        at_hand = [*sources.wheels(), *kept]
+        own = own_wheels.gather(wanted, at_hand, installed, target, scratch, progress)
+        if not all(map(is_own, wanted)):  # It may lead to a build of onnxruntime.
+            own = own_wheels.with_stand_ins(
+                own, wanted, at_hand, installed, target, scratch, progress
+            )
         progress.step(f"Resolving {' '.join(wanted.values())} for {target}")
         resolver = Resolver(
             tools.uv, target, own, [] if upgrade else kept, () if upgrade else listed, scratch

@@ -13,6 +13,8 @@ imported with `onnxruntime`, so it must stay light.
 
 from typing import Any
 
+from uort._errors import for_reader
+
 _OLDEST = (1, 26)
 _CREATE = ("self", "providers", "provider_options", "disabled_optimizers")
 _BINDING = ("InferenceSession", "get_available_providers", "get_ep_devices")
@@ -23,7 +25,7 @@ def unfamiliar(onnxruntime: Any) -> str | None:
     if problem := _problem(onnxruntime):
         version = getattr(onnxruntime, "__version__", "with no version")
         unused = f"UORT's packs are not used with onnxruntime {version}"
-        return f"{unused}: {problem}. Fix: run `uort doctor`"
+        return f"{unused}: {problem}. Fix: {for_reader('run `uort doctor`')}"
     return None
 
 

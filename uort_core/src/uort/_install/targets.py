@@ -11,6 +11,7 @@ from packaging import tags
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from uort._errors import UsageError
+from uort._install import hardware
 
 _OLDEST_PYTHON = 11
 _OLDEST_GLIBC = 28
@@ -63,6 +64,21 @@ class Target:
     def machine(self) -> str:
         """`x86_64` or `aarch64`."""
         return "aarch64" if self.platform.endswith(("arm64", "aarch64")) else "x86_64"
+
+    @property
+    def catalog_name(self) -> str:
+        """Its system and processor, as the catalog names them."""
+        system = {"win": "windows", "manylinux": "linux", "macosx": "macos"}[self._system]
+        return f"{system}-{self.machine}"
+
+    def is_this_python(self) -> bool:
+        """Whether it has this interpreter's system, processor and version."""
+        this = hardware.this_platform(), f"3.{sys.version_info.minor}"
+        return (self.catalog_name, self.python) == this
+
+    def build_settings(self) -> list[str]:
+        """The target, for a pack's build backend."""
+        return [f"platform={self.platform}", f"python-version={self.python}"]
 
     def markers(self) -> dict[str, str]:
         """The values that environment markers have on the target."""

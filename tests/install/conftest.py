@@ -1,0 +1,1 @@
+from tests.doctor.conftest import bare, healthy, installation, windows  # noqa: F401

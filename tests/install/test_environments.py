@@ -1,0 +1,218 @@
+"""`uort install` in real environments, with pip and with uv."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from tests.doctor.support import Installation
+from tests.install.support import INIT, assert_consistent, install, report, state
+from tests.shipping import support as shipping
+from tests.shipping.support import make_wheel, refused
+from tests.shipping.test_wheelhouse import index  # noqa: F401
+from tests.support import fake_driver, wheels
+from uort._version import __version__
+
+pytestmark = [pytest.mark.wheels, pytest.mark.skipif(sys.platform != "linux", reason="for Linux")]
+
+slow = pytest.mark.slow
+RUNTIME = "import onnxruntime; result = onnxruntime.__file__"
+
+
+def project_with(tool, folder, *requirements, packs):
+    """A project's environment, to which the core is then added; and how to install it again."""
+    venv = wheels.Venv(folder / "my venv").install(*["pip"] * (tool == "pip"), "numpy")
+    installation = Installation(venv, *packs)
+    program = [venv.python, "-m", "pip", "install", "--no-compile"]
+    if tool == "uv":
+        program = ["uv", "pip", "install", "--python", venv.python]
+    installation.env["PIP_FIND_LINKS"] = ""
+
+    def add(*what):
+        return venv.command(*program, *what, env=installation.env)
+
+    add(*requirements)
+    add(*installation.links.glob("uort_core-*.whl"))
+    return installation, add
+
+
+@slow
+@pytest.mark.parametrize("tool", ["uv", "pip"])
+def test_a_project_on_onnxruntime_gpu(tool, tmp_path):
+    packs = "uort-pack-cuda", "uort-pack-cuda12"
+    installation, add = project_with(tool, tmp_path, "fastembed-gpu", packs=packs)
+    venv = installation.venv
+    installation.env |= fake_driver.variables(fake_driver.ADA, stub_cuda=True)
+    done = install(installation, "cuda", "--yes", check=True)
+    assert "cuda is installed, but cannot run here" in done.stdout  # The stub computes nothing.
+
+    before = state(venv)
+    assert "onnxruntime_gpu-1.32.0+uort.dist-info" in before
+    again = add("fastembed-gpu", "onnxruntime-gpu[cuda,cudnn]")
+    assert "extra" not in again.stdout + again.stderr
+    assert not report(installation, "cuda")["changed"]
+    assert state(venv) == before
+    assert_consistent(venv)
+    if tool == "pip":
+        venv.pip("check")
+    assert "uort_pack_cuda/" in venv.evaluate(f"import fastembed; {RUNTIME}", env=installation.env)
+    assert installation.diagnose().faults == []
+    venv.run("-m", "uort", "verify")
+
+    installation.env |= fake_driver.variables(fake_driver.PASCAL)
+    install(installation, "--yes", check=True)
+    assert "onnxruntime_gpu-1.26.0+uort.dist-info" in state(venv)
+    assert "uort_pack_cuda12/" in venv.evaluate(RUNTIME, env=installation.env)
+    assert_consistent(venv)
+    venv.run("-m", "uort", "verify")
+
+
+@pytest.mark.parametrize("tool", ["uv", pytest.param("pip", marks=slow)])
+def test_a_project_on_onnxruntime_openvino(tool, tmp_path):
+    app = make_wheel(tmp_path, "app", needs=["onnxruntime-openvino>=1.20"])
+    installation, add = project_with(tool, tmp_path, app, packs=["uort-pack-openvino"])
+    venv, log = installation.venv, tmp_path / "pip.log"
+    child = "subprocess.run([sys.executable, '-c', 'import onnxruntime'])"
+    warned = venv.run("-c", f"import onnxruntime, subprocess, sys; {child}").stderr
+    assert warned.count("one has overwritten the other") == warned.count("-m uort install") == 1
+
+    before = state(venv)
+    refused(install(installation, input="n\n"), "nothing was changed", "--yes")
+    assert state(venv) == before
+    done = install(installation, input="y\n", env={"PIP_LOG": log}, check=True)
+    assert (
+        "uort-pack-openvino==0.1.0 (50 MB): it does the job of onnxruntime-openvino" in done.stdout
+    )
+    assert "openvino ran a model" in done.stdout
+    assert log.exists() == (tool == "pip")
+    assert tool == "uv" or "/simple/uort-" not in log.read_text()
+
+    before = state(venv)
+    add("app", "--find-links", tmp_path)
+    assert report(installation, "--dry-run")["steps"] == []
+    assert state(venv) == before
+    assert_consistent(venv)
+    found = installation.diagnose()
+    assert found.faults == []
+    assert found["stand_ins"] == {"onnxruntime-openvino": found["runtime"]["version"] + "+uort"}
+    assert not list(venv.site_packages.glob("onnxruntime/capi/*openvino*"))
+    venv.run("-m", "uort", "verify")
+    (tmp_path / "model.onnx").write_bytes(shipping.convolution())
+    result = venv.evaluate(f"{shipping.PROGRAM}\nresult = run('openvino')", "model.onnx")
+    shipping.assert_ran(result, shipping.OPENVINO)
+
+    venv.uninstall("uort-pack-openvino")
+    assert "uort-pack-openvino" in venv.run("-m", "uort", "verify", check=False).stdout
+
+
+@pytest.fixture
+def mixed(bare, tmp_path):
+    """A made-up build has overwritten a file, and a made-up pack needs a wheel from the index."""
+    init = (bare.site / INIT).read_text()
+    bare.venv.install(make_wheel(tmp_path, "onnxruntime-openvino", files={INIT: init + "#"}))
+    make_wheel(tmp_path / "links", "uort-pack-openvino", __version__, needs=["slow"])
+    return bare
+
+
+def test_a_failed_download_changes_nothing(mixed, index, tmp_path):  # noqa: F811
+    index.publish("slow").unlink()
+    before = state(mixed.venv)
+    done = install(mixed, "-y", "-f", tmp_path / "links", "--index-url", index.url)
+    refused(done, "nothing was changed")
+    assert state(mixed.venv) == before
+    assert index.requests
+    assert not [path for path in index.requests if "uort" in path]
+
+
+@slow
+def test_ctrl_c_during_a_download_changes_nothing(mixed, index, tmp_path):  # noqa: F811
+    index.publish("slow")
+    index.stalled = "slow-1.0"
+    before = state(mixed.venv.install("pip"))
+    options = ["-y", "-f", tmp_path / "links", "--index-url", index.url]
+    command = [mixed.venv.python, "-m", "uort", "install", *options]
+    env = os.environ | {"PATH": os.defpath}
+    with subprocess.Popen(command, env=env, start_new_session=True) as process:
+        while not any(index.stalled in path for path in index.requests):
+            with pytest.raises(subprocess.TimeoutExpired):
+                process.wait(0.1)
+        os.killpg(process.pid, signal.SIGINT)
+    assert process.returncode == 130
+    assert state(mixed.venv) == before
+    assert not (mixed.site / ".uort-partial").exists()
+
+
+def test_another_packages_pin_on_a_library_is_heeded(bare, index, tmp_path):  # noqa: F811
+    index.publish("library", "2.0")
+    holder = make_wheel(tmp_path, "torch", needs=["library==1.0"])
+    bare.venv.install(holder, index.publish("library", "1.0"))
+    make_wheel(tmp_path / "links", "uort-pack-openvino", __version__, needs=["library>=2"])
+    done = install(bare, "openvino", "-y", "-f", tmp_path / "links", "--index-url", index.url)
+    refused(done, "nothing was changed", "torch 1.0 requires library==1.0")
+
+
+def test_a_kept_build_is_never_overwritten(bare, tmp_path):
+    init = (bare.site / INIT).read_text() + "VITIS = True\n"
+    version = bare.venv.evaluate("import onnxruntime; result = onnxruntime.__version__")
+    bare.venv.install(make_wheel(tmp_path, "onnxruntime-vitisai", version, files={INIT: init}))
+    # As in the real wheel, every file of the package is in its record.
+    stock, kept = (next(bare.site.glob(f"{n}-*/RECORD")) for n in ("onnxruntime", "*_vitisai"))
+    rows = [r for r in stock.read_text().splitlines(True) if r.startswith("onnxruntime/")]
+    rows = [row for row in rows if not row.startswith(INIT)]
+    wheels.detach(kept).write_text(kept.read_text() + "".join(rows))
+
+    assert [step["action"] for step in report(bare, "--yes")["steps"]] == ["stand in"]
+    bare.venv.install("onnxruntime", make_wheel(tmp_path, "app", needs=["onnxruntime>=1.20"]))
+    assert bare.venv.evaluate("import onnxruntime; result = onnxruntime.VITIS")
+    assert_consistent(bare.venv)
+
+
+@pytest.mark.parametrize("gone", [INIT, "onnxruntime"])
+def test_a_hollow_folder_names_the_command(bare, gone):
+    wheels.call("rm", "-r", bare.site / gone)
+    error = bare.venv.run("-c", "import uort; uort.create_session('m')", check=False).stderr
+    assert error.splitlines()[-1].startswith("ImportError: onnxruntime's files are gone")
+    assert "-m uort install" in error
+
+
+def test_an_externally_managed_python_is_left_alone(bare, tmp_path):
+    (tmp_path / "EXTERNALLY-MANAGED").touch()
+    code = f"""
+import sys, sysconfig
+from uort._cli.main import main
+sys.base_prefix, real = sys.prefix, sysconfig.get_path
+sysconfig.get_path = lambda name: {str(tmp_path)!r} if name == "stdlib" else real(name)
+sys.exit(main(["install", "openvino", "--yes"]))
+"""
+    before = state(bare.venv)
+    refused(bare.venv.run("-c", code, env=bare.env, check=False), "externally managed")
+    assert state(bare.venv) == before
+
+
+@pytest.mark.parametrize(
+    ("machine", "pack"),
+    [
+        ("NO_DRIVER", None),
+        ("NO_GPU", None),
+        ("KEPLER", None),
+        ("PASCAL", "uort-pack-cuda12"),
+        ("TURING", "uort-pack-cuda"),
+        ("ADA", "uort-pack-cuda"),
+        ("HOPPER", "uort-pack-cuda"),
+        ("BLACKWELL", "uort-pack-cuda"),
+        ("BLACKWELL_SERVER", "uort-pack-cuda12"),
+        ("OLD_DRIVER", "uort-pack-cuda12"),
+        ("ANCIENT_DRIVER", None),
+        ("DRIVER_UPDATED", None),
+        ("TWO_GPUS", "uort-pack-cuda12"),
+    ],
+)
+def test_a_dry_run_picks_for_each_machine(healthy, tmp_path, machine, pack):
+    for name in ("uort-pack-cuda", "uort-pack-cuda12"):
+        make_wheel(tmp_path, name, __version__)
+    driver = fake_driver.variables(getattr(fake_driver, machine))
+    found = report(healthy, "--dry-run", "-f", tmp_path, env=driver)
+    picked = [step["name"] for step in found["steps"] if "cuda" in step["name"]]
+    assert (picked, found["changed"]) == ([pack] if pack else [], False)

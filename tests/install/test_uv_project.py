@@ -1,0 +1,63 @@
+"""In a project that uv manages, what `uort install` did survives `uv sync` and `uv run`."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from uv import find_uv_bin
+
+from tests.packaging.test_install import clone  # noqa: F401
+from tests.shipping.support import make_wheel
+from tests.support import wheels
+
+pytestmark = [pytest.mark.wheels, pytest.mark.skipif(sys.platform != "linux", reason="for Linux")]
+
+slow = pytest.mark.slow
+CHECK = """
+import importlib.metadata, uort
+print(importlib.metadata.version("onnxruntime-openvino"), uort.is_available("openvino"))
+"""
+
+
+@pytest.mark.parametrize(
+    ("route", "oldest"),
+    [
+        ("wheel", "3.11"),
+        pytest.param("wheel", "3.10", marks=slow),
+        pytest.param("clone", "3.11", marks=slow),
+        pytest.param("git", "3.10", marks=slow),
+    ],
+)
+def test_a_default_project(request, tmp_path, route, oldest):
+    project = tmp_path / "my project"
+    env = {name: value for name, value in os.environ.items() if name != "VIRTUAL_ENV"}
+    env["PATH"] = os.pathsep.join([str(Path(find_uv_bin()).parent), os.defpath])
+    env |= {"UV_PYTHON": sys.executable, "SKBUILD_WHEEL_CMAKE": "false"}
+
+    def uv(*arguments):
+        return wheels.uv(*arguments, cwd=project, env=env)
+
+    project.mkdir()
+    uv("init", "--name=demo", "--vcs=none")
+    file = project / "pyproject.toml"
+    python = "{}.{}".format(*sys.version_info)
+    file.write_text(file.read_text().replace(f'">={python}"', f'">={oldest}"'))
+    uv("add", make_wheel(tmp_path, "app", needs=["onnxruntime-openvino"]))
+    if route == "wheel":
+        (core,) = wheels.find_links("uort-pack-openvino").glob("uort_core-*")
+    else:
+        folder = request.getfixturevalue("clone")
+        core = f"git+{folder.as_uri()}#subdirectory=" if route == "git" else f"{folder}/"
+        core += "uort_core"
+    uv("pip", "install", "--python=.venv", core)
+    uv("run", "--no-sync", "uort", "install", "--yes")
+
+    assert "Installed" not in uv("sync").stderr
+    assert uv("run", "python", "-Werror", "-c", CHECK).stdout.endswith("+uort True\n")
+    assert not json.loads(uv("run", "uort", "install", "--dry-run", "--json").stdout)["uv_add"]
+    wheels.call("rm", "-r", project / ".venv", project / "uv.lock")
+    assert uv("run", "python", "-Werror", "-c", CHECK).stdout.endswith("+uort True\n")
+    # Other Pythons and platforms get what they got before.
+    assert "\nonnxruntime-openvino==1." in uv("export", "--no-hashes").stdout

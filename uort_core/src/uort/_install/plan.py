@@ -1,0 +1,204 @@
+"""The steps that give an environment its packs. Planning changes nothing and uses no network."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+from uort._errors import UortError, UsageError
+from uort._install import catalog, provenance, selection
+from uort._install.catalog import CORE, RUNTIME
+from uort._install.components import Component
+from uort._install.distributions import STAND_IN_LABEL, canonical, is_own
+from uort._install.provenance import Location
+from uort._install.selection import Selected, Selection
+from uort._install.settings import Sources, local_path
+from uort._install.stand_ins import StandIn
+from uort._install.survey import Survey
+from uort._version import __version__
+
+
+@dataclass(frozen=True)
+class Step:
+    """What happens to one distribution."""
+
+    action: Literal["install", "reinstall", "remove", "stand in"]
+    requirement: str
+    reason: str
+    megabytes: int | None = None
+    """The most that it downloads, its dependencies included, where that is known."""
+    location: Location | None = None
+    """Where it comes from, unless the installer is to find it."""
+    stand_in: StandIn | None = None
+
+    @property
+    def name(self) -> str:
+        """The distribution's canonical name."""
+        return canonical(Requirement(self.requirement).name)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The packs that the environment will have, and the way there."""
+
+    packs: list[Selected]
+    stand_ins: list[StandIn]
+    steps: list[Step]
+    notes: list[str]
+    sources: Sources
+
+
+def make(names: Sequence[str], survey: Survey, sources: Sources) -> Plan:
+    """Plan for these packs, or for the machine. Raises UortError if something stands in the way."""
+    if CORE not in survey.installed:
+        raise UsageError(f"{CORE} is not installed here", "install it with pip or uv first")
+    selected = selection.select(names, survey)
+    packs = list(selected.packs.values())
+    stand_ins = list(_stand_ins(selected, survey))
+    steps = [*_additions(packs, survey)]
+    steps += _removals(packs, {step.name for step in steps}, survey)
+    steps += _replacements(stand_ins, survey)
+    steps += _repairs(steps, survey)
+    steps = [_located(step, survey, sources) for step in steps]
+    notes = [note for pack in packs for note in selection.remarks(pack.entry, survey)]
+    notes += [] if packs or steps or stand_ins else selection.hints(survey)
+    wanted = [Requirement(step.requirement) for step in steps if step.action.endswith("install")]
+    if house := provenance.wheelhouse(wanted, provenance.wheel_folders(sources)):
+        sources = replace(sources, find_links=(*sources.find_links, str(house)), no_index=True)
+    return Plan(packs, stand_ins, steps, notes, sources)
+
+
+def unmet(requirements: Sequence[Requirement], survey: Survey) -> list[Requirement]:
+    """Those that what is installed does not satisfy."""
+    return [
+        needed
+        for needed in requirements
+        if (found := survey.installed.get(canonical(needed.name))) is None
+        or not needed.specifier.contains(found.version, prereleases=True)
+    ]
+
+
+def _additions(packs: list[Selected], survey: Survey) -> Iterator[Step]:
+    """The packs that are absent, outdated or damaged, and what the others and the core lack."""
+    staying = [] if survey.kept_builds() else [(survey.installed[CORE], "")]
+    for entry, reason, extras in packs:
+        found, size = survey.installed.get(entry.distribution), entry.megabytes.get(survey.platform)
+        pin = f"=={__version__}" if is_own(entry.distribution) else ""
+        if found is None or (pin and Version(found.version) < Version(__version__)):
+            yield Step("install", f"{entry.distribution}{extras}{pin}", reason, size)
+        elif found.changed(found.recorded()):
+            yield Step("reinstall", f"{found.name}{extras}=={found.version}", "it is damaged", size)
+        else:
+            staying += [(found, extra) for extra in Requirement(found.name + extras).extras or [""]]
+    for holder, extra in staying:
+        for needed in unmet(holder.requires(extra), survey):
+            if not is_own(canonical(needed.name)):
+                yield Step("install", str(needed), f"{holder.name} needs it")
+
+
+def _removals(packs: list[Selected], added: Collection[str], survey: Survey) -> Iterator[Step]:
+    """What clashes with a pack, and whatever of UORT's own requires that."""
+    removed: dict[str, str] = {}
+    for entry, _, _ in packs:
+        clashing = [name for name in entry.clashes if name in survey.installed]
+        leaving = dict.fromkeys(clashing, f"it clashes with {entry.distribution}")
+        holds = []
+        for name in clashing:
+            for pin in survey.pins[name]:
+                if not (pin.holder.own or pin.holder.is_stand_in):
+                    holds.append(pin)
+                elif pin.holder.own and pin.holder.name not in leaving:
+                    leaving[pin.holder.name] = f"it needs {name}"
+                    clashing.append(pin.holder.name)
+        if holds and entry.distribution in added:
+            rivals = filter(None, map(catalog.BY_DISTRIBUTION.get, entry.clashes))
+            others = "".join(f"install {rival.distribution}, or " for rival in rivals)
+            reason = f"{holds[0]}, which cannot share an environment with {entry.distribution}"
+            raise UortError(reason, f"{others}replace {holds[0].holder.name}")
+        removed = removed if holds else leaving | removed
+    return (Step("remove", name, reason) for name, reason in removed.items())
+
+
+def _stand_ins(selected: Selection, survey: Survey) -> Iterator[StandIn]:
+    """Every stand-in that the environment should have, checked against those who require it."""
+    kept = survey.kept_builds()
+    if kept[1:]:
+        reason = f"{kept[0].name} and {kept[1].name} share the folder {RUNTIME}"
+        raise UortError(reason, "uninstall one of them, and run this again")
+    stock = kept[0] if kept else survey.installed.get(RUNTIME)
+    by_core = [pin for pin in survey.pins[RUNTIME] if pin.holder.name == CORE]
+    if stock and (kept or all(pin.allows(stock.version) for pin in by_core)):
+        version = stock.version
+    else:
+        version = catalog.NEWEST_RUNTIME
+    wanted = [StandIn.for_stock(build.name, build.version) for build in kept]
+    for build, provider in selected.builds.items():
+        wanted.append(StandIn.for_pack(build, selected.packs[provider].entry, version))
+    for stand_in in wanted:
+        server, release = Requirement(stand_in.requires[0]).name, Version(stand_in.version).public
+        for pin in survey.pins[stand_in.name]:
+            if not (pin.allows(stand_in.version) or pin.holder.is_stand_in):
+                stale = server if stand_in.name == RUNTIME else pin.holder.name
+                reason = f"{pin}, and {server} serves with ONNX Runtime {release}"
+                raise UortError(reason, f"upgrade or uninstall {stale}, and run this again")
+        yield stand_in
+
+
+def _replacements(stand_ins: list[StandIn], survey: Survey) -> Iterator[Step]:
+    for stand_in in stand_ins:
+        found = survey.installed.get(stand_in.name)
+        if found is None or found.version != stand_in.version:
+            reason = f"{Requirement(stand_in.requires[0]).name} does its job"
+            reason += f"; it replaces {found.version}" if found else ""
+            yield Step(
+                "stand in", f"{stand_in.name}=={stand_in.version}", reason, stand_in=stand_in
+            )
+
+
+def _repairs(steps: list[Step], survey: Survey) -> Iterator[Step]:
+    """What stays, if something that leaves has overwritten its files; and a hollow runtime."""
+    planned = {step.name for step in steps}
+    leaving = [step.name for step in steps if step.action in ("remove", "stand in")]
+    found = filter(None, map(survey.installed.get, leaving))
+    writers = {path: component.name for component in found for path in component.recorded()}
+    for component in survey.installed.values():
+        if component.name not in planned and (reason := _damage(component, writers, survey)):
+            version = component.version.removesuffix(STAND_IN_LABEL)
+            size = catalog.RUNTIME_MEGABYTES if component.name == RUNTIME else None
+            yield Step("reinstall", f"{component.name}=={version}", reason, size)
+
+
+def _damage(component: Component, writers: dict[str, str], survey: Survey) -> str | None:
+    if component.name == RUNTIME and component.is_stand_in and not survey.kept_builds():
+        return "the build that it stood in for is gone"
+    if component.is_build and not (component.site / RUNTIME / "__init__.py").is_file():
+        return "its files are gone"
+    if writers and (changed := component.changed(writers.keys() & component.recorded())):
+        return f"{writers[changed]} has overwritten its files"
+    return None
+
+
+def _located(step: Step, survey: Survey, sources: Sources) -> Step:
+    """UORT's own, and a build that is kept, never come from an index unless the user says so."""
+    kept = step.name in {build.name for build in survey.kept_builds()}
+    if step.action != "reinstall" and not (step.action == "install" and is_own(step.name)):
+        return step
+    wanted = Requirement(step.requirement)
+    location = provenance.locate(wanted, sources.folders(), provenance.wheel_folders(sources))
+    remote_links = any(local_path(link) is None for link in sources.find_links)
+    if location or remote_links or sources.own_from_index or not (kept or is_own(step.name)):
+        return replace(step, location=location)
+    if kept:
+        reason = f"{step.name} must be reinstalled, as {step.reason}, and its wheel is not at hand"
+        raise UsageError(reason, "name the folder that has the wheel with --find-links")
+    raise not_at_hand(step.requirement)
+
+
+def not_at_hand(requirement: str) -> UsageError:
+    """The error for one of UORT's distributions that is nowhere to be found."""
+    return UsageError(
+        f"{requirement} is not where {CORE} came from, nor in a folder of wheels that UORT knows",
+        "name a folder that has its wheel with --find-links, or install the core from a clone",
+    )

@@ -1,0 +1,155 @@
+"""Which packs an environment should have, given what was asked for and what is there."""
+
+import re
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from uort._errors import UsageError
+from uort._install import catalog, hardware
+from uort._install.catalog import Entry
+from uort._install.commands import uort_install
+from uort._install.distributions import canonical, is_own
+from uort._install.hardware import Accelerator
+from uort._install.survey import Survey
+
+
+class Selected(NamedTuple):
+    """A pack to have, and why."""
+
+    entry: Entry
+    reason: str
+    extras: str = ""
+    """As they follow a name, such as `[full]`."""
+
+
+class Selection(NamedTuple):
+    """The packs to have, by main provider, and the provider for each build that is stood in for."""
+
+    packs: dict[str, Selected]
+    builds: dict[str, str]
+
+
+def select(names: Sequence[str], survey: Survey) -> Selection:
+    """The named packs, or else those that the machine needs; and those that builds call for.
+
+    A provider's name, such as `cuda`, stands for whichever of its packs suits best.
+    """
+    replaceable = survey.replaceable()
+    builds = {b: p for b, p in replaceable.items() if b in survey.installed or survey.pins[b]}
+    packs: dict[str, Selected] = {}
+    by_provider = []
+    for given in names:
+        name, extras = re.split(r"(\[[\w, -]*\]$|$)", given.strip(), maxsplit=1)[:2]
+        if (name := canonical(name)) in replaceable:
+            builds[name] = replaceable[name]
+        elif (entry := _named(name, survey)).provider == entry.name and not is_own(name):
+            by_provider.append(Selected(entry, "it was asked for", extras))
+        else:
+            _add(packs, Selected(entry, "it was asked for", extras))
+    for asked in sorted(by_provider, key=lambda asked: bool(asked.entry.requires)):
+        if asked.entry.provider not in packs:
+            best = _best(asked.entry.provider, packs, survey, keep=bool(asked.entry.requires))
+            _add(packs, asked._replace(entry=best))
+    for build, provider in builds.items():
+        if provider not in packs:
+            _add(packs, Selected(_best(provider, packs, survey), f"it does the job of {build}"))
+    _add_installed(packs, survey, every=not names)
+    for entry in () if names else hardware.smallest(idle(survey, packs).values(), survey.platform):
+        _add(packs, Selected(entry, f"it drives the {survey.driven_by(entry)[0].name}"))
+    return Selection(packs, builds)
+
+
+def idle(survey: Survey, providers: Collection[str]) -> dict[Accelerator, list[Entry]]:
+    """The devices that none of these providers drives, each with the packs to recommend."""
+    kept = survey.kept_builds()  # A pack's own runtime would be imported in the place of one.
+    offers = [
+        e for e in survey.offers() if _goes_with_pytorch(e, survey) and not (kept and e.runtime)
+    ]
+    return hardware.idle(survey.accelerators, providers, survey.platform, offers)
+
+
+def hints(survey: Survey) -> list[str]:
+    """For a machine that no pack was chosen for."""
+    names = [device.name for device in survey.accelerators]
+    found = [
+        f"No pack suits the {' or the '.join(names)}." if names else "No GPU or NPU was found."
+    ]
+    if survey.pytorch_cuda and names:
+        found.append(f"A CUDA pack must be for CUDA {survey.pytorch_cuda}, as PyTorch is.")
+    for_cpu = (entry.name for entry in survey.offers() if "cpu" in entry.kinds)
+    return found + [f"`{uort_install(name)}` is often faster on the CPU." for name in for_cpu]
+
+
+def remarks(entry: Entry, survey: Survey) -> list[str]:
+    """What speaks against a pack on this machine."""
+    found = []
+    meant_for = [d for d in survey.accelerators if d.vendor_id in entry.vendors]
+    if meant_for and not survey.driven_by(entry):
+        device = meant_for[0]
+        driver = device.driver_version and f" with driver {device.driver_version}"
+        found.append(f"{entry.distribution} will not run on the {device.name}{driver}.")
+    if not _goes_with_pytorch(entry, survey):
+        found.append(
+            f"PyTorch is built for CUDA {survey.pytorch_cuda} and {entry.distribution} for CUDA "
+            f"{entry.cuda}, so one program cannot use the GPU through both."
+        )
+    for kept in survey.kept_builds() if entry.runtime else ():
+        found.append(f"Programs will get {kept.name} only with UORT_RUNTIME=stock.")
+    return found
+
+
+def _add_installed(packs: dict[str, Selected], survey: Survey, *, every: bool) -> None:
+    """Add every installed pack, or just those that build on a chosen one; or what suits better."""
+    # A name on PyPI can be an empty placeholder for a plugin that its maker serves elsewhere.
+    real = {name for name, found in survey.installed.items() if found.version != "0.0.0"}
+    present = [entry for entry in catalog.CATALOG if entry.distribution in real]
+    for entry in sorted(present, key=lambda entry: bool(entry.requires)):
+        if entry.provider not in packs and (every or _base(entry).provider in packs):
+            best = _best(entry.provider, packs, survey)
+            reason = "it is installed" if best is entry else f"it suits better than {entry.name}"
+            _add(packs, Selected(best, reason))
+
+
+def _named(name: str, survey: Survey) -> Entry:
+    entry = catalog.find(name)
+    usable = [e.name for e in catalog.CATALOG if e in survey.offers() or not is_own(e.distribution)]
+    if entry is None:
+        raise UsageError(f"there is no pack named {name!r}", f"choose from: {', '.join(usable)}")
+    if entry.name not in usable:
+        reason = f"there is no {entry.distribution} for {survey.platform}"
+        raise UsageError(reason, f"choose from: {', '.join(usable)}")
+    if entry.manual and entry.distribution not in survey.installed:
+        raise UsageError(f"UORT does not install {entry.distribution}", entry.manual)
+    return entry
+
+
+def _best(provider: str, packs: dict[str, Selected], survey: Survey, keep: bool = True) -> Entry:
+    """The provider's pack that suits best. With `keep`, an installed one wins if it will do."""
+
+    def merit(entry: Entry) -> tuple[int, ...]:
+        base = _base(entry)
+        chosen = any(selected.entry is base for selected in packs.values())
+        pins = [pin for build in base.replaces for pin in survey.pins[build]]
+        meets_pins = not base.runtime or all(pin.allows(base.runtime) for pin in pins)
+        driven, kept = len(survey.driven_by(base)), keep and base.distribution in survey.installed
+        return chosen, meets_pins, driven > 0, _goes_with_pytorch(base, survey), kept, driven
+
+    alternatives = [entry for entry in catalog.CATALOG if entry.provider == provider]
+    return max([e for e in alternatives if e in survey.offers()] or alternatives, key=merit)
+
+
+def _base(entry: Entry) -> Entry:
+    return catalog.BY_DISTRIBUTION.get(entry.requires, entry)
+
+
+def _add(packs: dict[str, Selected], selected: Selected) -> None:
+    entry = selected.entry
+    if entry.requires:
+        _add(packs, Selected(_base(entry), f"{entry.distribution} needs it"))
+    if (other := packs.setdefault(entry.provider, selected)).entry is not entry:
+        both = " and ".join(f"{s.entry.distribution} ({s.reason})" for s in (other, selected))
+        raise UsageError(f"{both} cannot share an environment", "choose one of them")
+
+
+def _goes_with_pytorch(entry: Entry, survey: Survey) -> bool:
+    return not entry.cuda or survey.pytorch_cuda in (0, entry.cuda)

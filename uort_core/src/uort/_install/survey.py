@@ -1,0 +1,90 @@
+"""What a plan starts from: the hardware, what is installed, and who requires what."""
+
+import contextlib
+import functools
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from packaging.requirements import Requirement
+
+from uort._install import catalog, hardware
+from uort._install.catalog import RUNTIME, Entry
+from uort._install.components import Component, Inventory
+from uort._install.distributions import canonical
+from uort._install.hardware import Accelerator
+
+
+class Pin(NamedTuple):
+    """A requirement that is in force, and the distribution that holds it."""
+
+    holder: Component
+    requirement: Requirement
+
+    def __str__(self) -> str:
+        versions = (
+            f" @ {self.requirement.url}" if self.requirement.url else self.requirement.specifier
+        )
+        return (
+            f"{self.holder.name} {self.holder.version} requires {self.requirement.name}{versions}"
+        )
+
+    def allows(self, version: str) -> bool:
+        """Whether this version meets it. Only the file itself meets a URL."""
+        return not self.requirement.url and self.requirement.specifier.contains(version, True)
+
+
+@dataclass(frozen=True)
+class Survey:
+    """One machine and one Python environment on it."""
+
+    platform: str
+    accelerators: Sequence[Accelerator]
+    installed: Inventory
+
+    @classmethod
+    def here(cls) -> "Survey":
+        """This machine and this environment."""
+        return cls(hardware.this_platform(), hardware.accelerators(), Inventory.installed())
+
+    @functools.cached_property
+    def pins(self) -> defaultdict[str, list[Pin]]:
+        """The requirements on each name. An extra is in force if some distribution asks for it."""
+        found = defaultdict(list)
+        queue = [(component, "") for component in self.installed.values()]
+        for holder, extra in queue:
+            with contextlib.suppress(ValueError):  # Damaged metadata holds nothing.
+                for needed in holder.requires(extra):
+                    found[name := canonical(needed.name)].append(Pin(holder, needed))
+                    if name in self.installed:
+                        asked = [(self.installed[name], extra) for extra in needed.extras]
+                        queue += [item for item in asked if item not in queue]
+        return found
+
+    @functools.cached_property
+    def pytorch_cuda(self) -> int:
+        """The major release of CUDA that PyTorch is built for, or 0. It is read, not imported."""
+        with contextlib.suppress(KeyError, OSError):
+            text = (self.installed["torch"].site / "torch" / "version.py").read_bytes()
+            if match := re.search(rb"^cuda\b[^=\n]*= *['\"](\d+)\.", text, re.MULTILINE):
+                return int(match[1])
+        return 0
+
+    def offers(self) -> list[Entry]:
+        """The packs that can be had for this platform."""
+        return [entry for entry in catalog.CATALOG if self.platform in entry.megabytes]
+
+    def replaceable(self) -> dict[str, str]:
+        """The builds of `onnxruntime` whose job a pack can do here, each with its provider."""
+        return {build: entry.provider for entry in self.offers() for build in entry.replaces}
+
+    def kept_builds(self) -> list[Component]:
+        """The installed builds that no pack replaces. Such a build serves as the stock one."""
+        spoken_for = {RUNTIME, *self.replaceable()}
+        return [c for c in self.installed.values() if c.name not in spoken_for and c.is_build]
+
+    def driven_by(self, entry: Entry) -> list[Accelerator]:
+        """The devices that the pack would run on."""
+        return [d for d in self.accelerators if hardware.drives(entry, d, self.platform)]

@@ -1,0 +1,98 @@
+"""What the core knows of providers that come with no pack: vendors' plugins, and stock builds'."""
+
+import dataclasses
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from uort._host import system
+from uort._packs.contract import Precision, Provider, Setup
+
+Options = Mapping[str, str]
+
+
+class Traits(NamedTuple):
+    """One provider's record. The defaults are what is safe to assume of any."""
+
+    fields: Mapping[str, Any] = {}
+    """Those of its `Provider`."""
+    defaults: Mapping[str, str] = {}
+    renamed: Mapping[str, str] = {}
+    """Today's name for each option that programs still give under an older one."""
+    precision: Callable[[Options], Precision] = lambda _: "float32"
+    cache_option: str = ""
+    own_cache: tuple[str, ...] = ()
+    """The other options and variables with which a caller takes charge of its cache."""
+    reads_device_id: bool = False
+    imports_first: str = ""
+    """A module that sets up its libraries."""
+    links_runtime: bool = False
+    """Whether its library needs ONNX Runtime's C library, and does not say where that is."""
+    no_device: str = "check that the hardware it is made for is there, with its driver"
+
+    def describe(self, provider: Provider) -> Provider:
+        """The provider, with what is known of it."""
+        return dataclasses.replace(provider, **self.fields)
+
+    def configure(self, given: Mapping[str, Any]) -> Setup:
+        """The set-up for the caller's options. These providers read a switch as a digit."""
+        options = dict(self.defaults)
+        for name, value in given.items():
+            text = str(int(value) if isinstance(value, bool) else value)
+            options[self.renamed.get(name, str(name))] = text
+        return Setup(options=options, precision=self.precision(options))
+
+    def cached(self, setup: Setup, folder: Path) -> Setup | None:
+        """The set-up that keeps compiled models in `folder`, unless the caller sees to that."""
+        names = (self.cache_option, *self.own_cache)
+        if not self.cache_option or any(n in setup.options or n in os.environ for n in names):
+            return None
+        return dataclasses.replace(setup, options={**setup.options, self.cache_option: str(folder)})
+
+
+def _core_ml_precision(options: Options) -> Precision:
+    """An ML Program keeps the model's types. The older format is float16 on all but the CPU."""
+    lossy = options["ModelFormat"] != "MLProgram" or options.get(_LOW_ACCUMULATION) == "1"
+    return "float16" if lossy and options.get("MLComputeUnits") != "CPUOnly" else "float32"
+
+
+def _migraphx_precision(options: Options) -> Precision:
+    def enabled(kind: str) -> bool:
+        given = options.get(f"{kind}_enable", options.get(f"migraphx_{kind}_enable", ""))
+        return given.lower() in ("1", "true") or system.flag(f"ORT_MIGRAPHX_{kind.upper()}_ENABLE")
+
+    if any(map(enabled, ("bf16", "fp8", "int8"))):  # No tolerance is wider.
+        return "bfloat16"
+    return "float16" if enabled("fp16") else "float32"
+
+
+_LOW_ACCUMULATION = "AllowLowPrecisionAccumulationOnGPU"
+
+BUILT_IN = {
+    "CoreMLExecutionProvider": Traits(
+        fields={"narrows": ("int64",), "device_options": ("MLComputeUnits",)},
+        defaults={"ModelFormat": "MLProgram"},
+        precision=_core_ml_precision,
+        cache_option="ModelCacheDirectory",
+    ),
+    # It forwards custom operators to a web service, so it never runs an ordinary model.
+    "AzureExecutionProvider": Traits(fields={"rank": 900, "automatic": False}),
+}
+
+PLUGINS = {
+    "MIGraphXExecutionProvider": Traits(
+        fields={"rank": 450, "slow_build": True},
+        renamed={"migraphx_model_cache_dir": "cache_dir"},
+        precision=_migraphx_precision,
+        cache_option="cache_dir",
+        own_cache=("disable_caching", "force_recompile", "ORT_MIGRAPHX_CACHE_DIR"),
+        reads_device_id=True,
+        imports_first="migraphx",
+        links_runtime=True,
+        no_device="check that `rocminfo` lists the GPU",
+    ),
+    "WebGpuExecutionProvider": Traits(
+        no_device="install the GPU's driver: on Linux, its Vulkan driver and libvulkan.so.1",
+    ),
+}
