@@ -59,7 +59,8 @@ def test_on_a_legacy_code_page(windows):
 def test_overwritten_by_directml(installation, tmp_path):
     installation.venv.uninstall("uort-pack-openvino")
     installation.venv.install("--no-deps", "onnxruntime-directml")
-    finding = installation.diagnose().only("runtime-overwritten")
+    report = installation.diagnose()
+    finding = report.only("runtime-overwritten")
     assert finding["problem"].startswith("onnxruntime-directml has overwritten")
 
     # pip gets the wheel from a folder, so that it needs no network under Wine.
@@ -70,11 +71,14 @@ def test_overwritten_by_directml(installation, tmp_path):
         *target,
         "-d",
         tmp_path / "index",
-        finding["fix"].split()[-1],
+        f"onnxruntime=={report['packages']['onnxruntime']}",
     )
     wheels.call(sys.executable, "-m", "pip", *download)
+    shutil.copy(wheels.build("uort-pack-dml", wheels.WINDOWS), tmp_path / "index")
     installation.env |= {"PIP_FIND_LINKS": tmp_path / "index", "PIP_NO_INDEX": "1"}
-    installation.repair(finding)
+    installation.venv.uninstall("uort-pack-dml")
+    assert installation.repair(finding)["stand_ins"] == {"onnxruntime-directml": "1.30.0+uort"}
+    installation.venv.pip("check")
 
 
 def test_error_126_is_traced_to_a_file(installation):

@@ -11,6 +11,7 @@ from uv import find_uv_bin
 from tests.packaging.test_install import clone  # noqa: F401
 from tests.shipping.support import make_wheel
 from tests.support import wheels
+from uort._version import __version__
 
 pytestmark = [pytest.mark.wheels, pytest.mark.skipif(sys.platform != "linux", reason="for Linux")]
 
@@ -19,6 +20,20 @@ CHECK = """
 import importlib.metadata, uort
 print(importlib.metadata.version("onnxruntime-openvino"), uort.is_available("openvino"))
 """
+
+
+def new_project(project):
+    """Run `uv init`, and return a function that runs uv there."""
+    env = {name: value for name, value in os.environ.items() if name != "VIRTUAL_ENV"}
+    env["PATH"] = os.pathsep.join([str(Path(find_uv_bin()).parent), os.defpath])
+    env |= {"UV_PYTHON": sys.executable, "SKBUILD_WHEEL_CMAKE": "false"}
+
+    def uv(*arguments):
+        return wheels.uv(*arguments, cwd=project, env=env)
+
+    project.mkdir()
+    uv("init", "--name=demo", "--vcs=none")
+    return uv
 
 
 @pytest.mark.parametrize(
@@ -32,15 +47,7 @@ print(importlib.metadata.version("onnxruntime-openvino"), uort.is_available("ope
 )
 def test_a_default_project(request, tmp_path, route, oldest):
     project = tmp_path / "my project"
-    env = {name: value for name, value in os.environ.items() if name != "VIRTUAL_ENV"}
-    env["PATH"] = os.pathsep.join([str(Path(find_uv_bin()).parent), os.defpath])
-    env |= {"UV_PYTHON": sys.executable, "SKBUILD_WHEEL_CMAKE": "false"}
-
-    def uv(*arguments):
-        return wheels.uv(*arguments, cwd=project, env=env)
-
-    project.mkdir()
-    uv("init", "--name=demo", "--vcs=none")
+    uv = new_project(project)
     file = project / "pyproject.toml"
     python = "{}.{}".format(*sys.version_info)
     file.write_text(file.read_text().replace(f'">={python}"', f'">={oldest}"'))
@@ -61,3 +68,21 @@ def test_a_default_project(request, tmp_path, route, oldest):
     assert uv("run", "python", "-Werror", "-c", CHECK).stdout.endswith("+uort True\n")
     # Other Pythons and platforms get what they got before.
     assert "\nonnxruntime-openvino==1." in uv("export", "--no-hashes").stdout
+
+
+@slow
+def test_a_project_that_lists_the_build_itself_changes_its_cuda_pack(tmp_path):
+    links, project = tmp_path / "links", tmp_path / "project"
+    for name in ("uort-pack-cuda", "uort-pack-cuda12"):
+        make_wheel(links, name, __version__, needs=["uort-core"])
+    uv = new_project(project)
+    uv("add", "--no-sync", "onnxruntime-gpu>=1.20")
+    uv("venv")
+    uv("pip", "install", "--python=.venv", wheels.build("uort-core"))
+    for pack, version in [("cuda", "1.32.0"), ("cuda12", "1.26.0")]:
+        uv("run", "--no-sync", "uort", "install", pack, "--yes", "--find-links", links)
+        assert "nstalled" not in uv("sync").stderr
+        listed = json.loads(uv("pip", "list", "--python=.venv", "--format=json").stdout)
+        found = {each["name"]: each["version"] for each in listed}
+        assert found["onnxruntime-gpu"] == f"{version}+uort"
+        assert [name for name in found if "cuda" in name] == [f"uort-pack-{pack}"]

@@ -97,5 +97,5 @@ class _Page:
 
 def _is_command(step: str) -> bool:
     """Whether a step is a command line, and not a sentence that can be wrapped."""
-    starts = r"(mv|ren|setx|export|conda|winget) |[^`]*( pip (un)?install | -m ensurepip)"
+    starts = r"(mv|ren|setx|export|conda|winget) |[^`]*( pip (un)?install |uort install| ensurepip)"
     return bool(re.match(starts, step))

@@ -17,7 +17,7 @@ def facts(report: Report) -> Iterator[tuple[str, str]]:
         driver = f"{device.driver} {device.driver_version}".strip()
         yield device.kind.upper(), f"{device.name}, {f'driver {driver}' if driver else 'no driver'}"
     if not any(device.kind == "gpu" for device in machine.accelerators):
-        yield "GPU", "none on the PCI bus"
+        yield "GPU", "none was found"
     yield "Python", f"{machine.python}, {machine.executable}"
     if runtime.name is None:
         yield "Runtime", f"onnxruntime cannot be imported: {runtime.reason}"

@@ -13,6 +13,7 @@ LINUX, LINUX_ARM = "linux-x86_64", "linux-aarch64"
 WINDOWS, WINDOWS_ARM = "windows-x86_64", "windows-aarch64"
 
 AMD, INTEL, NVIDIA, QUALCOMM = 0x1002, 0x8086, 0x10DE, 0x5143
+QUALCOMM_ACPI = int.from_bytes(b"QCOM", "little")
 VENDORS = {
     AMD: "AMD",
     0x1022: "AMD",
@@ -51,7 +52,7 @@ class Entry(NamedTuple):
     """It also drives any device that one of these is bound to."""
     capabilities: Mapping[str, tuple[range, ...]] = {}
     """The compute capabilities, times ten, that it has code for on a platform."""
-    device_ids: range = range(0x10000)
+    device_ids: range = range(1 << 32)
     """What to go by when no driver tells the compute capability."""
     oldest_driver: int = 0
     """What to go by when the driver does not tell which CUDA it runs."""
@@ -134,7 +135,7 @@ CATALOG = (
         {WINDOWS: 27, WINDOWS_ARM: 27},
         runtime="1.30.0",
         replaces=("onnxruntime-directml", "onnxruntime-windowsml"),
-        vendors=(AMD, INTEL, NVIDIA, QUALCOMM),
+        vendors=(AMD, INTEL, NVIDIA, QUALCOMM, QUALCOMM_ACPI),
     ),
     Entry(
         "migraphx",

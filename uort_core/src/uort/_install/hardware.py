@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from uort._host import devices, nvml, system
+from uort._host import devices, dxgi, nvml, system
 from uort._install import catalog
 from uort._install.catalog import Entry
 
@@ -27,6 +27,9 @@ class Accelerator:
 
 def accelerators() -> list[Accelerator]:
     """Every GPU and NPU, with its driver."""
+    listed = devices.devices()
+    if not any(device.kind == "gpu" for device in listed):
+        listed += dxgi.gpus()
     found = [
         Accelerator(
             kind=device.kind,
@@ -36,7 +39,7 @@ def accelerators() -> list[Accelerator]:
             driver=device.driver,
             driver_version=device.driver_version(),
         )
-        for device in devices.devices()
+        for device in listed
     ]
     if not (cards := nvml.cards()):
         return found

@@ -35,6 +35,9 @@ class Layout:
     """The contents of a bundle of these packs: for each component, its files by their new names."""
 
     def __init__(self, inventory: Inventory, packs: Sequence[Component], target: Target) -> None:
+        if RUNTIME in inventory and inventory[RUNTIME].is_stand_in:
+            reason = f"a bundle needs plain {RUNTIME}, and another build serves in its place here"
+            raise UortError(reason, "bundle from a --wheelhouse")
         core = inventory.needed_by([inventory[CORE]], without=vendoring.REPLACED)
         for_packs = inventory.needed_by(packs, without=[CORE, RUNTIME])
         self.components = list(dict.fromkeys([*core, *for_packs]))
