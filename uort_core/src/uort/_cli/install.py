@@ -10,7 +10,7 @@ from uort._cli.parser import Parser
 from uort._errors import UortError, UsageError
 from uort._host import programs
 from uort._install import apply, plan, tools, uv_project
-from uort._install.plan import Plan, Step
+from uort._install.plan import Plan, PlanStep
 from uort._install.survey import Survey
 from uort._install.targets import Target
 from uort._shipping import packs_folder
@@ -115,7 +115,7 @@ def _show(planned: Plan, project: uv_project.Project | None, to_stderr: bool) ->
         _say(line, "yellow" if line in planned.notes else "", stderr=to_stderr)
 
 
-def _described(step: Step) -> dict[str, object]:
+def _described(step: PlanStep) -> dict[str, object]:
     fields = {name: getattr(step, name) for name in ("action", "name", "requirement", "reason")}
     return {**fields, "megabytes": step.megabytes, "source": step.location and str(step.location)}
 

@@ -20,7 +20,7 @@ from uort._install.catalog import CORE
 from uort._install.components import Component, Inventory
 from uort._install.distributions import canonical, is_own
 from uort._install.installers import Installer
-from uort._install.plan import Plan, Step, unmet
+from uort._install.plan import Plan, PlanStep, unmet
 from uort._install.survey import Survey
 from uort._install.tools import Tools
 from uort._install.workspace import workspace
@@ -49,7 +49,7 @@ def apply(plan: Plan, survey: Survey, announce: Callable[[str], None]) -> None:
         except UortError as error:
             raise UortError(f"nothing was changed, because {error.reason}", error.fix) from None
 
-        def install(steps: list[Step]) -> None:
+        def install(steps: list[PlanStep]) -> None:
             # A path is recorded as the origin, which a scratch folder must not be.
             named = [s.requirement if wheels[s].parent == built else str(wheels[s]) for s in steps]
             if named:
@@ -68,7 +68,7 @@ def apply(plan: Plan, survey: Survey, announce: Callable[[str], None]) -> None:
             install(stand_ins)
 
 
-def _wheel(step: Step, installer: Installer, folder: Path) -> Path | None:
+def _wheel(step: PlanStep, installer: Installer, folder: Path) -> Path | None:
     """The step's wheel on this machine, or None if it is the installer's to find."""
     if step.stand_in:
         return step.stand_in.write(folder)
@@ -81,7 +81,7 @@ def _wheel(step: Step, installer: Installer, folder: Path) -> Path | None:
 
 
 def _resolve(
-    plan: Plan, wheels: dict[Step, Path], survey: Survey, installer: Installer, scratch: Path
+    plan: Plan, wheels: dict[PlanStep, Path], survey: Survey, installer: Installer, scratch: Path
 ) -> dict[str, str]:
     """The releases to download. The installer is told what UORT's wheels need, not their names."""
     needed = [r for step, wheel in wheels.items() for r in _requirements(step, wheel)]
@@ -118,7 +118,7 @@ def _resolve(
     return {name: version for name, version in versions.items() if name not in provided}
 
 
-def _requirements(step: Step, wheel: Path) -> list[Requirement]:
+def _requirements(step: PlanStep, wheel: Path) -> list[Requirement]:
     try:
         with zipfile.ZipFile(wheel) as archive:
             if damaged := archive.testzip():

@@ -21,7 +21,7 @@ from uort._version import __version__
 
 
 @dataclass(frozen=True)
-class Step:
+class PlanStep:
     """What happens to one distribution."""
 
     action: Literal["install", "reinstall", "remove", "stand in"]
@@ -45,7 +45,7 @@ class Plan:
 
     packs: list[Selected]
     stand_ins: list[StandIn]
-    steps: list[Step]
+    steps: list[PlanStep]
     notes: list[str]
     sources: Sources
 
@@ -80,25 +80,27 @@ def unmet(requirements: Sequence[Requirement], survey: Survey) -> list[Requireme
     ]
 
 
-def _additions(packs: list[Selected], survey: Survey) -> Iterator[Step]:
+def _additions(packs: list[Selected], survey: Survey) -> Iterator[PlanStep]:
     """The packs that are absent, outdated or damaged, and what the others and the core lack."""
     staying = [] if survey.kept_builds() else [(survey.installed[CORE], "")]
     for entry, reason, extras in packs:
         found, size = survey.installed.get(entry.distribution), entry.megabytes.get(survey.platform)
         pin = f"=={__version__}" if is_own(entry.distribution) else ""
         if found is None or (pin and Version(found.version) < Version(__version__)):
-            yield Step("install", f"{entry.distribution}{extras}{pin}", reason, size)
+            yield PlanStep("install", f"{entry.distribution}{extras}{pin}", reason, size)
         elif found.changed(found.recorded()):
-            yield Step("reinstall", f"{found.name}{extras}=={found.version}", "it is damaged", size)
+            yield PlanStep(
+                "reinstall", f"{found.name}{extras}=={found.version}", "it is damaged", size
+            )
         else:
             staying += [(found, extra) for extra in Requirement(found.name + extras).extras or [""]]
     for holder, extra in staying:
         for needed in unmet(holder.requires(extra), survey):
             if not is_own(canonical(needed.name)):
-                yield Step("install", str(needed), f"{holder.name} needs it")
+                yield PlanStep("install", str(needed), f"{holder.name} needs it")
 
 
-def _removals(packs: list[Selected], added: Collection[str], survey: Survey) -> Iterator[Step]:
+def _removals(packs: list[Selected], added: Collection[str], survey: Survey) -> Iterator[PlanStep]:
     """What clashes with a pack, and whatever of UORT's own requires that."""
     removed: dict[str, str] = {}
     for entry, _, _ in packs:
@@ -118,7 +120,7 @@ def _removals(packs: list[Selected], added: Collection[str], survey: Survey) -> 
             reason = f"{holds[0]}, which cannot share an environment with {entry.distribution}"
             raise UortError(reason, f"{others}replace {holds[0].holder.name}")
         removed = removed if holds else leaving | removed
-    return (Step("remove", name, reason) for name, reason in removed.items())
+    return (PlanStep("remove", name, reason) for name, reason in removed.items())
 
 
 def _stand_ins(selected: Selection, survey: Survey) -> Iterator[StandIn]:
@@ -146,18 +148,18 @@ def _stand_ins(selected: Selection, survey: Survey) -> Iterator[StandIn]:
         yield stand_in
 
 
-def _replacements(stand_ins: list[StandIn], survey: Survey) -> Iterator[Step]:
+def _replacements(stand_ins: list[StandIn], survey: Survey) -> Iterator[PlanStep]:
     for stand_in in stand_ins:
         found = survey.installed.get(stand_in.name)
         if found is None or found.version != stand_in.version:
             reason = f"{Requirement(stand_in.requires[0]).name} does its job"
             reason += f"; it replaces {found.version}" if found else ""
-            yield Step(
+            yield PlanStep(
                 "stand in", f"{stand_in.name}=={stand_in.version}", reason, stand_in=stand_in
             )
 
 
-def _repairs(steps: list[Step], survey: Survey) -> Iterator[Step]:
+def _repairs(steps: list[PlanStep], survey: Survey) -> Iterator[PlanStep]:
     """What stays, if something that leaves has overwritten its files; and a hollow runtime."""
     planned = {step.name for step in steps}
     leaving = [step.name for step in steps if step.action in ("remove", "stand in")]
@@ -167,7 +169,7 @@ def _repairs(steps: list[Step], survey: Survey) -> Iterator[Step]:
         if component.name not in planned and (reason := _damage(component, writers, survey)):
             version = component.version.removesuffix(STAND_IN_LABEL)
             size = catalog.RUNTIME_MEGABYTES if component.name == RUNTIME else None
-            yield Step("reinstall", f"{component.name}=={version}", reason, size)
+            yield PlanStep("reinstall", f"{component.name}=={version}", reason, size)
 
 
 def _damage(component: Component, writers: dict[str, str], survey: Survey) -> str | None:
@@ -180,7 +182,7 @@ def _damage(component: Component, writers: dict[str, str], survey: Survey) -> st
     return None
 
 
-def _located(step: Step, survey: Survey, sources: Sources) -> Step:
+def _located(step: PlanStep, survey: Survey, sources: Sources) -> PlanStep:
     """UORT's own, and a build that is kept, never come from an index unless the user says so."""
     kept = step.name in {build.name for build in survey.kept_builds()}
     if step.action != "reinstall" and not (step.action == "install" and is_own(step.name)):

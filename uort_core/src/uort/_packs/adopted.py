@@ -17,7 +17,7 @@ from uort._errors import ProviderError
 from uort._host import binaries, libraries
 from uort._install import catalog, distributions
 from uort._install.commands import install_command
-from uort._packs import defaults, known
+from uort._packs import adopted_weaknesses, defaults, known
 from uort._packs.contract import Availability, Pack, Provider, Request, Setup, hookimpl
 
 
@@ -99,7 +99,13 @@ class Adopted:
         short_names = {full: short for short, full in catalog.PROVIDERS.items()}
         short_name = short_names.get(name, name.removesuffix("ExecutionProvider").lower())
         # WebGPU, for one, crashes when two sessions run at once.
-        provider = Provider(name=name, short_name=short_name, plugin=self._library, serial=True)
+        provider = Provider(
+            name=name,
+            short_name=short_name,
+            plugin=self._library,
+            serial=True,
+            weaknesses=adopted_weaknesses.BY_PROVIDER.get(name, ()),
+        )
         return _traits(name).describe(provider)
 
 

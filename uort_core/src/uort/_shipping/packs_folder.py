@@ -13,7 +13,7 @@ from uort._install import hardware, installers, provenance, selection
 from uort._install.catalog import CORE, RUNTIME
 from uort._install.components import Component, Inventory
 from uort._install.distributions import is_own
-from uort._install.plan import Plan, Step, not_at_hand
+from uort._install.plan import Plan, PlanStep, not_at_hand
 from uort._install.provenance import Location
 from uort._install.settings import Sources, local_path
 from uort._install.stand_ins import StandIn
@@ -52,7 +52,7 @@ def plan(folder: Path, names: Sequence[str], target: Target, sources: Sources) -
     if before and same and not verify.compare(folder, before.files):
         return Plan(packs, [], [], [], sources)
     steps = [
-        Step(
+        PlanStep(
             "install",
             name,
             reason,
