@@ -84,7 +84,7 @@ inline int lies_within(PyObject* array, const Extent& extent) {
         check = scan<double>;
     } else if (std::strchr("bhilq", code)) {
         check = size == 8 ? scan<std::int64_t> : size == 4 ? scan<std::int32_t> : size == 2 ? scan<std::int16_t> : scan<std::int8_t>;
-    } else if (std::strchr("BHILQ", code)) {
+    } else if (std::strchr("?BHILQ", code)) {
         check = size == 8 ? scan<std::uint64_t> : size == 4 ? scan<std::uint32_t> : size == 2 ? scan<std::uint16_t> : scan<std::uint8_t>;
     }
 

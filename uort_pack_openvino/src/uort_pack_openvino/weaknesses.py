@@ -76,6 +76,7 @@ WEAKNESSES = (
             *("Softmax", "LogSoftmax", "ReduceLogSumExp", "DynamicQuantizeLinear"),
         ),
     ),
+    Weakness(reason="it overflows early", when="large", limit=88, operators=("Exp",)),
     Weakness(
         reason="it casts NaN differently", when="nan", operators=_CASTS, types=(*_INTEGERS, "bool")
     ),
@@ -122,7 +123,9 @@ WEAKNESSES = (
     Weakness(
         reason="it mishandles sizes that do not match",
         when="uneven",
-        operators=("Split", "GatherElements"),
+        operators=(
+*("Split", "GatherElements", "Reshape", "Squeeze", "LayerNormalization"),
+*("MatMul", "MatMulInteger", "Gemm", "Conv"),),
     ),
     Weakness(
         reason="it corrupts memory on negative padding",
@@ -135,12 +138,6 @@ WEAKNESSES = (
         when="variable",
         operators=("Pad",),
         operand=2,
-    ),
-    Weakness(
-        reason="it gives an empty result for a scale that is not constant",
-        when="variable",
-        operators=("LayerNormalization",),
-        operand=1,
     ),
     Weakness(
         reason="it counts the steps between floats differently",

@@ -1,22 +1,23 @@
 """The few facts about a model that sessions need, small enough to remember."""
 
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import ClassVar, Literal
 
-from uort._model.graph import CALL, Constant, Graph, Node, Structure
+from uort._model.graph import CALL, Constant, Graph, Node, Structure, type_name
 
 _RANDOM = {
     *("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"),
     *("Bernoulli", "Multinomial"),
 }
 _SELECTING = {"ArgMax", "ArgMin", "TopK", "NonMaxSuppression", "BeamSearch", "GreedySearch"}
+_COARSE: tuple[Literal["bfloat16", "float16"], ...] = ("bfloat16", "float16")
 
 
 @dataclass(frozen=True)
 class Facts:
     """The defaults describe a model that UORT cannot read, such as one in the `.ort` format."""
 
-    FORMAT: ClassVar[int] = 3
+    FORMAT: ClassVar[int] = 4
     """Part of a stored record's key. Raise it when a field comes, goes or changes its meaning."""
 
     ir_version: int = 0
@@ -28,6 +29,10 @@ class Facts:
     """The outputs that depend on a random operator."""
     selects: bool = False
     """Whether it picks indices by comparing values, so that a near-tie can change an output."""
+    precision: Literal["float32", "float16", "bfloat16"] = "float32"
+    """The coarsest type that it computes in. Weights that are only cast up do not count."""
+    quantises: bool = False
+    """Whether it quantises activations, so that a rounding step can move one by a whole step."""
     precompiled: bool = False
     external_files: list[str] = field(default_factory=list)
 
@@ -43,6 +48,7 @@ class Facts:
         ops = [node.op for node in graph.walk()]
         inputs = [name for name in graph.inputs if name not in graph.constants]
         random = _random_outputs(graph, set(), set())
+        types = _computed_types(graph)
         return cls(
             ir_version=model.ir_version,
             opsets=model.opsets,
@@ -50,9 +56,28 @@ class Facts:
             nodes=len(ops),
             random_outputs=[name for at, name in enumerate(graph.outputs) if at in random],
             selects=not _SELECTING.isdisjoint(ops),
+            precision=next((kind for kind in _COARSE if kind in types), "float32"),
+            quantises=any(op.startswith(("QuantizeLinear", "DynamicQuantize")) for op in ops),
             precompiled="EPContext" in ops,
             external_files=sorted(model.external_files),
         )
+
+
+def _computed_types(graph: Graph) -> set[str]:
+    """Those of the inputs, the outputs, the casts, and the constants that are not only cast."""
+    stored = {name: constant.type for name, constant in graph.constants.items()}
+    types = {value.type for name, value in graph.declared.items() if name not in stored}
+    used: set[str] = set()
+    for node in graph.walk():
+        for subgraph in node.subgraphs:
+            stored |= {name: constant.type for name, constant in subgraph.constants.items()}
+        if isinstance(value := node.attributes.get("value"), Constant):
+            stored |= dict.fromkeys(node.outputs, value.type)
+        if node.op == "Cast" and isinstance(to := node.attributes.get("to"), int):
+            types.add(type_name(to))
+        else:
+            used.update(node.inputs)
+    return types | {kind for name, kind in stored.items() if name in used}
 
 
 def _random_outputs(graph: Graph, random: set[str], false: set[str]) -> set[int]:

@@ -74,9 +74,18 @@ def apply(operation: str, *operands: Bound) -> Bound:
     elif operation == "at most":
         if first is last or first == -math.inf or last == math.inf:
             return 1.0
-        if first == math.inf or last == -math.inf:
+        least, most = _number(first, "max", -math.inf), _number(last, "min", math.inf)
+        if least > most or least == math.inf or most == -math.inf:
             return 0.0
     return term(operation, *operands)
+
+
+def _number(bound: Bound, operation: str, otherwise: float) -> float:
+    """The bound if it is a number, or the number of which it is the "min" or the "max"."""
+    if not isinstance(bound, Term):
+        return bound
+    operands = bound.operands if bound.operation == operation else ()
+    return next((each for each in operands if isinstance(each, float)), otherwise)
 
 
 _NEUTRAL = {"add": 0, "multiply": 1, "min": math.inf, "max": -math.inf}

@@ -44,26 +44,25 @@ class Extent(NamedTuple):
 
 
 def array(value: Any, kind: str) -> Array | None:
-    """An input of that element type as an array. None if it is missing or cannot be read."""
+    """An input of that element type as an array of numbers. None if it cannot be read as one."""
     try:
         if hasattr(value, "device_name"):
-            return value.numpy() if value.device_name() == "cpu" else None
-        if isinstance(value, list | tuple) and value and isinstance(value[0], np.ndarray):
-            value = (
-                value if len({part.shape for part in value}) == 1 else np.concatenate(value, None)
-            )
-        if value is None or isinstance(value, np.ndarray):
-            return value
-        with np.errstate(all="ignore"):
-            return np.asarray(value, kind if kind in np.sctypeDict else None)
+            value = value.numpy() if value.device_name() == "cpu" else None
+        elif isinstance(value, list) and len({getattr(part, "shape", ()) for part in value}) > 1:
+            value = np.concatenate(value, None)  # A sequence of tensors.
+        elif not (value is None or isinstance(value, np.ndarray)):
+            with np.errstate(all="ignore"):
+                value = np.asarray(value, kind if kind in np.sctypeDict else None)
+        found: Array = np.asarray(value)
     except Exception:  # The runtime has its own words for what is no tensor.
         return None
+    return found if found.dtype.kind in "biuf" else None
 
 
 def of(name: str, values: Array) -> Extent:
     """Measure an input."""
-    if not values.size or values.dtype.kind not in "biuf":
-        return Extent(name, 0.0, 0.0, False, False, not values.size)
+    if not values.size:
+        return Extent(name, 0.0, 0.0, False, False, True)
     # `argmax` takes a fifth of the time that `max` does on a small array. It finds a NaN too.
     low, high = float(values.item(values.argmin())), float(values.item(values.argmax()))
     if nan := math.isnan(low):

@@ -15,7 +15,8 @@ def limits(table: Sequence[Weakness], model: Structure, folder: str) -> Limits:
     graph = model.graph
     relevant: dict[str, list[Weakness]] = {}
     found: dict[terms.Bound, tuple[Weakness, Node]] = {}
-    for visit in flow.visits(graph, folder):
+    visits, _ = flow.follow(graph, folder)
+    for visit in visits:
         node = visit.step.node
         if node.op not in relevant:
             relevant[node.op] = [each for each in table if node.op in (each.operators or [node.op])]

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from uort._model.analysis import operators, ranges, shapes, spans
 from uort._model.analysis.flow import Visit
 from uort._model.analysis.spans import ONE, Basis, Span
-from uort._model.analysis.values import INTEGERS, Step, Value
+from uort._model.analysis.values import INTEGERS, Step, Value, product
 from uort._model.terms import Bound, apply
 from uort._packs.weaknesses import Trigger, Weakness
 
@@ -20,7 +20,8 @@ def conditions(weakness: Weakness, visit: Visit) -> Iterable[Bound]:
         return ()
     if any(step.get(name) != value for name, value in weakness.attributes.items()):
         return ()
-    return _TRIGGERS[weakness.when](weakness, visit)
+    found = _TRIGGERS[weakness.when](weakness, visit)
+    return (apply("max", condition, visit.skipped) for condition in found if condition != 1)
 
 
 def _matters(value: Value, visit: Visit) -> bool:
@@ -142,22 +143,39 @@ def _late_window(weakness: Weakness, visit: Visit) -> Iterator[Bound]:
 
 
 def _uneven(weakness: Weakness, visit: Visit) -> Iterator[Bound]:
-    step, op = visit.step, visit.step.node.op
-    if op == "Split":
-        size = step(0).dim(step.get("axis", 0))
-        if size.single and step.get("num_outputs"):
-            part = spans.divide(size, Span.of(step.get("num_outputs")))
-            yield apply("at most", part.high, spans.floor(part).low)
-    elif op.endswith("Elements"):
-        rank = len(step(0).shape or ())
-        for axis in set(range(rank)) - {step.get("axis", 0) % max(rank, 1)}:
-            size, own = step(0).dim(axis), step(1).dim(axis)
-            if size.single and own.single:
-                yield own.within(size.low, size.low)
-    elif step.get("ceil_mode"):
-        for window in (window for window in shapes.windows(step) if window.stride > 1):
+    step = visit.step
+    for size, needed in _fitting(step):
+        if size.single and needed.single:
+            yield size.within(needed.low, needed.low)
+    for window in shapes.windows(step) if step.get("ceil_mode") else ():
+        if window.stride > 1:
             up, down = window.positions(True), window.positions(False)
             yield apply("at most", up.high, down.low) if window.size.single else 0.0
+
+
+def _fitting(step: Step) -> Iterator[tuple[Span, Span]]:
+    """The pairs of sizes that a node needs to be equal."""
+    first, second, axis = step(0), step(1), step.get("axis", 0)
+    match step.node.op:
+        case "Split" if parts := step.get("num_outputs"):
+            part = spans.divide(first.dim(axis), Span.of(parts))
+            yield part, spans.floor(part)
+        case "LayerNormalization" if first.shape and second.shape is not None:
+            rank = len(first.shape[step.get("axis", -1) :])
+            yield Span.of(len(second.shape)), Span.of(rank)
+        # A shape that the model works out for itself fits.
+        case "Reshape" if second.constant and (result := shapes.of_result(step, 0)):
+            yield first.size, product([spans.floor(dim) for dim in result])
+        case "Squeeze":
+            yield from ((first.dim(at), ONE) for at in step.numbers(1, "axes") or ())
+        case "MatMul" | "MatMulInteger" | "Gemm" if second.shape:
+            inner = -1 if step.get("transB") or len(second.shape) == 1 else -2
+            yield first.dim(0 if step.get("transA") else -1), second.dim(inner)
+        case "Conv":
+            yield first.dim(1), spans.multiply(second.dim(1), Span.of(step.get("group", 1)))
+        case "GatherElements" if first.shape:
+            others = set(range(len(first.shape))) - {axis % len(first.shape)}
+            yield from ((first.dim(at), second.dim(at)) for at in others)
 
 
 _TRIGGERS: dict[Trigger, Callable[[Weakness, Visit], Iterable[Bound]]] = {

@@ -10,7 +10,7 @@ from uort._model.analysis import operators, ranges, shapes, spans, specials, val
 from uort._model.analysis.spans import Basis, Span
 from uort._model.analysis.values import INTEGERS, UNTRACED, Step, Value
 from uort._model.graph import CALL, Constant, Graph, Node
-from uort._model.terms import apply
+from uort._model.terms import Bound, apply
 
 Scope = MutableMapping[str, Value]
 
@@ -22,20 +22,25 @@ class Visit(NamedTuple):
     results: list[Value]
     only_sizes: bool
     """Whether its results serve only as the sizes of other values."""
+    skipped: Bound
+    """Whether a call is sure to take another branch than the node's."""
 
 
-def visits(graph: Graph, folder: str) -> list[Visit]:
-    """Each node, in order. `folder` holds the model's external data."""
+def follow(graph: Graph, folder: str) -> tuple[list[Visit], list[Value]]:
+    """Each node in order, and the outputs. `folder` holds the model's external data."""
     names = (name for name in graph.inputs if name not in graph.constants)
     flow = _Flow(folder)
-    flow.graph(graph, {name: values.of_input(name, graph.declared[name]) for name in names})
-    return flow.visits
+    outputs = flow.graph(
+        graph, {name: values.of_input(name, graph.declared[name]) for name in names}
+    )
+    return flow.visits, outputs
 
 
 class _Flow:
     def __init__(self, folder: str) -> None:
         self.folder = folder
         self.visits: list[Visit] = []
+        self.skipped: Bound = 0.0
 
     def graph(self, graph: Graph, scope: Scope) -> list[Value]:
         for name, constant in graph.constants.items():
@@ -53,7 +58,7 @@ class _Flow:
                     # A length that the model predicts, as of a phoneme.
                     results = [results[0]._replace(span=UNTRACED)]
                 if not all(result.constant for result in results):  # The runtime folds those.
-                    self.visits.append(Visit(step, results, seen.isdisjoint(node.outputs)))
+                    self.visits.append(Visit(step, results, seen.isdisjoint(node.outputs), self.skipped))
                 results = list(map(_wrapped, results))
             scope.update(pair for pair in zip(node.outputs, results, strict=False) if pair[0])
         return [scope.get(name) or values.unknown("", Basis.DATA) for name in graph.outputs]
@@ -86,7 +91,11 @@ class _Flow:
             passed = zip(graphs[0].inputs, step.operands, strict=False)
             return self.graph(graphs[0], {name: value for name, value in passed if value})
         if step.node.op == "If":
-            branches = [self.graph(graph, ChainMap({}, scope)) for graph in graphs]
+            outside, condition, branches = self.skipped, step(0).span, []
+            for name, other in (("then_branch", 0.0), ("else_branch", 1.0)):
+                self.skipped = apply("max", outside, condition.within(other, other))
+                branches.append(self.graph(step.get(name), ChainMap({}, scope)))
+            self.skipped = outside
             return [_either(*results) for results in zip(*branches, strict=True)]
         return self.loop(step, graphs[0], scope)
 

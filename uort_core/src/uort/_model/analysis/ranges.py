@@ -54,6 +54,8 @@ def items_of(step: Step, kind: str) -> tuple[Span, ...] | None:
     if first is None or (len(lists) < len(step.given) and op != "Reshape"):
         return None
     match op:
+        case "Cast" if kind == "bool" and step(0).type != "bool":
+            return None
         case "Reshape" | "Squeeze" | "Unsqueeze" | "Identity" | "Cast":
             return first
         case "Concat" if sum(map(len, lists)) <= MOST_ITEMS:
@@ -69,7 +71,7 @@ def items_of(step: Step, kind: str) -> tuple[Span, ...] | None:
                 [each[at % len(each)] for each in lists] for at in range(max(map(len, lists)))
             )
             return tuple(
-                span_of(Step(step.node, [Value(kind, item) for item in column]), 0, kind)
+                span_of(Step(step.node, [Value(kind, item, ()) for item in column]), 0, kind)
                 for column in columns
             )
     return None
@@ -94,8 +96,10 @@ def span_of(step: Step, place: int, kind: str) -> Span:
         return _comparison(step, basis)
     if op in operators.FROM_0_TO_1 or op in operators.WITHIN_1:
         return Span(0.0 if op in operators.FROM_0_TO_1 else -1.0, 1.0, max(basis, Basis.LOOSE))
+    if op == "Not":
+        return spans.subtract(ONE, first)
     if kind == "bool":
-        return Span(0.0, 1.0, basis)
+        return first if op == "Cast" and step(0).type == "bool" else Span(0.0, 1.0, basis)
     found = _arithmetic(step, kind) or _accumulated(step) or _placed(step)
     if found:
         return found
@@ -174,7 +178,7 @@ def _arithmetic(step: Step, kind: str) -> Span | None:
         case "BitShift":
             return spans.hull(a, ZERO).at_least(Basis.LOOSE)
         case "BitwiseNot":
-            return spans.subtract(Span.of(sum(INTEGERS[kind])), a)
+            return spans.subtract(Span.of(-1 if INTEGERS[kind][0] else INTEGERS[kind][1]), a)
         case _ if op in operators.BITWISE:
             return _bitwise(op, a, b)
     return None
@@ -257,7 +261,7 @@ def _placed(step: Step) -> Span | None:
         case "Resize" | "Upsample" if step.get("mode") != "cubic":
             return a.at_least(Basis.LOOSE)
         case "Range":
-            direction = step(2).span.number or 0
+            direction = (step(2).span.number or 0) if step(0).type in INTEGERS else 0
             last = spans.subtract(b, Span.of((direction > 0) - (direction < 0)))
             return spans.hull(a, last).at_least(Basis.EXACT if abs(direction) == 1 else Basis.LOOSE)
         case "RandomUniform" | "RandomUniformLike":
@@ -281,16 +285,21 @@ def _position(step: Step) -> Span:
 
 
 def _comparison(step: Step, basis: Basis) -> Span:
-    a, b = step(0).span, step(1).span
-    if step.node.op == "Equal" and basis < Basis.DATA:
-        # Exporters write `Where(Equal(shape, -1), 1, shape)` for every Expand.
-        if a.number is not None and b.number is not None:
-            return Span.of(a.number == b.number)
-        if b.number == -1 and (a.low == 0 or isinstance(getattr(a.low, "operation", ""), int)):
-            return ZERO
-    return Span(
-        0.0, 1.0, Basis.EXACT if a.bounded and b.bounded and basis != Basis.ASSUMED else Basis.LOOSE
-    )
+    op, a, b = step.node.op, step(0).span, step(1).span
+    # Exporters write `Where(Equal(shape, -1), 1, shape)` for every Expand.
+    if op == "Equal" and b.number == -1 and a.single and basis < Basis.DATA and a.number is None:
+        return ZERO
+    if not (a.bounded and b.bounded) or Basis.ASSUMED in (a.basis, b.basis):
+        return Span(0.0, 1.0, Basis.LOOSE)
+    if not all(each.shape == () and each.type in INTEGERS for each in step.given):
+        return Span(0.0, 1.0)
+    # Single integers choose the branch of an If, so tell when it must hold and when it may.
+    if op == "Equal":
+        may = apply("min", apply("at most", a.low, b.high), apply("at most", b.low, a.high))
+        return Span(a.within(b.high, b.low), may)
+    a, b = (b, a) if op.startswith("Greater") else (a, b)
+    a = a if op.endswith("OrEqual") else spans.add(a, ONE)
+    return Span(apply("at most", a.high, b.low), apply("at most", a.low, b.high))
 
 
 def _power(a: Span, exponent: int) -> Span:

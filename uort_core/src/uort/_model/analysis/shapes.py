@@ -89,6 +89,8 @@ def _shape(step: Step) -> Shape | None:
             return _asked(step, 0)
         case "Reshape":
             return _reshaped(step)
+        case "Range" if "float" in step(0).type and step(0).span.basis == Basis.DATA:
+            return (UNTRACED,)
         case "Range":
             count = spans.divide(spans.subtract(step(1).span, step(0).span), step(2).span)
             return (spans.greatest(spans.ceiling(count), ZERO),)

@@ -122,10 +122,12 @@ def of_input(name: str, declared: Declared) -> Value:
     if shape is not None and all(dim.number for dim in shape):
         specials = specials._replace(empty=frozenset())
     span = Span(term("low", name), term("high", name), Basis.DATA)
-    if declared.type == "bool" or not (declared.type in INTEGERS or "float" in declared.type):
-        span = unknown(declared.type, Basis.DATA).span
     count = product(shape).number if shape is not None and len(shape) < 2 else None
-    items = (span,) * count if count and count <= MOST_ITEMS and "int" in declared.type else None
+    # A mask needs no measuring, but a single flag chooses a branch.
+    if not ("int" in declared.type or "float" in declared.type or count == 1):
+        span = unknown(declared.type, Basis.DATA).span
+    listed = count and count <= MOST_ITEMS and declared.type in INTEGERS
+    items = (span,) * (count or 0) if listed else None
     return Value(declared.type, span, shape, items, specials, direct=True)
 
 

@@ -48,3 +48,18 @@ def test_a_function_keeps_its_outputs_apart():
         noisy (b) => (x, a) { x = Relu(b) a = RandomNormalLike(b) }
     """)
     assert random_outputs(model.SerializeToString()) == ["b", "c"]
+
+
+@pytest.mark.parametrize(
+    ("body", "precision", "quantises"),
+    [
+        ("w = Cast<to = 1>(half) y = Add(x, w)", "float32", False),
+        ("h = Neg(half) w = Cast<to = 1>(h) y = Add(x, w)", "float16", False),
+        ("b = Cast<to = 16>(x) h = Cast<to = 10>(b) y = Cast<to = 1>(h)", "bfloat16", False),
+        ("q, s, z = DynamicQuantizeLinear(x) y = DequantizeLinear(q, s, z)", "float32", True),
+    ],
+)
+def test_how_coarsely_a_model_computes(body, precision, quantises):
+    model = graphs.parse(f"g (float[N] x) => (float[N] y) {{ {body} }}", half=np.float16([1]))
+    facts = source.identify(model, Store()).facts
+    assert (facts.precision, facts.quantises) == (precision, quantises)
