@@ -82,7 +82,9 @@ def test_random_graphs(kind):
         model = _formulas.model(formula, kind)
         session = on_cpu(model)
         for label, feed in _cases.feeds(formula, kind, 0):
-            if label.startswith(("harmless", "values from -9", "values from 1 to 127", "the size (5")):
+            if label.startswith(
+                ("harmless", "values from -9", "values from 1 to 127", "the size (5")
+            ):
                 compared += assert_predicted(model, feed, session, formula)
     assert compared > 200
 

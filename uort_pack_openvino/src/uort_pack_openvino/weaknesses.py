@@ -124,8 +124,9 @@ WEAKNESSES = (
         reason="it mishandles sizes that do not match",
         when="uneven",
         operators=(
-*("Split", "GatherElements", "Reshape", "Squeeze", "LayerNormalization"),
-*("MatMul", "MatMulInteger", "Gemm", "Conv"),),
+            *("Split", "GatherElements", "Reshape", "Squeeze", "LayerNormalization"),
+            *("MatMul", "MatMulInteger", "Gemm", "Conv"),
+        ),
     ),
     Weakness(
         reason="it corrupts memory on negative padding",

@@ -112,7 +112,11 @@ _FORMULAS = {
     ("float32",): [
         *_POOLS,
         "LayerNormalization(a, Gather(b, 0))",
-        *("MatMul(a, T([[1], [2], [3]]))", "Gemm(a, T([[1, 2, 3]]), transB=1)", "Add(a, T([1, 2, 3]))"),
+        *(
+            "MatMul(a, T([[1], [2], [3]]))",
+            "Gemm(a, T([[1, 2, 3]]), transB=1)",
+            "Add(a, T([1, 2, 3]))",
+        ),
         *("Relu(Squeeze(Slice(a, [1], [99], [0]), [0]))", "Relu(Reshape(a, [-1, 2]))"),
         "Conv(Unsqueeze(a, [0]), T([[[1], [2]]]))",
         *_each(

@@ -58,7 +58,9 @@ class _Flow:
                     # A length that the model predicts, as of a phoneme.
                     results = [results[0]._replace(span=UNTRACED)]
                 if not all(result.constant for result in results):  # The runtime folds those.
-                    self.visits.append(Visit(step, results, seen.isdisjoint(node.outputs), self.skipped))
+                    self.visits.append(
+                        Visit(step, results, seen.isdisjoint(node.outputs), self.skipped)
+                    )
                 results = list(map(_wrapped, results))
             scope.update(pair for pair in zip(node.outputs, results, strict=False) if pair[0])
         return [scope.get(name) or values.unknown("", Basis.DATA) for name in graph.outputs]
