@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -94,3 +96,14 @@ def test_cancellation_is_unclear():
     noisy = feed["a"] - feed["b"] + np.float32(1e-4)
     assert judge(lambda f: f["a"] - f["b"], noisy, feed) == "unclear"
     assert judge(lambda f: f["a"] - f["b"], noisy + 1, feed) == "wrong"
+
+
+def test_comparing_a_large_output_takes_little_memory():
+    want = np.random.default_rng(0).random(2**23, "f")
+    got = want.copy()
+    got[-1] = 5
+    tracemalloc.start()
+    (found,) = compare.differences([got], [want], FLOAT32)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert (found.what[:6], peak < want.nbytes / 10) == ("has 5 ", True)

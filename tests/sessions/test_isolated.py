@@ -90,3 +90,20 @@ def test_options_made_before_uort_was_loaded_reach_the_worker_too(tmp_path):
     """
     assert evaluate(code, tmp_path / "saved", env={"UORT_DISABLE": "1"}) == [3, 64]
     assert (tmp_path / "saved").read_bytes()[4:8] == b"ORTM"
+
+
+def test_initializers_that_uort_did_not_see_being_added_are_never_dropped():
+    code = """
+        import numpy as np, onnxruntime
+        options, zeros = onnxruntime.SessionOptions(), np.zeros((64, 64), "f")
+        options.add_initializer("w1", value := onnxruntime.OrtValue.ortvalue_from_numpy(zeros))
+        import uort
+        from tests.support import graphs
+        here = uort.create_session(graphs.dense(), options, prefer="cpu")
+        result = [bool(here.run(["y"], graphs.rows())[0].any())]
+        try:
+            uort.create_session(graphs.dense(), options, prefer="cpu", isolate=True)
+        except uort.UsageError as error:
+            result.append("replace 'w1'" in str(error))
+    """
+    assert evaluate(code, env={"UORT_DISABLE": "1"}) == [False, True]

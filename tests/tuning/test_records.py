@@ -13,6 +13,8 @@ from uort._cache.store import Store
 from uort._model import source
 from uort._packs.registry import Registry
 from uort._sessions import records
+from uort._sessions.api import backends_of
+from tests.support.scripted import ALPHA
 
 pytestmark = needs_openvino
 
@@ -93,3 +95,15 @@ def test_a_record_is_set_aside_with_the_reason(model, monkeypatch):
     explanation = uort.explain(uort.create_session(model))
     assert explanation.tuned is None
     assert "set aside: the model has changed since" in explanation.notes[0]
+
+
+def test_options_that_serve_a_range_of_shapes_are_left_out_beyond_it(script, model):
+    env, bounds = script.env(), ({"x": (2, 64)}, {"x": (8, 64)})
+    settings = {"options": {"precision": "tf32"}, "bounds": bounds, "bounded_options": ["precision"]}
+    winner = records.TuningRecord(ALPHA, "one profile", checked=True, **settings)
+    records.save(backends_of(env).registry, Store(), source.identify(model, Store()), winner, {})
+    script.say(tf32={"run": "error", "only": 9})
+    session = env.create_session(model, quiet=True)
+    for rows, builds in ((2, 1), (5, 1), (9, 2), (8, 2)):
+        assert_matches_cpu(session, model, graphs.rows(rows))
+        assert (tuned(session), len(script.events("compile"))) == ((ALPHA, "one profile"), builds)

@@ -1,6 +1,7 @@
 import random
 
 import numpy as np
+import onnxruntime
 import psutil
 import pytest
 
@@ -80,3 +81,18 @@ def test_changes_combine_and_a_later_one_replaces_its_rival():
         )
     record = changes.combined(OPENVINO, kept, (), None)
     assert (record.label, record.options) == ("b, c", {"config": {"CPU": {"A": 2, "B": 1}}})
+
+
+@pytest.mark.parametrize(("noise", "label"), [(0.005, "float16"), (0.02, "defaults")])
+def test_reduced_precision_wins_only_within_the_tolerance(script, noise, label):
+    script.say(float16={"noise": noise, "seconds": 0.1})
+    env, arguments = script.env(workers=True), {"tolerance": 0.01, "providers": "alpha"}
+    result = uort.tune(graphs.dense(), graphs.rows(), env=env, budget=600, **arguments)
+    (reduced,) = (row for row in result.rows if row.label == "float16")
+    assert (result.winner.label, reduced.error) == (label, pytest.approx(noise, rel=0.01))
+    assert ("over the tolerance of 0.01" in reduced.reason) == (label == "defaults")
+    found = uort.explain(env.create_session(graphs.dense(), quiet=True))
+    assert (found.tuned, found.check) == (label, "right")
+    other = onnxruntime.SessionOptions()
+    other.enable_mem_pattern = False
+    assert uort.explain(env.create_session(graphs.dense(), other, quiet=True)).check == "pending"
