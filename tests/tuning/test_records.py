@@ -7,6 +7,7 @@ import pytest
 
 import uort
 from tests.support import graphs
+from tests.support.scripted import ALPHA
 from tests.support.sessions import CPU, OPENVINO, assert_matches_cpu, needs_openvino
 from uort._backends.description import Signature
 from uort._cache.store import Store
@@ -14,7 +15,6 @@ from uort._model import source
 from uort._packs.registry import Registry
 from uort._sessions import records
 from uort._sessions.api import backends_of
-from tests.support.scripted import ALPHA
 
 pytestmark = needs_openvino
 
@@ -99,7 +99,11 @@ def test_a_record_is_set_aside_with_the_reason(model, monkeypatch):
 
 def test_options_that_serve_a_range_of_shapes_are_left_out_beyond_it(script, model):
     env, bounds = script.env(), ({"x": (2, 64)}, {"x": (8, 64)})
-    settings = {"options": {"precision": "tf32"}, "bounds": bounds, "bounded_options": ["precision"]}
+    settings = {
+        "options": {"precision": "tf32"},
+        "bounds": bounds,
+        "bounded_options": ["precision"],
+    }
     winner = records.TuningRecord(ALPHA, "one profile", checked=True, **settings)
     records.save(backends_of(env).registry, Store(), source.identify(model, Store()), winner, {})
     script.say(tf32={"run": "error", "only": 9})

@@ -91,6 +91,7 @@ def test_reduced_precision_wins_only_within_the_tolerance(script, noise, label):
     (reduced,) = (row for row in result.rows if row.label == "float16")
     assert (result.winner.label, reduced.error) == (label, pytest.approx(noise, rel=0.01))
     assert ("over the tolerance of 0.01" in reduced.reason) == (label == "defaults")
+    assert set(script.events("compile")) == {"alpha 0"}  # Never two copies on the GPU.
     found = uort.explain(env.create_session(graphs.dense(), quiet=True))
     assert (found.tuned, found.check) == (label, "right")
     other = onnxruntime.SessionOptions()

@@ -23,6 +23,7 @@ import weakref
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 from uort._backends import local, native
 from uort._backends.stopwatch import Burst
@@ -50,6 +51,14 @@ def script(name=None):
 def log(*words):
     with open(os.environ["SCRIPT"] + ".log", "a") as file:
         print(os.getpid(), *words, file=file)
+
+
+def copies():
+    """How many scripted sessions this process holds, and how many other processes hold one."""
+    path = Path(os.environ["SCRIPT"] + ".log")
+    lines = path.read_text().splitlines() if path.exists() else []
+    others = {int(line.split()[0]) for line in lines if " compile " in line} - {os.getpid()}
+    return len(alive) + sum(map(psutil.pid_exists, others))
 
 
 def strike(fault):
@@ -93,7 +102,7 @@ def create(model, options, provider, setups, shapes, keywords, real=native.creat
     setup, is_probe = setups[provider.name], model.source == samples.convolution()
     name, engine = provider.short_name, setup.config.get("scripted.engine")
     if not is_probe and not (engine and os.path.exists(engine)):
-        log("compile", name, len(alive))
+        log("compile", name, copies())
         action = script(name).get("compile", 0)
         time.sleep(0 if isinstance(action, str) else action)
         strike(action)

@@ -1,7 +1,6 @@
 """A provider that was tuned for some input shapes, and must serve the others too."""
 
 import dataclasses
-import functools
 import threading
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 from uort._backends import error_mapping, lifetime, tensors
 from uort._backends.backend import Backend, Call, Feed
 from uort._backends.spec import SessionSpec
-from uort._backends.stopwatch import Burst, burst
+from uort._backends.stopwatch import Burst
 from uort._errors import UortError
 from uort._packs.contract import Shapes
 
@@ -41,7 +40,7 @@ class Shaped:
 
     def time(self, call: Call, seconds: float) -> Burst:
         """Repeat a call."""
-        return burst(functools.partial(self.run, *call), seconds)
+        return self._fitting(tensors.shapes(call.feed, self._names)).time(call, seconds)
 
     def general(self) -> Backend:
         """The session that takes any input. Some devices compile no open shape."""

@@ -1,7 +1,9 @@
 """Compiling, checking and timing a better provider while the session answers from another."""
 
+import contextlib
 import copy
 import dataclasses
+import functools
 import os
 import threading
 import weakref
@@ -15,11 +17,13 @@ from uort._sessions import activation
 from uort._sessions.attempts import Attempts
 from uort._verify import admission, evidence
 from uort._verify.admission import Rejection
+from uort._verify.guards import Guard
 from uort._verify.reference import Reference
 from uort._worker.errors import WorkerDied
 
 _HEAD_START = 1.0
 """The work begins after the first answer, or after this many seconds without one."""
+_LONGEST_IDLE = 30
 _MOST_BLANKS = 20
 _MOST_SAMPLES = 4
 
@@ -42,7 +46,7 @@ class BackgroundTask:
         self._backends = dataclasses.replace(
             attempts.backends, launcher=Launcher(low_priority=True)
         )
-        self._sample: Feed | None = None
+        self._sample: Feed = {}
         self._offered, self._blanks, self._process = threading.Event(), 0, os.getpid()
         self._thread = threading.Thread(target=self._work, name="uort-background", daemon=True)
         self._starting = threading.Lock()
@@ -102,7 +106,8 @@ class BackgroundTask:
                     self._backends.registry, name, error, "during a run"
                 )
                 error = Rejection("failed", failure.reason, getattr(error, "fix", ""))
-            self._attempts.leave(index, error)
+            with contextlib.suppress(Warning):  # The program made it an error, but is not here.
+                self._attempts.leave(index, error)
             return False
         return True
 
@@ -110,24 +115,40 @@ class BackgroundTask:
         spec, backends = self._attempts.specs[index], self._backends
         isolate = backends.can_isolate(spec)
         reference = Reference(self._attempts.base, backends, isolate=isolate)
+        activate = functools.partial(
+            self._attempts.activate, index, backends, reference, isolate=isolate
+        )
         self._stop_if_cancelled()
-        active = self._attempts.activate(index, backends, reference, isolate=isolate)
+        active = activate()
+        if not self._offered.wait(_LONGEST_IDLE):  # As in a parent that only forks.
+            del active
+            self._next_sample(None)
+            active = activate()
         for _ in range(_MOST_SAMPLES):
-            self._offered.wait()
-            self._stop_if_cancelled()
-            call = Call(None, self._sample or {})
+            call = Call(None, self._next_sample(active.guard))
             if active.monitor is None or active.monitor.settled:
                 admission.first_run(active.backend, active.verdict, call)
                 break
+            reference.find()  # So that starting a worker does not count as the cost of a check.
             active.monitor.run(active.backend, call, lambda: None)
             if active.monitor.settled or self._blanks > _MOST_BLANKS:
                 break
             self._offered.clear()
         active.settle()
 
+    def _next_sample(self, guard: Guard | None) -> Feed:
+        """Wait for an input that the provider would be given."""
+        while True:
+            self._stop_if_cancelled()
+            self._offered.wait()
+            self._stop_if_cancelled()
+            if not (guard and guard(self._sample)):
+                return self._sample
+            self._offered.clear()
+
     def _hand_over(self, indices: list[int]) -> bool:
         self._stop_if_cancelled()
-        promote, sample = self._promote(), self._sample or {}
+        promote, sample = self._promote(), self._sample
         return promote is None or promote(indices, tensors.elements(sample), Call(None, sample))
 
     def _stop_if_cancelled(self) -> None:

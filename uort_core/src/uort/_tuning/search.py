@@ -126,7 +126,7 @@ class Search:
         self._trials.append(trial)
         with self._surviving(trial, holder):
             began = time.monotonic()
-            trial.start()
+            self._start(trial)
             self._slowest_start = max(self._slowest_start, time.monotonic() - began)
             gains = paired_timing.speedups(holder.time, trial.time, lambda: self._time_left() < 0)
             self._rank(trial, holder, gains)
@@ -136,6 +136,13 @@ class Search:
             trial.stop()
             self._trials.remove(trial)
         return None
+
+    def _start(self, trial: Trial, *, final: bool = False) -> None:
+        """Two copies may not fit on a device. One that makes room keeps its earlier times."""
+        for other in self._trials:
+            if other is not trial and other.on_device and trial.on_device:
+                other.stop()
+        trial.start(final=final)
 
     def _final(self) -> Trial:
         """Time each provider's best afresh, since the search favours those that were lucky."""
@@ -173,7 +180,7 @@ class Search:
         limit = max(self._time_limit(), 4 * self._slowest_start)
         cached = Trial(self._job, trial.provider.name, trial.changes, self._baseline, limit)
         try:
-            cached.start(final=True)
+            self._start(cached, final=True)
         except TrialFailed:
             trial.note(reason=cached.row.reason, speedup=None)
         cached.stop()

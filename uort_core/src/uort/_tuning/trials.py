@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import math
+import statistics
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -79,6 +80,12 @@ class Trial:
         limit = job.backends.time_limit if self.provider.slow_build else time_limit
         self._backends = dataclasses.replace(job.backends, time_limit=limit, launcher=Launcher())
 
+    @property
+    def on_device(self) -> bool:
+        """Whether it may hold a copy of the model on a GPU or an NPU."""
+        chooses_one = not self.record.options.keys().isdisjoint(self.provider.device_options)
+        return chooses_one or not self.provider.on_cpu
+
     def start(self, *, final: bool = False) -> None:
         """Create the session and check its answers. A final start fills the cache with both."""
         job, name = self._job, self.provider.name
@@ -111,6 +118,8 @@ class Trial:
     def time(self) -> float:
         """Seconds for one call: the mean over the samples, from a short burst of calls on each."""
         samples = self._job.samples
+        if self._backends.launcher.closed and not self.row.reason:  # It made room on its device.
+            return statistics.median(self.times)
         with self._judged("during a run"):
             bursts = [
                 self.backend.time(Call(None, feed), _BURST / len(samples)) for feed in samples

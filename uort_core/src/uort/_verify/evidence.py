@@ -30,7 +30,7 @@ def lack(feed: Feed) -> NoEvidence | None:
     if isinstance(feed, Generated):
         reason = "the input was generated"
     elif any(map(_has_no_rows, arrays)):
-        reason = "the input was empty"
+        return NoEvidence("the input was empty", tuple([array.shape for array in arrays]))
     elif all(map(_is_uniform, arrays)) and not _are_plain_numbers(arrays):
         reason = "the input was blank"
     else:

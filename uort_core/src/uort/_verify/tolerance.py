@@ -20,11 +20,14 @@ class Tolerance(NamedTuple):
     @classmethod
     def of(cls, precision: Precision, nodes: int, allowed: float | None = None) -> "Tolerance":
         """For a model of that many nodes (0 if unknown), or for the error that a user allowed."""
+        if allowed is not None:
+            return cls(0, allowed, 0)  # With no allowance for rounding on top of it.
         gathered = REDUCED.get(precision) or min(max(1e-5 * (nodes or 200), 2e-5), 5e-3)
-        shared = gathered if allowed is None else allowed
-        return cls(max(1e-3, gathered) if allowed is None else 0, shared, STEP[precision])
+        return cls(max(1e-3, gathered), gathered, STEP[precision])
 
     def stored_as(self, precision: Precision) -> "Tolerance":
         """For an output whose own type is that coarse."""
+        if not self.step:
+            return self
         shared = max(self.shared, min(100 * self.shared, REDUCED[precision]))
         return Tolerance(max(self.own, 2 * STEP[precision]), shared, self.step)
