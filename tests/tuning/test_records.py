@@ -1,4 +1,3 @@
-import dataclasses
 import json
 import os
 
@@ -26,7 +25,7 @@ def model(tmp_path):
 
 def record(model, provider, **changes):
     """Store a winner, as a search would that had timed it so."""
-    signature = dataclasses.asdict(Signature.of(ort.InferenceSession(model)))
+    signature = Signature.of(ort.InferenceSession(model)).to_dict()
     winner = records.TuningRecord(provider, "best", signature=signature, checked=True, **changes)
     records.save(Registry(), Store(), source.identify(model, Store()), winner, {})
 

@@ -1,6 +1,5 @@
 """Creating a session through the compile cache, where that pays."""
 
-import dataclasses
 import functools
 import time
 from collections.abc import Callable
@@ -58,17 +57,20 @@ def suits(spec: SessionSpec) -> bool:
     )
 
 
-@dataclasses.dataclass
 class CompileCache:
     """The cache's entry for one spec. A cache may cost time, never a result."""
 
-    store: Store
-    key: str
-    model_name: str
-    provider: Provider
-    amend: Amend
-    create: Callable[[Setup], Any]
-    _fault: str = ""
+    def __init__(
+        self,
+        store: Store,
+        key: str,
+        model_name: str,
+        provider: Provider,
+        amend: Amend,
+        create: Callable[[Setup], Any],
+    ) -> None:
+        self.store, self.key, self.model_name, self.provider = store, key, model_name, provider
+        self.amend, self.create, self._fault = amend, create, ""
 
     def open(self, plain: Setup) -> Made:
         """The session: from the cache, into it, or else with the plain set-up."""
@@ -107,7 +109,7 @@ class CompileCache:
             return None
         slow = time.perf_counter() - start
         subject = {"model": self.model_name, "provider": self.provider.name}
-        original = {"signature": dataclasses.asdict(fresh.signature), "operators": fresh.operators}
+        original = {"signature": fresh.signature.to_dict(), "operators": fresh.operators}
         entry = CompiledModel(folder, {**subject, **original, "pays": True})
         if reusing.model is None:  # The provider manages the folder, and may add to it as it runs.
             self._seal(entry)

@@ -1,9 +1,7 @@
 """What a session says about itself, as plain data that can be stored or sent between processes."""
 
 import collections
-import dataclasses
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from uort._packs.contract import Precision
 from uort._upstream import sessions
@@ -11,8 +9,7 @@ from uort._upstream import sessions
 Operators = dict[str, dict[str, int]]
 
 
-@dataclass(frozen=True)
-class Argument:
+class Argument(NamedTuple):
     """Stands in for a `NodeArg`, which Python cannot create."""
 
     name: str
@@ -20,8 +17,7 @@ class Argument:
     shape: list[int | str | None]
 
 
-@dataclass(frozen=True)
-class Metadata:
+class Metadata(NamedTuple):
     """Stands in for a `ModelMetadata`."""
 
     producer_name: str
@@ -33,8 +29,7 @@ class Metadata:
     custom_metadata_map: dict[str, str]
 
 
-@dataclass(frozen=True)
-class Signature:
+class Signature(NamedTuple):
     """The model as its user knows it, whatever compiled or reshaped form is really loaded."""
 
     inputs: list[Argument]
@@ -51,21 +46,25 @@ class Signature:
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> "Signature":
-        """The reverse of `dataclasses.asdict`."""
+        """The reverse of `to_dict`."""
         inputs, outputs, initializers = (
             [Argument(**fields) for fields in data[part]]
             for part in ("inputs", "outputs", "initializers")
         )
         return cls(inputs, outputs, initializers, Metadata(**data["metadata"]))
 
+    def to_dict(self) -> dict[str, Any]:
+        """As plain data."""
+        arguments = zip(self._fields, self[:3], strict=False)
+        lists = {part: [argument._asdict() for argument in found] for part, found in arguments}
+        return lists | {"metadata": self.metadata._asdict()}
+
     def attributes(self) -> dict[str, Any]:
         """Where an `InferenceSession` keeps each part."""
-        parts = self.inputs, self.outputs, self.initializers, self.metadata
-        return dict(zip(sessions.SIGNATURE, parts, strict=True))
+        return dict(zip(sessions.SIGNATURE, self, strict=True))
 
 
-@dataclass(frozen=True)
-class Description:
+class Description(NamedTuple):
     """A session's signature, and where and how it computes."""
 
     signature: Signature
@@ -81,8 +80,12 @@ class Description:
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> "Description":
-        """The reverse of `dataclasses.asdict`."""
+        """The reverse of `to_dict`."""
         return cls(**{**data, "signature": Signature.from_dict(data["signature"])})
+
+    def to_dict(self) -> dict[str, Any]:
+        """As plain data."""
+        return self._asdict() | {"signature": self.signature.to_dict()}
 
 
 def placement(session: Any) -> Operators:
@@ -99,4 +102,4 @@ def full_name(reported: str) -> str:
 
 
 def _copy(kind: Any, original: object) -> Any:
-    return kind(*(getattr(original, part.name) for part in dataclasses.fields(kind)))
+    return kind(*(getattr(original, name) for name in kind._fields))

@@ -1,6 +1,6 @@
 """Opening a spec, in this process where it can be and in a worker where it must."""
 
-from dataclasses import dataclass, field
+import copy
 
 from uort._backends import error_mapping, lifetime, local
 from uort._backends.backend import Backend
@@ -17,17 +17,21 @@ TRIES_OF_THE_LAST = 25
 """How many workers one call may use up, where another provider is left and where none is."""
 
 
-@dataclass(frozen=True)
 class Backends:
     """Opens sessions with one set of packs and one cache."""
 
-    registry: Registry
-    store: Store
-    time_limit: float = DEFAULT_TIME_LIMIT
-    """Seconds for a worker to compile a model or to answer one call."""
-    launcher: Launcher = field(default_factory=Launcher)
-    passing_probes: dict[str, Record] = field(default_factory=dict)
-    """What probes found that may not hold in another process."""
+    def __init__(self, registry: Registry, store: Store, time_limit: float = DEFAULT_TIME_LIMIT):
+        self.registry, self.store, self.launcher = registry, store, Launcher()
+        self.time_limit = time_limit
+        """Seconds for a worker to compile a model or to answer one call."""
+        self.passing_probes: dict[str, Record] = {}
+        """What probes found that may not hold in another process."""
+
+    def using(self, launcher: Launcher, time_limit: float) -> "Backends":
+        """The same, with workers from another launcher or under another limit."""
+        other = copy.copy(self)
+        other.launcher, other.time_limit = launcher, time_limit
+        return other
 
     def open(
         self, spec: SessionSpec, *, isolate: bool = False, tries: int = TRIES, quiet: bool = False

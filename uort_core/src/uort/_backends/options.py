@@ -1,10 +1,8 @@
 """A snapshot of the caller's `SessionOptions`, from which any number of copies can be made."""
 
 import contextlib
-import dataclasses
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnxruntime
@@ -20,13 +18,12 @@ _BY_VALUE = ("add_free_dimension_override_by_name", "add_free_dimension_override
 _COSMETIC = ("logid", "log_severity_level", "log_verbosity_level", "profile_file_prefix")
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(NamedTuple):
     """What the caller changed from the defaults."""
 
-    attributes: Attributes = field(default_factory=dict)
+    attributes: Mapping[str, int | bool | str] = {}
     """Enums are given by member name."""
-    config: Mapping[str, str] = field(default_factory=dict)
+    config: Mapping[str, str] = {}
     calls: tuple[recording.Invocation, ...] = ()
     """Every other call, such as those that add initializers or custom operators."""
     base: Any = None
@@ -56,14 +53,14 @@ class Options:
 
     def under(self, attributes: Attributes, config: Mapping[str, str]) -> "Options":
         """These options, with the given values wherever the caller set none."""
-        return dataclasses.replace(
-            self, attributes={**attributes, **self.attributes}, config={**config, **self.config}
+        return self._replace(
+            attributes={**attributes, **self.attributes}, config={**config, **self.config}
         )
 
     def over(self, attributes: Attributes, config: Mapping[str, str]) -> "Options":
         """These options, with the given values in place of the caller's."""
-        return dataclasses.replace(
-            self, attributes={**self.attributes, **attributes}, config={**self.config, **config}
+        return self._replace(
+            attributes={**self.attributes, **attributes}, config={**self.config, **config}
         )
 
     def without(self, attributes: Collection[str], prefixes: tuple[str, ...] = ()) -> "Options":

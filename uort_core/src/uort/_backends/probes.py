@@ -1,6 +1,5 @@
 """Proving in a child process that a provider works on this machine, before this one trusts it."""
 
-import dataclasses
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -41,7 +40,7 @@ def prove(
     known = None if fresh else backends.passing_probes.get(key) or backends.store.get("probes", key)
     if known is None or (known["reason"] and not _still_holds(known, limit)):
         subject = {"provider": name, "options": device, "time": time.time(), "reason": ""}
-        found, lasting = _attempt(dataclasses.replace(backends, time_limit=limit), name, device)
+        found, lasting = _attempt(backends.using(backends.launcher, limit), name, device)
         known = subject | found
         if lasting and not backends.launcher.closed:
             backends.passing_probes.pop(key, None)

@@ -1,7 +1,6 @@
 """Specs, calls and errors as plain data, to and from a worker process."""
 
 import builtins
-import dataclasses
 from typing import Any
 
 import onnxruntime
@@ -27,8 +26,7 @@ def pack_spec(spec: SessionSpec) -> dict[str, Any]:
             "so they cannot reach a worker process",
             "call uort.enable() before making them, with UORT_DISABLE unset",
         )
-    fields = {part.name: getattr(spec, part.name) for part in dataclasses.fields(spec)}
-    return fields | {
+    return spec._asdict() | {
         "model": [model.source, model.data_folder],
         "reference": None,
         "options": [options.attributes, options.config, tensors.packed(options.calls)],

@@ -3,7 +3,7 @@
 import dataclasses
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from uort._backends import local, serialization, tensors
 from uort._backends.backend import Backend
@@ -14,6 +14,8 @@ from uort._host import resources
 from uort._packs.contract import Workload
 from uort._packs.registry import Registry
 from uort._upstream import sessions
+
+T = TypeVar("T")
 
 
 class Served:
@@ -35,7 +37,7 @@ class Served:
         self._provider = self._registry.provider(spec.provider)
         self._backend = self._explained(local.open_session, spec, self._registry, self._store)
         self._startup = time.perf_counter() - began
-        return dataclasses.asdict(self._backend.description)
+        return self._backend.description.to_dict()
 
     def run(self, output_names: Any, feed: Any) -> Any:
         """Run the session on arrays."""
@@ -67,7 +69,7 @@ class Served:
         proposed = pack.candidates(record, Workload(**workload))
         return [dataclasses.asdict(candidate) for candidate in proposed]
 
-    def _explained(self, function: Callable[..., Any], *args: Any) -> Any:
+    def _explained(self, function: Callable[..., T], *args: Any) -> T:
         """The pack needs the exception itself, which cannot leave this process whole."""
         try:
             return function(*args)

@@ -1,6 +1,5 @@
 """A provider that was tuned for some input shapes, and must serve the others too."""
 
-import dataclasses
 import threading
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -74,7 +73,7 @@ class Shaped:
                 options = {
                     k: v for k, v in self._spec.provider_options.items() if k not in left_out
                 }
-                spec = dataclasses.replace(self._spec, provider_options=options)
+                spec = self._spec._replace(provider_options=options)
                 self._sessions[key] = self._make(spec, self._fixed.get(key, {}))
             return self._sessions[key]
 

@@ -1,8 +1,7 @@
 """Everything that goes into one provider's session for one model."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from uort._backends.options import Options
 from uort._model.handle import ModelHandle
@@ -11,20 +10,19 @@ from uort._packs.contract import CPU, Shapes
 ProviderOptions = Mapping[str, Any]
 
 
-@dataclass(frozen=True, kw_only=True)
-class SessionSpec:
+class SessionSpec(NamedTuple):
     """What is planned, opened, sent to a worker, tuned and used as a key. By default, plain CPU."""
 
     model: ModelHandle
     """The model to run."""
     reference: ModelHandle
     """The model whose answers on the CPU provider count as right."""
-    options: Options = field(default_factory=Options)
-    keywords: Mapping[str, Any] = field(default_factory=dict)
+    options: Options = Options()
+    keywords: Mapping[str, Any] = {}
     """The keyword arguments of `InferenceSession`."""
     provider: str = CPU
-    provider_options: ProviderOptions = field(default_factory=dict)
-    companions: Mapping[str, ProviderOptions] = field(default_factory=dict)
+    provider_options: Mapping[str, Any] = {}
+    companions: Mapping[str, ProviderOptions] = {}
     """The providers that take the nodes it leaves, in order."""
     shapes: tuple[Shapes, ...] = ()
     """The input shapes that each get a session of their own."""

@@ -11,7 +11,6 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from onnxruntime import OrtValue
 
 from uort._backends.description import Argument
@@ -96,7 +95,7 @@ def as_value(value: Any) -> Any:
     return OrtValue.ortvalue_from_numpy(value) if isinstance(value, np.ndarray) else value
 
 
-def raw_bytes(value: Any) -> NDArray[np.uint8]:
+def raw_bytes(value: Any) -> np.ndarray[Any, np.dtype[np.uint8]]:
     """A copy of a readable tensor's memory."""
     size = value.tensor_size_in_bytes()
     return np.frombuffer(ctypes.string_at(value.data_ptr(), size) if size else b"", np.uint8)

@@ -5,7 +5,6 @@ would answer with another model.
 """
 
 import contextlib
-import dataclasses
 from pathlib import Path
 
 from uort._cache.store import Store
@@ -33,7 +32,7 @@ class ModelHandle:
             return original
         with contextlib.suppress(OSError):
             if self._mapped and self._is_the_same(content := self._mapped.read()):
-                return dataclasses.replace(original, source=content)
+                return original._replace(source=content)
         raise ProviderError(
             f"{original.name} has changed or gone since the session was created",
             "leave the model's files in place while its session lives",

@@ -1,11 +1,12 @@
 """Small models that UORT writes itself."""
 
+from typing import Any
+
 import numpy as np
-from numpy.typing import NDArray
 
 from uort._model.wire import encode
 
-Floats = NDArray[np.float32]
+Floats = np.ndarray[Any, np.dtype[np.float32]]
 
 _CHANNELS, _SIZE = 8, 16
 

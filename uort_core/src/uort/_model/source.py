@@ -5,8 +5,8 @@ import mmap
 import os
 import stat
 import time
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from uort._cache import digests
 from uort._cache.store import Store
@@ -21,8 +21,7 @@ _CLOCK_TICK_NS = 2 * 10**9
 """A file this fresh could change again and keep its timestamps, so its digest is not kept."""
 
 
-@dataclass(frozen=True)
-class Model:
+class Model(NamedTuple):
     """A model's source, and what is known about it."""
 
     source: str | bytes
@@ -60,7 +59,7 @@ def identify(given: ModelLike, store: Store, data_folder: str = "") -> Model:
     except (OSError, ValueError, RecursionError):
         return Model(source, folder, Facts())
     size += sum(part for _, part in data)
-    return dataclasses.replace(model, digest=digests.of_value(digest, data), size=size)
+    return model._replace(digest=digests.of_value(digest, data), size=size)
 
 
 def read_graph(source: str | bytes) -> graph.Structure:

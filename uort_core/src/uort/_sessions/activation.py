@@ -1,7 +1,6 @@
 """From a spec to an active provider: what is on record, the probe, and the session itself."""
 
 import contextlib
-import dataclasses
 import functools
 import time
 
@@ -87,8 +86,6 @@ def consult(spec: SessionSpec, verdict: Verdict, backends: Backends, elements: i
         raise _leaves_nodes()
     if (lost := lost_timing(spec, verdict)) and elements < monitor.REMATCH_AT * lost.elements:
         raise Rejection("slower", lost.loss)
-    if spec.checked and (refusal := _screen(spec, backends).refusal):
-        raise Rejection("wrong", refusal)
 
 
 def is_ready(spec: SessionSpec, verdict: Verdict, backends: Backends) -> bool:
@@ -115,7 +112,13 @@ def activate(
     last: bool,
     timed_since: float,
 ) -> ActiveProvider:
-    """Prove the provider, and open its session. Raises if it will not do."""
+    """Screen and prove the provider, and open its session. Raises if it will not do."""
+    provider, model = backends.registry.provider(spec.provider), spec.model.original
+    screening = (
+        guards.screen(provider, model, backends.store) if spec.checked else guards.Screening()
+    )
+    if screening.refusal:
+        raise Rejection("wrong", screening.refusal)
     probes.prove(backends, spec.provider, spec.provider_options)
     began = time.perf_counter()
     backend = _open(spec, verdict, backends, isolate, TRIES_OF_THE_LAST if last else TRIES)
@@ -127,8 +130,8 @@ def activate(
         raise _leaves_nodes()
     active = ActiveProvider(index, spec, verdict, backend)
     if spec.checked:
-        twin = dataclasses.replace(spec, options=spec.options.without(WRITES_FILES))
-        active.guard = _screen(spec, backends).guard
+        twin = spec._replace(options=spec.options.without(WRITES_FILES))
+        active.guard = screening.guard
         active.monitor = Monitor(
             spec,
             backend,
@@ -165,7 +168,7 @@ def _open(
 ) -> Backend:
     registry, model = backends.registry, spec.model.original
     if verdict.known.refused:  # A cache would make it fail twice.
-        spec = dataclasses.replace(spec, cached=False)
+        spec = spec._replace(cached=False)
     try:
         with contextlib.nullcontext() if isolate else verdict.watching("compiling"):
             backend = backends.open(spec, isolate=isolate, tries=tries)
@@ -183,11 +186,6 @@ def _open(
             verdict.note(refused=failure.reason, refused_until=time.time() + _REFUSAL_LASTS)
         raise Rejection("failed", failure.reason) from error
     return backend
-
-
-def _screen(spec: SessionSpec, backends: Backends) -> guards.Screening:
-    provider = backends.registry.provider(spec.provider)
-    return guards.screen(provider, spec.model.original, backends.store)
 
 
 def _leaves_nodes() -> Rejection:

@@ -77,9 +77,11 @@ class Attempts:
         self, index: int, backends: Backends, reference: Reference, *, isolate: bool
     ) -> ActiveProvider:
         """Open one provider's session, whatever is on record."""
+        stands_in = self.specs[index].provider == CPU and self.pending(index)
         return activation.activate(
             index,
-            self.specs[index],
+            # Filling the cache would hold up the first answer, for a session that may soon go.
+            self.specs[index]._replace(cached=False) if stands_in else self.specs[index],
             self._verdicts[index],
             backends,
             reference,

@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import dataclasses
 import functools
 import os
 import threading
@@ -43,9 +42,8 @@ class BackgroundTask:
     ) -> None:
         self._attempts, self._indices = attempts, indices
         self._promote = weakref.WeakMethod(promote)
-        self._backends = dataclasses.replace(
-            attempts.backends, launcher=Launcher(low_priority=True)
-        )
+        backends = attempts.backends
+        self._backends = backends.using(Launcher(low_priority=True), backends.time_limit)
         self._sample: Feed = {}
         self._offered, self._blanks, self._process = threading.Event(), 0, os.getpid()
         self._thread = threading.Thread(target=self._work, name="uort-background", daemon=True)

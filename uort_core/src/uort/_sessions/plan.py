@@ -49,8 +49,10 @@ class Policy:
             and any(registry.provider(name).automatic for name in names if name != CPU)
             and names == registry.available()
         )
-        changes = {"prefer": (), "listed": names, "provider_options": given}
-        return dataclasses.replace(self, chooses=chooses or everything, **changes)  # type: ignore[arg-type]
+        chooses |= everything
+        return dataclasses.replace(
+            self, prefer=(), listed=names, chooses=chooses, provider_options=given
+        )
 
 
 def plan(
@@ -75,8 +77,7 @@ def plan(
         checked = name != CPU and (
             name not in unchecked if policy.verify is None else policy.verify
         )
-        spec = dataclasses.replace(
-            base,
+        spec = base._replace(
             provider=name,
             provider_options=given.get(name, {}),
             companions=companions(registry, name, given, () if policy.chooses else policy.listed),

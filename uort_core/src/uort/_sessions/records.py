@@ -1,6 +1,5 @@
 """Tuning records: what `uort tune` found for a model, and whether it still holds."""
 
-import dataclasses
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -42,8 +41,7 @@ class TuningRecord(NamedTuple):
         }
         if not overridden.isdisjoint(provider.device_options):
             return spec
-        return dataclasses.replace(
-            spec,
+        return spec._replace(
             provider_options={**self.options, **given},
             options=spec.options.under(self.session, self.config),
             shapes=tuple(self.shapes),

@@ -70,7 +70,7 @@ class Trial:
         self, job: Job, provider: str, changes: Changes, baseline: "Trial | None", time_limit: float
     ) -> None:
         self._job, self.changes, self._baseline = job, changes, baseline
-        signature = dataclasses.asdict(baseline.description.signature) if baseline else None
+        signature = baseline.description.signature.to_dict() if baseline else None
         self.record = combined(provider, changes, job.shapes, signature)
         self.provider = job.backends.registry.provider(provider)
         self.row = Row(provider=provider, label=self.record.label)
@@ -78,7 +78,7 @@ class Trial:
         self.won = False
         self.timed_against: Trial | None = None
         limit = job.backends.time_limit if self.provider.slow_build else time_limit
-        self._backends = dataclasses.replace(job.backends, time_limit=limit, launcher=Launcher())
+        self._backends = job.backends.using(Launcher(), limit)
 
     @property
     def on_device(self) -> bool:
@@ -90,7 +90,7 @@ class Trial:
         """Create the session and check its answers. A final start fills the cache with both."""
         job, name = self._job, self.provider.name
         companions = plan.companions(job.backends.registry, name, {})
-        spec = dataclasses.replace(job.base, provider=name, companions=companions, cached=final)
+        spec = job.base._replace(provider=name, companions=companions, cached=final)
         spec = self.record.applied_to(spec, self.provider)
         with self._judged("to load the model"):
             screening = guards.screen(self.provider, spec.model.original, job.backends.store)
@@ -107,7 +107,7 @@ class Trial:
             else:
                 if self.description.precision in ("float16", "bfloat16"):
                     self.record = self.record._replace(tolerance=job.tolerance)
-                spec = dataclasses.replace(spec, tolerance=self.record.tolerance)
+                spec = spec._replace(tolerance=self.record.tolerance)
                 unstored = Verdict(job.backends.store, None)
                 verdict = activation.verdict_for(spec, job.backends) if final else unstored
                 self._check(spec, verdict, screening.guard, self._baseline)
