@@ -45,7 +45,7 @@ struct Rules {
     py::object object_array = values.attr("object_array");
 
     py::module_ errors = py::module_::import("uort._worker.errors");
-    py::object cannot_cross = errors.attr("CannotCross");
+    py::object not_serializable = errors.attr("NotSerializable");
     py::object corrupt_message = errors.attr("CorruptMessage");
 };
 

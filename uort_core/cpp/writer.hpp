@@ -21,8 +21,9 @@ public:
 private:
     void put_value(py::handle value, int depth) {
         if (depth > kMaxDepth) {
-            fail(rules_.cannot_cross, "a value is nested more than " + std::to_string(kMaxDepth) +
-                                          " deep, or contains itself");
+            fail(rules_.not_serializable, "a value is nested more than " +
+                                              std::to_string(kMaxDepth) +
+                                              " deep, or contains itself");
         }
         PyObject* object = value.ptr();
         if (PyUnicode_CheckExact(object)) {

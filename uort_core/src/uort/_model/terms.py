@@ -123,13 +123,14 @@ def flatten(bounds: Iterable[Bound]) -> tuple[Program, dict[Bound, int]]:
 def evaluate(program: Sequence[Sequence[Any]], measure: Callable[[Any, str], float]) -> list[float]:
     """The result of each step."""
     results: list[float] = []
-    for head, *rest in program:
-        if not rest:
-            results.append(head)
-        elif operation := OPERATIONS.get(head):
-            results.append(operation(*[results[place] for place in rest]))
+    for step in program:
+        operation = OPERATIONS.get(step[0])
+        if operation is None:
+            results.append(step[0] if len(step) == 1 else measure(*step))
+        elif len(step) == 3:  # Most are, and this takes half the time.
+            results.append(operation(results[step[1]], results[step[2]]))
         else:
-            results.append(measure(head, *rest))
+            results.append(operation(*[results[place] for place in step[1:]]))
     return results
 
 

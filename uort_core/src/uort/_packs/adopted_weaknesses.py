@@ -24,7 +24,7 @@ _WEBGPU = (
         reason="it sums integers in 32 bits",
         when="large",
         limit=2**31 - 2,
-        operators=(*_SUMS, "Trilu"),
+        operators=(*_SUMS, "Trilu", "Range"),
         types=("int32", "int64"),
     ),
     Weakness(

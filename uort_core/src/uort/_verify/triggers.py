@@ -25,7 +25,7 @@ def conditions(weakness: Weakness, visit: Visit) -> Iterable[Bound]:
 
 
 def _matters(value: Value, visit: Visit) -> bool:
-    """Shape arithmetic is trusted: a wrong size is an error, not a wrong answer."""
+    """Arithmetic that turns sizes into other sizes is trusted, and so is what was assumed."""
     basis = value.span.basis
     return basis == Basis.DATA or (basis != Basis.ASSUMED and not visit.only_sizes)
 

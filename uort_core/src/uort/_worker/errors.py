@@ -31,8 +31,5 @@ class NotSerializable(UsageError, TypeError):
     """A value cannot be sent between processes. Nothing was sent."""
 
 
-CannotCross = NotSerializable  # The name that the C++ module looks up.
-
-
 class CorruptMessage(UortError):
     """What the other process wrote is not a message. Its memory may be damaged."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from uort._model.analysis import operators, ranges, shapes, spans, specials, values
 from uort._model.analysis.spans import Basis, Span
-from uort._model.analysis.values import INTEGERS, UNTRACED, Step, Value
+from uort._model.analysis.values import INTEGERS, MOST_ITEMS, UNTRACED, Step, Value
 from uort._model.graph import CALL, Constant, Graph, Node
 from uort._model.terms import Bound, apply
 
@@ -58,9 +58,8 @@ class _Flow:
                     # A length that the model predicts, as of a phoneme.
                     results = [results[0]._replace(span=UNTRACED)]
                 if not all(result.constant for result in results):  # The runtime folds those.
-                    self.visits.append(
-                        Visit(step, results, seen.isdisjoint(node.outputs), self.skipped)
-                    )
+                    only_sizes = seen.isdisjoint(node.outputs)
+                    self.visits.append(Visit(step, results, only_sizes, self.skipped))
                 results = list(map(_wrapped, results))
             scope.update(pair for pair in zip(node.outputs, results, strict=False) if pair[0])
         return [scope.get(name) or values.unknown("", Basis.DATA) for name in graph.outputs]
@@ -71,12 +70,8 @@ class _Flow:
         if op == "ConstantOfShape":
             fill = step.get("value") or Constant("float32", [1], bytes(4))
             value = values.of_constant(fill, self.folder)
-            count = shape[0].number if shape and len(shape) == 1 else None
-            items = (
-                value.items * count
-                if value.items and count and count <= values.MOST_ITEMS
-                else None
-            )
+            count = (shape[0].number or 0) if shape and len(shape) == 1 else 0
+            items = (value.span,) * count if value.items and 0 < count <= MOST_ITEMS else None
             return value._replace(shape=shape, items=items, constant=constant)
         kind = ranges.type_of(step, place)
         items = None if place or shape is None or len(shape) > 1 else ranges.items_of(step, kind)
@@ -103,21 +98,16 @@ class _Flow:
 
     def loop(self, step: Step, body: Graph, scope: Scope) -> list[Value]:
         """A Loop, a Scan, or another operator that runs its body on parts of its operands."""
-        fixed, start = [], []
+        fixed, rounds = [], UNTRACED
         if step.node.op == "Loop":
-            rounds = (
-                step(0).span if step.operand(0) and step(0).span.basis != Basis.LOOSE else UNTRACED
-            )
-            # A loop that ends on a condition gives the largest integer as its number of rounds.
-            rounds = UNTRACED if (rounds.number or 0) >= 2**31 - 1 else rounds
+            # A loop that ends on a condition gives no number of rounds, or the largest integer.
+            if step.operand(0) and (step(0).span.number or 0) < 2**31 - 1:
+                rounds = step(0).span
             count = spans.hull(spans.ZERO, spans.subtract(rounds, spans.ONE))
             fixed = [Value("int64", count, (), (count,)), Value("bool", Span(0.0, 1.0), ())]
             start, parts = [step(place) for place in range(2, len(step.operands))], []
         else:
-            rounds, states = (
-                UNTRACED,
-                len(step.given) - step.get("num_scan_inputs", len(step.given)),
-            )
+            states = len(step.given) - step.get("num_scan_inputs", len(step.given))
             start, parts = step.given[:states], [_vague(part) for part in step.given[states:]]
 
         def run(carried: list[Value]) -> list[Value]:
@@ -194,10 +184,8 @@ def _constant(node: Node) -> Constant:
 def _wrapped(value: Value) -> Value:
     """An integer that leaves its type can be any of that type."""
     span, ends = value.span, INTEGERS.get(value.type)
-    if ends is None or (span.basis < Basis.DATA and value.type == "int64"):
-        return value
-    if span.basis < Basis.DATA and value.type == "int32" and span.number is None:
-        return value
+    if ends is None or (span.basis < Basis.DATA and value.type in ("int32", "int64")):
+        return value  # Sizes fit.
     fits = span.within(*ends)
     if fits == 1:
         return value
