@@ -109,7 +109,7 @@ def admit(
         feed,
         names=names,
         facts=facts,
-        within=Tolerance.of(description.precision, facts.nodes, allowed),
+        within=Tolerance.for_model(facts, description.precision, allowed),
         reference=None if allowed else lambda other: run(names, other, call.run_options),
     )
     if judgement.result == "wrong" and allowed:

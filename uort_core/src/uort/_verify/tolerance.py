@@ -2,12 +2,15 @@
 
 from typing import NamedTuple
 
+from uort._model.facts import Facts
 from uort._packs.contract import Precision
 
 STEP = {"float32": 2.0**-23, "tf32": 2.0**-10, "float16": 2.0**-10, "bfloat16": 2.0**-7}
 """Each precision's rounding step."""
 REDUCED = {"tf32": 0.02, "float16": 0.03, "bfloat16": 0.15}
-"""The relative error that a whole model may gather in each."""
+"""The relative error that a whole model may gather in each. See benchmarks/tolerances.py."""
+QUANTISED = 0.2
+"""The same where activations are quantised, so that rounding can move one by a whole step."""
 
 
 class Tolerance(NamedTuple):
@@ -24,6 +27,17 @@ class Tolerance(NamedTuple):
             return cls(0, allowed, 0)  # With no allowance for rounding on top of it.
         gathered = REDUCED.get(precision) or min(max(1e-5 * (nodes or 200), 2e-5), 5e-3)
         return cls(max(1e-3, gathered), gathered, STEP[precision])
+
+    @classmethod
+    def for_model(
+        cls, facts: Facts, precision: Precision, allowed: float | None = None
+    ) -> "Tolerance":
+        """For the provider's precision or the model's own, whichever is coarser."""
+        coarsest = max(precision, facts.precision, key=lambda each: REDUCED.get(each, 0))
+        found = cls.of(coarsest, facts.nodes, allowed)
+        if facts.quantises and coarsest in REDUCED and allowed is None:
+            return found._replace(shared=QUANTISED)
+        return found
 
     def stored_as(self, precision: Precision) -> "Tolerance":
         """For an output whose own type is that coarse."""
