@@ -7,6 +7,7 @@ import argparse
 import os
 import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 import nox
@@ -158,14 +159,45 @@ def build(session: nox.Session) -> None:
 @nox.session(default=False)
 def wheelhouse(session: nox.Session) -> None:
     """Build the wheels, then run `uort wheelhouse`. Its defaults: wheelhouse/ and uort-all."""
-    parser = argparse.ArgumentParser(prog="nox -s wheelhouse --", allow_abbrev=False)
+    parser = wheels_parser(session)
     parser.add_argument("folder", nargs="?", default="wheelhouse")
     parser.add_argument("distributions", nargs="*", default=["uort-all"])
+    arguments, flags = parser.parse_known_intermixed_args(session.posargs)
+    gather(session, arguments, arguments.folder, *flags)
+
+
+@nox.session(default=False)
+def gpu_kit(session: nox.Session) -> None:
+    """Write a kit that proves UORT on a GPU machine with no network. `-- --help` says more."""
+    parser = wheels_parser(session)
+    parser.add_argument("distributions", nargs="*", default=["uort-pack-cuda"])
+    parser.add_argument("--output", default="gpu-kit", help="the kit's folder")
+    parser.add_argument("--piece-size", default="1GB", help="such as 55MB")
+    what = "packages that the target's Python has, such as 'nvidia-*'"
+    parser.add_argument("--without", action="append", default=[], metavar="PATTERN", help=what)
+    arguments = parser.parse_intermixed_args(session.posargs)
+    arguments.distributions += group("kit")
+    options = [f"--piece-size={arguments.piece_size}"]
+    options += [f"--without={pattern}" for pattern in arguments.without]
+
+    with tempfile.TemporaryDirectory(dir=session.create_tmp()) as house:
+        gather(session, arguments, house)
+        session.install(*group("kit"))
+        session.run("python", "-m", "tests.kit.build", arguments.output, house, *options)
+
+
+def wheels_parser(session: nox.Session) -> argparse.ArgumentParser:
+    """A parser with the options of the sessions that gather wheels."""
+    parser = argparse.ArgumentParser(prog=f"nox -s {session.name} --", allow_abbrev=False)
     parser.add_argument("--platform")
     parser.add_argument("--python-version")
     for option in ("--find-links", "-f", "--index-url", "--extra-index-url"):
         parser.add_argument(option, dest="sources", action="append", type=f"{option}={{}}".format)
-    arguments, flags = parser.parse_known_intermixed_args(session.posargs)
+    return parser
+
+
+def gather(session: nox.Session, arguments: argparse.Namespace, folder: str, *flags: str) -> None:
+    """Build UORT's wheels for the target, and put them in a folder with all that they need."""
     target = []
     if arguments.platform or arguments.python_version:
         python = arguments.python_version or "{}.{}".format(*sys.version_info)
@@ -178,4 +210,4 @@ def wheelhouse(session: nox.Session) -> None:
     ours = [name for name in arguments.distributions if name.lower().startswith("uort")]
     session.run("python", "-m", "uort_build", f"--outdir={built}", *target, "uort-core", *ours)
     options = [f"--find-links={built}", *target, *(arguments.sources or ()), *flags]
-    session.run("uort", "wheelhouse", arguments.folder, *arguments.distributions, *options)
+    session.run("uort", "wheelhouse", folder, *arguments.distributions, *options)

@@ -88,8 +88,9 @@ def device_loss():
 
 
 def out_of_memory():
-    """The reason given for a session whose output no GPU could hold."""
+    """What a program gets for an output that no GPU could hold, and what UORT makes of that."""
     from tests.support import graphs
+    from uort_pack_dml import pack
 
     model = graphs.parse("big (float[1] x, int64[2] n) => (float[A, B] y) { y = Expand(x, n) }")
     session = on_directml(model)
@@ -100,7 +101,12 @@ def out_of_memory():
     try:
         expand(2**15, 2**15 - 1)
     except Exception as error:
-        return {"error": str(error), "after": [float(expand(2, 3)), session.get_providers()[0]]}
+        after = [float(expand(2, 3)), session.get_providers()[0]]
+        return {
+            "raised": type(error).__name__,
+            "reason": pack.uort_failure(error).reason,
+            "after": after,
+        }
     return {}
 
 

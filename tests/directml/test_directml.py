@@ -39,14 +39,16 @@ def test_every_call_gets_its_answer_after_the_device_is_lost(scenario):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("language", ["C.UTF-8", "fr_FR.UTF-8"])
-def test_running_out_of_memory_is_said_plainly_and_keeps_the_gpu(venv, scenario, language):
+@pytest.mark.parametrize(
+    ("language", "raised"), [("C", "RuntimeException"), ("fr_FR", "UnicodeDecodeError")]
+)
+def test_running_out_of_memory_raises_and_keeps_the_gpu(venv, scenario, language, raised):
     venv.install("onnx")
 
-    found, _ = scenario("out_of_memory", env={"LC_ALL": language})
+    found, _ = scenario("out_of_memory", env={"LC_ALL": f"{language}.UTF-8"})
 
-    assert "the GPU ran out of memory" in found["error"]
-    assert found["after"] == [6, DML]
+    reason = "the GPU ran out of memory (error 8007000E)"
+    assert found == {"raised": raised, "reason": reason, "after": [6, DML]}
 
 
 @pytest.mark.slow
