@@ -93,14 +93,14 @@ def steady_runs(rounds: int) -> list[tuple[str, float, float]]:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     figures = []
-    for title, provider, (model, feed), supervised in [
+    for title, provider, (model, feed), routed in [
         ("a session left untouched", cpu, floats, False),
         ("create_session on CPU", cpu, floats, True),
         ("a checked session on OpenVINO", OPENVINO, floats, True),
         ("the same, guarding three int64 inputs", OPENVINO, ids, True),
     ]:
         ours = onnxruntime.InferenceSession(model, options)
-        if supervised:
+        if routed:
             ours = uort.create_session(model, options, prefer=provider, verify=True, quiet=True)
         _, theirs = by_hand(model, feed, provider, session=one_thread)
 

@@ -77,7 +77,9 @@ def is_right(got: list[Any], want: list[Any], allowed: float) -> bool:
     )
 
 
-def race(contenders: dict[str, Way], model: str, feed: Any, rounds: int, out: Figures) -> None:
+def time_in_turns(
+    contenders: dict[str, Way], model: str, feed: Any, rounds: int, out: Figures
+) -> None:
     with contextlib.ExitStack() as stack:
         workers, want = {}, None
         for name, way in contenders.items():
@@ -133,7 +135,7 @@ def measure(workload: Workload, rounds: int, budget: float) -> Figures:
         env = uort.Environment(cache_dir=folder / "tuned")
         result = uort.tune(model, workload.feed(0), budget=budget, env=env)
         print(result, file=sys.stderr, flush=True)
-        race(contenders, model, feed, rounds, out)
+        time_in_turns(contenders, model, feed, rounds, out)
         starts(folder / "untuned", model, feed, out)
         memory(contenders[TUNED], str(result.record), model, feed, out)
     print("  ", {name: round(out.speedup(name), 2) for name in out.times}, file=sys.stderr)

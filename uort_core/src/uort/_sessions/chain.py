@@ -81,10 +81,8 @@ class FallbackChain:
                     return self._divert(reason, Call(output_names, feed, run_options))
                 due = monitor is not None and monitor.due(feed)
                 if due or state is not _RUNNING:
-                    outputs = self._attend(
-                        state, active, Call(output_names, feed, run_options), due
-                    )
-                    if outputs is None:
+                    call = Call(output_names, feed, run_options)
+                    if (outputs := self._attend(state, active, call, due)) is None:
                         continue
                 elif monitor:
                     began = perf_counter()
@@ -92,8 +90,8 @@ class FallbackChain:
                     monitor.schedule.busy += perf_counter() - began
                 else:
                     outputs = active.backend.run(output_names, feed, run_options)
-                if self._background:
-                    self._background.offer(feed)
+                if background := self._background:
+                    background.offer(feed)
                 return outputs
             except (UsageError, Warning):
                 raise
@@ -105,22 +103,17 @@ class FallbackChain:
     def is_routine(self, feed: Feed) -> bool:
         """Whether `run` would only pass this input on. If so, it counts as a call."""
         state, active = self._current
-        objects = (active.guard and active.guard(feed)) or (
-            active.monitor and active.monitor.due(feed)
-        )
-        routine = state is _RUNNING and not (objects or self._background)
+        diverted = active.guard and active.guard(feed)
+        due = active.monitor and active.monitor.due(feed)
+        routine = state is _RUNNING and not (diverted or due or self._background)
         self._calls += routine
         return routine
 
     def keep_device(self) -> None:
         """The program is about to bind memory, so it needs its device, and in this process."""
-        pending = self._attempts.pending(self.active.index)
-        if (
-            self._background
-            and self.active.description.on_cpu
-            and self._attempts.device_among(pending)
-        ):
-            self._background.cancel()
+        pending, background = self._attempts.pending(self.active.index), self._background
+        if background and self.active.description.on_cpu and self._attempts.device_among(pending):
+            background.cancel()
             self.promote(pending)
         with self._lock:
             state, active = self._current

@@ -124,12 +124,12 @@ def admit(
 
 def time(backend: Backend, reference: Backend, call: Call, earlier: Timing | None) -> Timing:
     """Time a call that both have just run. A close result goes on from the rounds that it had."""
-    on_host, elements = call._replace(feed=tensors.on_host(call.feed)), tensors.elements(call.feed)
+    on_host = call._replace(feed=tensors.on_host(call.feed))
     close = earlier.ratios if earlier and earlier.outcome == "close" else ()
     stopwatch.wait_for_quiet()
     return timing.measure(
         lambda seconds: backend.time(call, seconds),
         lambda seconds: reference.time(on_host, seconds),
-        elements,
+        tensors.elements(call.feed) or 1,
         close,
     )

@@ -55,7 +55,7 @@ class Monitor:
         self.reason = "" if self.check == "pending" else known.reason
         self.timed = spec.timed and not (prepared and verdict.timing(threads(spec)))
         """Whether speed is still a reason to leave."""
-        self.due = (lambda _: True) if always else self.schedule.due
+        self.due: Callable[[Feed], bool] = (lambda _: True) if always else self.schedule.due
         """Count a call, and say whether to check it."""
 
     @property
@@ -103,6 +103,9 @@ class Monitor:
         self.schedule.charge(time.perf_counter() - began if routine else seconds, routine=routine)
         return outputs
 
+    def _due_or_blank(self, feed: Feed) -> bool:
+        return self.schedule.due(feed) or self._always or evidence.lack(feed) is not None
+
     def _skips(self, lack: evidence.NoEvidence) -> bool:
         calls = self.schedule.calls
         return lack.kind in self._agreed and not self._always and calls.bit_count() != 1
@@ -115,7 +118,9 @@ class Monitor:
             if self.check == "pending":
                 self.check, self.reason = "not checkable", reason
         elif found.lack:
-            if result != "wrong" and len(self._agreed) < _MOST_BLANKS:
+            if result == "wrong":  # That bans nobody, but such inputs must not go unchecked again.
+                self.due = self._due_or_blank
+            elif len(self._agreed) < _MOST_BLANKS:
                 self._agreed.add(found.lack.kind)
             if self.check == "pending":
                 self.reason = found.lack.reason
@@ -155,10 +160,15 @@ class Monitor:
         with self._verdict.turn_to_time():
             found = self._timing()
             if found is None or (found == before and found.outcome != "slower"):
-                contender = self._twin() if self._twin else backend
+                try:
+                    contender = self._twin() if self._twin else backend
+                    reference = self._reference.get()
+                except Exception:  # There is no room for another session, which is nobody's fault.
+                    self.timed = False
+                    return
                 if self._twin:
                     contender.run(*call)
-                found = admission.time(contender, self._reference.get(), call, found)
+                found = admission.time(contender, reference, call, found)
                 self._verdict.note_timing(threads(self._spec), found)
         if found.outcome == "slower":
             self.timed = False
