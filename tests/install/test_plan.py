@@ -75,6 +75,7 @@ def test_migraphx_drives_a_radeon_unless_it_is_the_placeholder(site, version, ex
     ("names", "words"),
     [
         (["cdua"], "no pack named 'cdua'"),
+        (["cuda[a b]"], "no pack named"),
         ([""], "no pack named ''"),
         (["dml"], "no uort-pack-dml for linux-x86_64"),
         (["uort-pack-cuda", "cuda12"], "cannot share an environment"),

@@ -35,6 +35,17 @@ def test_it_runs_from_a_read_only_folder_with_its_workers(bundle, bare, model):
         assert_ran(result, OPENVINO)
 
 
+@pytest.mark.slow
+def test_the_doctors_report_finds_no_fault_in_it(bundle, bare):
+    code = """
+import onnxruntime, uort
+report = uort.diagnose()
+faults = [finding.problem for finding in report.findings if finding.severity != "advice"]
+result = faults, [status.short_name for status in report.providers if status.state == "working"]
+"""
+    assert bare.evaluate(code, env={"PYTHONPATH": bundle.parent}) == [[], ["openvino", "cpu"]]
+
+
 def test_it_runs_from_the_working_folder_with_plain_onnxruntime_code(bundle, bare, model):
     plain = "ort.InferenceSession(sys.argv[1], providers=ort.get_available_providers()[:1])"
     assert run_offline(bare, model, f"{plain}.get_providers()", cwd=bundle.parent)[0] == OPENVINO

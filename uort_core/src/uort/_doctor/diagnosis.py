@@ -151,10 +151,10 @@ def _worth_listing(installed: Inventory, parts: list[Component]) -> list[Compone
 
 
 def _in_order(findings: list[Finding]) -> list[Finding]:
-    """The gravest first. Of the faulty files that one command cures, the first stands for all."""
+    """The gravest first. Of the faulty files that one command mends, the first stands for all."""
     kept: list[Finding] = []
     for finding in dict.fromkeys(findings):
-        cured = any(earlier.code in _OF_FILES and earlier.fix == finding.fix for earlier in kept)
-        if not cured:
+        covered = any(earlier.code in _OF_FILES and earlier.fix == finding.fix for earlier in kept)
+        if not covered:
             kept.append(finding)
     return sorted(kept, key=lambda finding: _SEVERITIES.index(finding.severity))

@@ -61,9 +61,9 @@ def on_system(name: str) -> list[Path]:
 
 def file_version(library: Path) -> tuple[int, ...] | None:
     """The version in a Windows library's resources."""
-    import pefile
-
     try:
+        import pefile  # A bundle does not carry it.
+
         with pefile.PE(str(library), fast_load=True) as image:
             image.parse_data_directories([_PE_RESOURCES])
             info = image.VS_FIXEDFILEINFO[0]

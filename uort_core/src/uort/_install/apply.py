@@ -138,16 +138,21 @@ def _disown(names: Collection[str]) -> None:
     installed = Inventory.installed()
     if not (leaving := [installed[name] for name in names if name in installed]):
         return
-    staying = {path for c in installed.values() if c.name not in names for path in c.recorded()}
+    staying = {row[0] for c in installed.values() if c.name not in names for row in _rows(c)}
     for component in leaving:
-        rows = list(filter(None, csv.reader(component.read("RECORD").splitlines())))
-        kept = [row for row in rows if row[0].replace("\\", "/") not in staying]
+        rows = _rows(component)
+        kept = [row for row in rows if row[0] not in staying]
         if kept != rows:
             text = io.StringIO()
             csv.writer(text).writerows(kept)
             record = component.site / component.info.name / "RECORD"
             record.with_suffix(".new").write_bytes(text.getvalue().encode())
             os.replace(record.with_suffix(".new"), record)
+
+
+def _rows(component: Component) -> list[list[str]]:
+    lines = component.read("RECORD").replace("\\", "/").splitlines()
+    return list(filter(None, csv.reader(lines)))
 
 
 @contextlib.contextmanager

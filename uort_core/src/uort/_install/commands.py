@@ -19,16 +19,16 @@ def install_command(*distributions: str, reinstall: bool = False) -> str:
     action = f"{'reinstall' if reinstall else 'install'} {' and '.join(distributions)}"
     if advice := sealed(action):
         return advice
-    names = [re.fullmatch(r"([\w-]+)(\[.*\])?", requirement) for requirement in distributions]
-    entries = [name and catalog.BY_DISTRIBUTION.get(name[1]) for name in names]
-    if entries and all(entries):
-        known = [
-            (entry, name[2] or "")
-            for entry, name in zip(entries, names, strict=True)
-            if entry and name
-        ]
-        manual = next((entry.manual for entry, _ in known if entry.manual), None)
-        return manual or uort_install(*(entry.name + extras for entry, extras in known))
+    packs = []
+    for requirement in distributions:
+        name, bracket, extras = requirement.partition("[")
+        entry = catalog.BY_DISTRIBUTION.get(name)
+        if entry and entry.manual:
+            return entry.manual
+        if entry and not extras.partition("]")[2]:  # It has no range of versions.
+            packs.append(entry.name + bracket + extras)
+    if packs and len(packs) == len(distributions):
+        return uort_install(*packs)
     from uort._install import pip_command
 
     return pip_command.install(distributions, reinstall)

@@ -39,7 +39,7 @@ def select(names: Sequence[str], survey: Survey) -> Selection:
     packs: dict[str, Selected] = {}
     by_provider = []
     for given in names:
-        name, extras = re.split(r"(\[[\w, -]*\]$|$)", given.strip(), maxsplit=1)[:2]
+        name, extras = re.split(r"(\[[a-z]+(?:,[a-z]+)*\]$|$)", given.strip(), maxsplit=1)[:2]
         if (name := canonical(name)) in replaceable:
             builds[name] = replaceable[name]
         elif (entry := _named(name, survey)).provider == entry.name and not is_own(name):
