@@ -20,7 +20,10 @@ def copy_of(venv, path):
     """An environment like `venv` in a fraction of the time. Its files are hard links."""
     twin = object.__new__(type(venv))
     shutil.copytree(venv.path, path, symlinks=True, copy_function=os.link)
-    vars(twin).update({key: path / at.relative_to(venv.path) for key, at in vars(venv).items()})
+    for key, value in vars(venv).items():
+        setattr(
+            twin, key, path / value.relative_to(venv.path) if isinstance(value, Path) else value
+        )
     return twin
 
 

@@ -61,6 +61,7 @@ def test_a_default_project(request, tmp_path, route, oldest):
     uv("pip", "install", "--python=.venv", core)
     uv("run", "--no-sync", "uort", "install", "--yes")
 
+    assert 'path = "uort-stand-ins/' in file.read_text()
     assert "Installed" not in uv("sync").stderr
     assert uv("run", "python", "-Werror", "-c", CHECK).stdout.endswith("+uort True\n")
     assert not json.loads(uv("run", "uort", "install", "--dry-run", "--json").stdout)["uv_add"]

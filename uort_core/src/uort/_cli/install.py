@@ -53,9 +53,10 @@ def command(
             "--platform and --python-version are only for a folder", "add --target DIR"
         )
     else:
-        survey = Survey.here()
+        file = uv_project.find()
+        survey = Survey.here(uv_project.locked(file, _announce) if file else frozenset())
         planned = plan.make(packs, survey, sources)
-        project = uv_project.find(planned, survey.platform)
+        project = uv_project.changes(file, planned, survey.platform) if file else None
 
     pending = bool(planned.steps or project)
     if not as_json or (pending and not (yes or dry_run)):
@@ -81,7 +82,7 @@ def command(
             "steps": list(map(_described, planned.steps)),
             "megabytes": sum(step.megabytes or 0 for step in planned.steps),
             "notes": planned.notes,
-            "uv_add": list(map(str, project.added)) if project else [],
+            "uv_add": project.lines() if project else [],
             "changed": pending and not dry_run,
             "providers": providers,
         }
@@ -108,7 +109,7 @@ def _show(planned: Plan, project: uv_project.Project | None, to_stderr: bool) ->
     if project:
         lines.append(f"So that `uv sync` and `uv run` keep this, {project.file} changes:")
         lines += [f"  - {name}" for name in project.removed]
-        lines += [f"  + {dependency}" for dependency in project.added]
+        lines += [f"  + {line}" for line in project.lines()]
     if not lines:
         lines.append("There is nothing to change.")
     for line in [*lines, *planned.notes]:

@@ -1,7 +1,6 @@
 """The command that installs, repairs or removes a distribution, as the fix in a message."""
 
 import os
-import re
 import sys
 from pathlib import Path
 

@@ -35,7 +35,8 @@ def select(names: Sequence[str], survey: Survey) -> Selection:
     A provider's name, such as `cuda`, stands for whichever of its packs suits best.
     """
     replaceable = survey.replaceable()
-    builds = {b: p for b, p in replaceable.items() if b in survey.installed or survey.pins[b]}
+    present = {*survey.installed, *survey.locked}
+    builds = {b: p for b, p in replaceable.items() if b in present or survey.pins[b]}
     packs: dict[str, Selected] = {}
     by_provider = []
     for given in names:

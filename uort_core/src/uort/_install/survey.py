@@ -43,11 +43,13 @@ class Survey:
     platform: str
     accelerators: Sequence[Accelerator]
     installed: Inventory
+    locked: frozenset[str] = frozenset()
+    """What a project's next sync installs."""
 
     @classmethod
-    def here(cls) -> "Survey":
+    def here(cls, locked: frozenset[str] = frozenset()) -> "Survey":
         """This machine and this environment."""
-        return cls(hardware.this_platform(), hardware.accelerators(), Inventory.installed())
+        return cls(hardware.this_platform(), hardware.accelerators(), Inventory.installed(), locked)
 
     @functools.cached_property
     def pins(self) -> defaultdict[str, list[Pin]]:

@@ -1,7 +1,9 @@
 """A project that uv manages, whose next `uv run` would undo what pyproject.toml does not say."""
 
+import contextlib
 import json
 import os
+import re
 import sys
 import tomllib
 from collections.abc import Callable
@@ -38,10 +40,15 @@ class Dependency(NamedTuple):
     location: Location | None = None
     stand_in: StandIn | None = None
 
-    def __str__(self) -> str:
+    def text(self, project: Path) -> str:
+        """As `uv add` takes it in that folder. It keeps a path relative only if given so."""
         # A stand-in's marker goes on its source, so that the real build serves elsewhere.
         marker = "sys_platform != 'darwin'" if self.stand_in else self.marker
         source = f" @ {self.location}" if self.location else ""
+        if self.location and self.location.path:
+            with contextlib.suppress(ValueError):  # It is on another drive.
+                relative = Path(os.path.relpath(self.location.path, project)).as_posix()
+                source = f" @ {relative if relative.startswith('.') else './' + relative}"
         return f"{self.requirement}{source} ; {marker}"
 
 
@@ -52,6 +59,10 @@ class Project:
     file: Path
     added: list[Dependency]
     removed: list[str]
+
+    def lines(self) -> list[str]:
+        """The requirements that are added."""
+        return [dependency.text(self.file.parent) for dependency in self.added]
 
     def update(self, announce: Callable[[str], None]) -> None:
         """Have uv write the lines, lock and sync. If it cannot, the file stays as it was."""
@@ -73,7 +84,11 @@ class Project:
                     dependency.stand_in.write(self.file.with_name(STAND_INS))
                 editable = bool(dependency.location and dependency.location.editable)
                 run(
-                    "add", "--frozen", "--no-workspace", *["--editable"] * editable, str(dependency)
+                    "add",
+                    "--frozen",
+                    "--no-workspace",
+                    *["--editable"] * editable,
+                    dependency.text(self.file.parent),
                 )
                 if dependency.stand_in:
                     self._limit_source(dependency.stand_in.file, dependency.marker)
@@ -88,15 +103,26 @@ class Project:
         self.file.write_bytes(self.file.read_bytes().replace(path + b" }", path + limit + b" }"))
 
 
-def find(plan: Plan, platform: str) -> Project | None:
-    """The project that this environment belongs to, if it has one that the plan changes."""
+def find() -> Path | None:
+    """The pyproject.toml of the project that this environment belongs to, if there is one."""
     file = Path(sys.prefix).with_name("pyproject.toml")
     if chosen := os.environ.get("UV_PROJECT_ENVIRONMENT"):
         file = Path(file.name).absolute() if os.path.abspath(chosen) == sys.prefix else file
     elif Path(sys.prefix).name != ".venv":
         return None
-    if not (file.is_file() and file.with_name("uv.lock").is_file()):
-        return None
+    return file if file.is_file() and file.with_name("uv.lock").is_file() else None
+
+
+def locked(file: Path, announce: Callable[[str], None]) -> frozenset[str]:
+    """What `uv sync` takes from an index for this machine, whether or not it has run yet."""
+    export = [*Tools(announce).uv, "export", "--frozen", "--no-hashes"]
+    lines = tools.run(export, cwd=file.parent).stdout.splitlines()
+    pins = (Requirement(line) for line in lines if re.match(r"[\w.-]+==", line))
+    return frozenset(pin.name for pin in pins if not pin.marker or pin.marker.evaluate())
+
+
+def changes(file: Path, plan: Plan, platform: str) -> Project | None:
+    """What the plan means for the project, if anything."""
     try:
         settings = tomllib.loads(file.read_text(encoding="utf-8-sig"))
         listed = map(Requirement, settings.get("project", {}).get("dependencies", ()))
