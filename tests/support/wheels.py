@@ -122,7 +122,7 @@ def build(name, target=HOST):
             *options,
         )
 
-    (wheel,) = _cached(f"{name}-{state.hexdigest()[:16]}", fill).glob("*.whl")
+    (wheel,) = cached(f"{name}-{state.hexdigest()[:16]}", fill).glob("*.whl")
     return wheel
 
 
@@ -139,10 +139,10 @@ def find_links(*requirements, target=HOST):
         for wheel in built:
             (folder / wheel.name).hardlink_to(wheel)
 
-    return _cached("links-" + hashlib.sha256(repr(built).encode()).hexdigest()[:16], fill)
+    return cached("links-" + hashlib.sha256(repr(built).encode()).hexdigest()[:16], fill)
 
 
-def _cached(key, fill):
+def cached(key, fill):
     """The cache's folder for `key`. One process fills it, and any others wait."""
     folder = CACHE / "wheels" / key
     (CACHE / "locks").mkdir(parents=True, exist_ok=True)
