@@ -5,7 +5,6 @@ declares the arguments, and its `command(...)` takes them by name and may return
 """
 
 import importlib
-import importlib.util
 import inspect
 import os
 import sys
@@ -17,8 +16,18 @@ from uort._cli.parser import Parser
 from uort._errors import UortError, UsageError
 from uort._version import __version__
 
-_NAMES = "install run doctor tune prepare exec cache wheelhouse bundle verify"
-COMMANDS = [name for name in _NAMES.split() if importlib.util.find_spec(f"uort._cli.{name}")]
+COMMANDS = (
+    "install",
+    "run",
+    "doctor",
+    "tune",
+    "prepare",
+    "exec",
+    "cache",
+    "wheelhouse",
+    "bundle",
+    "verify",
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
