@@ -16,6 +16,7 @@ from uort._version import __version__
 pytestmark = [pytest.mark.wheels, pytest.mark.skipif(sys.platform != "linux", reason="for Linux")]
 
 slow = pytest.mark.slow
+PURE = wheels.Target(python="{}.{}".format(*sys.version_info))  # It needs no compiler.
 CHECK = """
 import importlib.metadata, uort
 print(importlib.metadata.version("onnxruntime-openvino"), uort.is_available("openvino"))
@@ -79,7 +80,7 @@ def test_a_project_that_lists_the_build_itself_changes_its_cuda_pack(tmp_path):
     uv = new_project(project)
     uv("add", "--no-sync", "onnxruntime-gpu>=1.20")
     uv("venv")
-    uv("pip", "install", "--python=.venv", wheels.build("uort-core"))
+    uv("pip", "install", "--python=.venv", wheels.build("uort-core", PURE))
     for pack, version in [("cuda", "1.32.0"), ("cuda12", "1.26.0")]:
         uv("run", "--no-sync", "uort", "install", pack, "--yes", "--find-links", links)
         assert "nstalled" not in uv("sync").stderr

@@ -53,8 +53,9 @@ def command(
             "--platform and --python-version are only for a folder", "add --target DIR"
         )
     else:
-        file = uv_project.find()
-        survey = Survey.here(uv_project.locked(file, _announce) if file else frozenset())
+        survey = Survey.here()
+        if file := uv_project.find():
+            survey = uv_project.surveyed(file, survey, _announce)
         planned = plan.make(packs, survey, sources)
         project = uv_project.changes(file, planned, survey.platform) if file else None
 

@@ -109,7 +109,10 @@ def _removals(packs: list[Selected], added: Collection[str], survey: Survey) -> 
         holds = []
         for name in clashing:
             for pin in survey.pins[name]:
-                if not (pin.holder.own or pin.holder.is_stand_in):
+                rewritten = pin.holder.is_stand_in or (
+                    is_own(name) and pin.holder.name == survey.project
+                )
+                if not (pin.holder.own or rewritten):
                     holds.append(pin)
                 elif pin.holder.own and pin.holder.name not in leaving:
                     leaving[pin.holder.name] = f"it needs {name}"

@@ -43,13 +43,15 @@ class Survey:
     platform: str
     accelerators: Sequence[Accelerator]
     installed: Inventory
+    project: str = ""
+    """The distribution whose list of packs UORT keeps: that of the environment's uv project."""
     locked: frozenset[str] = frozenset()
-    """What a project's next sync installs."""
+    """What that project's next sync installs."""
 
     @classmethod
-    def here(cls, locked: frozenset[str] = frozenset()) -> "Survey":
+    def here(cls) -> "Survey":
         """This machine and this environment."""
-        return cls(hardware.this_platform(), hardware.accelerators(), Inventory.installed(), locked)
+        return cls(hardware.this_platform(), hardware.accelerators(), Inventory.installed())
 
     @functools.cached_property
     def pins(self) -> defaultdict[str, list[Pin]]:

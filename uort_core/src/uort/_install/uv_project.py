@@ -7,9 +7,9 @@ import re
 import sys
 import tomllib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from packaging.requirements import Requirement
 
@@ -20,6 +20,7 @@ from uort._install.distributions import canonical, is_own
 from uort._install.plan import Plan, not_at_hand
 from uort._install.provenance import Location
 from uort._install.stand_ins import StandIn
+from uort._install.survey import Survey
 from uort._install.tools import Tools
 
 STAND_INS = "uort-stand-ins"
@@ -113,27 +114,33 @@ def find() -> Path | None:
     return file if file.is_file() and file.with_name("uv.lock").is_file() else None
 
 
-def locked(file: Path, announce: Callable[[str], None]) -> frozenset[str]:
-    """What `uv sync` takes from an index for this machine, whether or not it has run yet."""
+def surveyed(file: Path, survey: Survey, announce: Callable[[str], None]) -> Survey:
+    """The survey, with the project's name and what its next `uv sync` installs here."""
     export = [*Tools(announce).uv, "export", "--frozen", "--no-hashes"]
     lines = tools.run(export, cwd=file.parent).stdout.splitlines()
     pins = (Requirement(line) for line in lines if re.match(r"[\w.-]+==", line))
-    return frozenset(pin.name for pin in pins if not pin.marker or pin.marker.evaluate())
+    locked = frozenset(pin.name for pin in pins if not pin.marker or pin.marker.evaluate())
+    name = canonical(_settings(file).get("project", {}).get("name", ""))
+    return replace(survey, project=name, locked=locked)
 
 
 def changes(file: Path, plan: Plan, platform: str) -> Project | None:
     """What the plan means for the project, if anything."""
-    try:
-        settings = tomllib.loads(file.read_text(encoding="utf-8-sig"))
-        listed = map(Requirement, settings.get("project", {}).get("dependencies", ()))
-        names = {canonical(requirement.name) for requirement in listed}
-    except ValueError as error:
-        raise UortError(f"{file} cannot be read: {error}") from error
+    settings = _settings(file)
+    listed = settings.get("project", {}).get("dependencies", ())
+    names = {canonical(re.split(r"[^\w.-]", requirement)[0]) for requirement in listed}
     sources = str(settings.get("tool", {}).get("uv", {}).get("sources", {}))
     wanted = _dependencies(plan, platform, file.with_name(STAND_INS), names)
     added = [each for each in wanted if not (each.stand_in and _is_there(each, sources))]
     removed = [step.name for step in plan.steps if step.action == "remove" and step.name in names]
     return Project(file, added, removed) if added or removed else None
+
+
+def _settings(file: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise UortError(f"{file} cannot be read: {error}") from error
 
 
 def _is_there(dependency: Dependency, sources: str) -> bool:
