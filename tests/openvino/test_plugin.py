@@ -12,7 +12,8 @@ import pytest
 
 import uort
 from tests.support import graphs
-from tests.support.sessions import OPENVINO, on_cpu
+from tests.support.sessions import CPU, OPENVINO, assert_matches_cpu
+from tests.tuning.test_records import record
 
 pack = pytest.importorskip("uort_pack_openvino.pack")
 
@@ -38,8 +39,7 @@ def test_the_plugin_accepts_the_bound_on_its_kernel_cache(device_type):
     session = create(device_type=device_type)
     config = json.loads(session.get_provider_options()[OPENVINO]["load_config"])
     assert int(config["CPU"]["CPU_RUNTIME_CACHE_CAPACITY"]) < 5000
-    feed = graphs.rows()
-    np.testing.assert_allclose(session.run(None, feed), on_cpu(graphs.dense(), feed), atol=1e-5)
+    assert_matches_cpu(session, graphs.dense(), graphs.rows())
 
 
 def test_the_doctor_hears_of_the_workaround_on_another_vendors_processor():
@@ -63,3 +63,24 @@ def test_the_pack_model_and_cache_may_be_in_a_non_ascii_folder_under_the_c_local
     shown = subprocess.check_output(command, env=os.environ | variables, text=True, timeout=180)
     assert shown.split() == [OPENVINO, "ascii"]
     assert list((folder / "cache/compiled").glob("*/*.onnx"))
+
+
+@pytest.mark.parametrize("users", [None, "2000"])
+def test_the_bound_on_onednn_is_set_only_while_a_session_is_created(monkeypatch, users):
+    name = "ONEDNN_PRIMITIVE_CACHE_CAPACITY"
+    monkeypatch.setenv(name, users) if users else monkeypatch.delenv(name, raising=False)
+    changes, putenv = [], os.putenv
+    monkeypatch.setattr(os, "putenv", lambda *pair: (changes.append(pair), putenv(*pair)))
+    create()
+    values = {os.fsdecode(value) for key, value in changes if os.fsdecode(key) == name}
+    assert (values, os.environ.get(name)) == (set() if users else {"256"}, users)
+
+
+def test_fixed_shapes_on_a_model_that_is_split_between_providers():
+    text = "g (float[N, 2, 2] x) => (float[N] y) { a = Tanh(x) b = Det(a) y = Tanh(b) }"
+    model, feed = graphs.parse(text), {"x": graphs.rows(3, 4)["x"].reshape(3, 2, 2)}
+    record(model, OPENVINO, shapes=({"x": (3, 2, 2)},))
+    session = uort.create_session(model, strict=True)
+    assert_matches_cpu(session, model, feed)
+    explanation = uort.explain(session)
+    assert (explanation.tuned, explanation.nodes) == ("best", {OPENVINO: 2, CPU: 1})

@@ -15,8 +15,10 @@ _COUNTS = {"num_of_threads": "INFERENCE_NUM_THREADS", "num_streams": "NUM_STREAM
 _TRANSLATED = {"device_type", "device_id", "precision", "cache_dir", "model_priority", *_COUNTS}
 _SECTIONS = "DEVICE_PROPERTIES"  # Where AUTO keeps each device's properties.
 _CONFIG_LIMIT = 1 << 20
-# Kernels are compiled for each input shape, and by default 5,000 of each kind are kept.
+# Kernels are compiled for each input shape. By default a model keeps 5,000 of each kind, and oneDNN
+# 1,024 for the process. It reads its variable once, when OpenVINO compiles the first of them.
 _KERNELS_KEPT = "100"
+_VARIABLES = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "256"}
 
 
 def setup(request: Request) -> Setup:
@@ -59,6 +61,7 @@ def setup(request: Request) -> Setup:
         passed.setdefault("reshape_input", ",".join(fixed))
     return Setup(
         options=passed,
+        variables=_VARIABLES,
         devices=offers,
         precision=min(precisions, key=precision.LOWEST_FIRST.index),
         on_cpu=sections.keys() == {"CPU"},

@@ -11,7 +11,7 @@ from typing import Any
 from uort._backends import description, lifetime
 from uort._backends.options import Options
 from uort._errors import ProviderError
-from uort._host import paths, system
+from uort._host import paths, system, variables
 from uort._model.source import Model
 from uort._packs import turns
 from uort._packs.contract import Provider, Setup, Shapes
@@ -57,7 +57,7 @@ def create(
     if isinstance(source, str) and (provider.plugin is not None or not system.WINDOWS):
         source = paths.narrow(Path(source))
     construct = functools.partial(sessions.stock_class(), enable_fallback=0, **keywords)
-    with turn(provider):
+    with turn(provider), variables.defaults(own.variables):
         session = lifetime.guarded(construct)(source, built, providers or None)
     session.borrowed = borrowed
     if provider.name not in map(description.full_name, session.get_providers()):

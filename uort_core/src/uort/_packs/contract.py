@@ -111,6 +111,8 @@ class Setup:
     """`SessionOptions` attributes to set on UORT's copy. Enums are given by member name."""
     config: Mapping[str, str] = field(default_factory=dict)
     """Session config entries to add to that copy."""
+    variables: Mapping[str, str] = field(default_factory=dict)
+    """Environment variables to set while the session is created, unless the user has."""
     devices: tuple[Any, ...] = ()
     """For a plugin provider, the devices to use. The default is the first one offered."""
     precision: Precision = "float32"
