@@ -43,6 +43,7 @@ class Layout:
         self.components = list(dict.fromkeys([*core, *for_packs]))
         _require_whole(inventory, self.components)
         self._target = target
+        self._boots = [f for f in inventory[CORE].files() if f.name == "uort/_shipping/boot.py"]
         self._shared = {component.name for component in for_packs}
         self._vendored = {component.name for component in core} - {CORE, RUNTIME}
         self._private = {
@@ -94,7 +95,9 @@ class Layout:
 
     def _boot(self, version: str) -> File:
         target, system = self._target, self._target.markers()["sys_platform"]
-        boot = Path(__file__).with_name("boot.py").read_text(encoding="utf-8")
+        # It imports the core's private modules, so it must come from the core that is bundled.
+        carried = b"".join(chunk for file in self._boots for chunk in file.chunks())
+        boot = (carried or Path(__file__).with_name("boot.py").read_bytes()).decode()
         interpreter = f"Python {target.python} on {system} {target.machine}"
         return generated(
             "__init__.py",
