@@ -4,7 +4,7 @@ import re
 import numpy as np
 import pytest
 
-from tests.support import graphs, models, wheels
+from tests.support import graphs, models, wheels, wine
 
 pytestmark = pytest.mark.wine
 
@@ -67,18 +67,25 @@ def test_the_gpu_tests_pass(venv, python):
 def test_a_sample_of_the_conformance_cases_is_right(venv, python):
     venv.install("onnx")
     sample = ("--provider=dml", "--sample=100", "--in-process", "--jobs=1")
+    # Making the cases calls for complex numbers, which Wine's own C runtime lacks.
+    microsofts = {"WINEDLLOVERRIDES": f"ucrtbase=n,b;{wine.VARIABLES['WINEDLLOVERRIDES']}"}
 
-    print(python("-m", "benchmarks.conformance", *sample).stdout)
+    counts = python("-m", "benchmarks.conformance", *sample, env=microsofts).stdout
+
+    assert "100 cases" in counts
+    assert "FAILED" not in counts
+    print(counts)
 
 
 @pytest.mark.slow
-def test_tuning_times_directml_and_its_candidates(python, classifier):
+def test_tuning_times_and_checks_it(python, classifier):
     model, feed = classifier
 
     done = python("-m", "uort", "tune", model, "--input", feed, "--json")
 
-    print(done.stdout)
-    assert json.loads(done.stdout)
+    row, *_ = (row for row in json.loads(done.stdout)["rows"] if row["provider"] == DML)
+    assert row["speedup"] > 0
+    assert row["error"] < 1e-4
 
 
 @pytest.mark.slow

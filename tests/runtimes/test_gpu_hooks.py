@@ -94,6 +94,13 @@ def test_a_tuned_profile_serves_only_the_shapes_that_it_holds(source, index):
     assert profile.within_samples
 
 
+def test_a_jetson_with_an_old_driver_is_told_which_jetpack(source, monkeypatch):
+    too_old = source("uort_pack_cuda.support").Obstacle("driver-too-old", "540.4.0 is too old")
+    monkeypatch.setattr("os.path.exists", "/etc/nv_tegra_release".__eq__)
+
+    assert source("uort_pack_cuda.remedies").fix(too_old) == "install JetPack 7 or newer"
+
+
 def test_cuda_proposes_neither_the_default_search_nor_fused_bias(source):
     workload = Workload(shapes=({"x": (1,)},), dynamic=True, cpus=2, reduced_precision=True)
     proposed = [each.options for each in source("uort_pack_cuda.pack").uort_candidates(workload)]

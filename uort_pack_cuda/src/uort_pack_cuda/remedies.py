@@ -28,6 +28,7 @@ BOTH = (
 )
 
 _INSTALL_DRIVER = f"install NVIDIA driver {build.OLDEST_DRIVER[build.CUDA]} or newer"
+_JETSON = "/etc/nv_tegra_release"
 _GIVE_GPU = "start the container with its GPU, as in `docker run --gpus all`"
 _PLAIN = {
     "driver-absent": f"on a machine with an NVIDIA GPU, {_INSTALL_DRIVER}",
@@ -49,7 +50,7 @@ def fix(obstacle: Obstacle) -> str:
     if other_pack_suits(obstacle.gpus):
         return swap_command()
     if obstacle.code == "driver-too-old":
-        return _INSTALL_DRIVER
+        return "install JetPack 7 or newer" if os.path.exists(_JETSON) else _INSTALL_DRIVER
     if build.FOR_WINDOWS:
         return install_command("uort-pack-dml")
     return "choose another provider: no CUDA pack has code for this GPU and driver"
