@@ -123,7 +123,11 @@ def test_a_value_that_grows_in_a_loop_keeps_the_model_off():
 @needs_openvino
 @pytest.mark.parametrize(
     "softmax",
-    ["p = Softmax(s)", "m = ReduceMax<axes = [1]>(s) d = Sub(s, m) p = Exp(d)"],
+    [
+        "p = Softmax(s)",
+        "m = ReduceMax<axes = [1]>(s) d = Sub(s, m) p = Exp(d)",
+        "p = Attention(x, x, x, s)",
+    ],
 )
 def test_a_mask_may_hold_minus_infinity(softmax):
     nodes = f"s = Add(x, mask) {softmax} h = MatMul(p, t) y = Relu(h)"

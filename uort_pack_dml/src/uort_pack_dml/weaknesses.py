@@ -31,10 +31,11 @@ WEAKNESSES = (
         types=("int64",),
     ),
     Weakness(
-        reason="it casts large numbers to finite float16",
+        reason="it casts large integers to finite float16",
         when="large",
         limit=65504,
         operators=_CASTS,
+        types=_INTEGERS,
         attributes={"to": 10},
     ),
     Weakness(

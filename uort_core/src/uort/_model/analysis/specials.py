@@ -14,7 +14,11 @@ _PASSING = {
     *(*operators.REARRANGING, *operators.CHOOSING, *operators.UNCHANGED),
 }
 """These make no NaN of an infinity."""
-_ROW_MAXIMA = {"Softmax", "ReduceMax", "ReduceLogSumExp", "MaxPool", "GlobalMaxPool"}
+_ROW_MAXIMA = {
+    *("Softmax", "ReduceMax", "ReduceLogSumExp", "MaxPool", "GlobalMaxPool"),
+    *("Attention", "MultiHeadAttention", "GroupQueryAttention"),
+}
+"""These absorb a mask's minus infinities, unless a row has nothing else."""
 _SCALING = {"Add", "Sub", "Mul", "Div", "Neg", "Abs", "Relu", "Clip", *operators.UNCHANGED}
 
 
