@@ -89,6 +89,7 @@ def test_random_graphs(kind):
     assert compared > 200
 
 
+@pytest.mark.slow
 def test_the_models_of_the_sweep():
     compared = 0
     for formula, kind in _cases.SUBJECTS:

@@ -73,6 +73,7 @@ POSITIONS = """s = Shape(x) o = Constant<value_int = 0>() l = Constant<value_int
         ("int64[N, 2]", "y = GatherElements(t, x)", [[9, 0]], [[0, 10]]),
         ("int64[2]", "y = GatherND(t, x)", [1, 1], [1, 2]),
         ("float[N, M]", "y = MatMul(x, t)", [[1.0] * 10], [[1.0] * 9]),
+        ("float[N, M]", "y = Add(x, t)", [[1.0, 1.0]], [[1.0] * 3]),
         ("int64[N]", BRANCH, [5], [2**25]),
         ("int64", COUNTED, 10, 11),
         ("double[N]", "y = Shape(x)", [1.0], None),
@@ -162,10 +163,12 @@ def test_real_models_keep_the_provider_for_ordinary_calls(workload):
 
 
 @needs_openvino
-def test_a_token_id_beyond_the_vocabulary_is_named():
-    feed = models.tokens(1, 8)
+def test_a_text_beyond_the_vocabulary_or_the_longest_length_is_diverted():
+    guard, feed = screened(models.model("minilm")).guard, models.tokens(1, 8)
     feed["input_ids"][0, 3] = 30522
-    assert "the input 'input_ids' may cause that" in screened(models.model("minilm")).guard(feed)
+    assert "the input 'input_ids' may cause that" in guard(feed)
+    sizes = [(1, 1), (3, 7), (2, 512), (1, 513)]
+    assert [guard(models.tokens(*size)) is None for size in sizes] == [True, True, True, False]
 
 
 class OnDevice:

@@ -59,11 +59,18 @@ WEAKNESSES = (
         operators=("Sinh", "Cosh", "Asinh", "Acosh"),
     ),
     Weakness(
+        reason="it squares float16 in float16",
+        when="large",
+        limit=128,
+        operators=("LayerNormalization", "InstanceNormalization"),
+        types=("float16",),
+    ),
+    Weakness(
         reason="it mishandles empty tensors",
         when="empty",
         operators=(
             *(*_SUMS, *_MAXIMA, *_POOLS, *_INDEXED, "ReduceLogSum", "ReduceLogSumExp", "Pad"),
-            *("GlobalAveragePool", "GlobalLpPool"),
+            *("GlobalAveragePool", "GlobalLpPool", "LayerNormalization"),
         ),
     ),
     Weakness(

@@ -76,6 +76,13 @@ WEAKNESSES = (
             *("Softmax", "LogSoftmax", "ReduceLogSumExp", "DynamicQuantizeLinear"),
         ),
     ),
+    Weakness(
+        reason="it rounds the quotient within a remainder",
+        when="large",
+        limit=2**15,
+        operators=("Mod",),
+        types=_FLOATS,
+    ),
     Weakness(reason="it overflows early", when="large", limit=88, operators=("Exp",)),
     Weakness(
         reason="it casts NaN differently", when="nan", operators=_CASTS, types=(*_INTEGERS, "bool")
@@ -120,12 +127,14 @@ WEAKNESSES = (
         operators=("AveragePool",),
         attributes={"count_include_pad": 1},
     ),
+    # On one thread it swallows the error, and gives the previous call's answer.
     Weakness(
         reason="it mishandles sizes that do not match",
         when="uneven",
         operators=(
             *("Split", "GatherElements", "Reshape", "Squeeze", "LayerNormalization"),
-            *("MatMul", "MatMulInteger", "Gemm", "Conv"),
+            *("MatMul", "MatMulInteger", "Gemm", "Conv", "Concat", "Expand", "Where", "PRelu"),
+            *(*_ARITHMETIC, *_COMPARISONS, "Min", "Max", "Sum", "Mean", "And", "Or", "Xor"),
         ),
     ),
     Weakness(

@@ -19,7 +19,7 @@ from uort._version import __version__
 
 Guard = Callable[[Mapping[str, Any]], str | None]
 
-_FORMAT = 4
+_FORMAT = 5
 """Part of the key of stored `Limits`. Raise it when they, or what the analysis finds, change."""
 
 

@@ -157,6 +157,17 @@ def _fitting(step: Step) -> Iterator[tuple[Span, Span]]:
     """The pairs of sizes that a node needs to be equal."""
     first, second, axis = step(0), step(1), step.get("axis", 0)
     match step.node.op:
+        case op if op in operators.BROADCASTING or op == "Expand":
+            result = shapes.of_result(step, 0) or ()
+            for operand in [first] if op == "Expand" else step.given:
+                for own, whole in zip(
+                    reversed(operand.shape or ()), reversed(result), strict=False
+                ):
+                    if own != whole and own.single and whole.single:
+                        yield own, Span.of(apply("if", own.within(1.0, 1.0), 1.0, whole.low))
+        case "Concat" if first.shape:
+            others = set(range(len(first.shape))) - {axis % len(first.shape)}
+            yield from ((first.dim(at), each.dim(at)) for each in step.given for at in others)
         case "Split" if parts := step.get("num_outputs"):
             part = spans.divide(first.dim(axis), Span.of(parts))
             yield part, spans.floor(part)
@@ -164,13 +175,13 @@ def _fitting(step: Step) -> Iterator[tuple[Span, Span]]:
             rank = len(first.shape[step.get("axis", -1) :])
             yield Span.of(len(second.shape)), Span.of(rank)
         # A shape that the model works out for itself fits.
-        case "Reshape" if second.constant and (result := shapes.of_result(step, 0)):
-            yield first.size, product([spans.floor(dim) for dim in result])
+        case "Reshape" if second.constant and (dims := shapes.of_result(step, 0)):
+            yield first.size, product([spans.floor(dim) for dim in dims])
         case "Squeeze":
             yield from ((first.dim(at), ONE) for at in step.numbers(1, "axes") or ())
         case "MatMul" | "MatMulInteger" | "Gemm" if second.shape:
             inner = -1 if step.get("transB") or len(second.shape) == 1 else -2
-            yield first.dim(0 if step.get("transA") else -1), second.dim(inner)
+            yield first.dim(-2 if step.get("transA") else -1), second.dim(inner)
         case "Conv":
             yield first.dim(1), spans.multiply(second.dim(1), Span.of(step.get("group", 1)))
         case "GatherElements" if first.shape:
