@@ -115,6 +115,14 @@ def test_what_stays_is_reinstalled_only_if_it_was_overwritten(site):
     assert site.steps() == {"remove nvidia-cudnn-cu12"}
 
 
+@pytest.mark.parametrize(
+    ("name", "gone"),
+    [("cuda", {"uort-pack-cuda12"}), ("cuda12", {"uort-pack-cuda", "nvidia-cudnn-cu13"})],
+)
+def test_of_both_cuda_packs_the_named_one_stays(site, name, gone):
+    assert with_cuda(site).add("uort-pack-cuda12").steps(name) == {f"remove {n}" for n in gone}
+
+
 def test_a_damaged_pack_and_a_missing_dependency(site):
     site.add("uort-pack-openvino", files={"lib.so": "right"}, needs=["six>=1"])
     assert site.steps("openvino") == {"install six>=1"}

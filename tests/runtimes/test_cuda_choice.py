@@ -127,19 +127,16 @@ result = result["name"], mapped("libcu", "libnvrtc", "tensorrt", "providers_cuda
 
 
 @pytest.mark.parametrize(
-    ("machine", "name", "remove"),
-    [
-        (fake.PASCAL, "cuda12", "uort-pack-tensorrt uort-pack-cuda "),
-        (fake.ADA, "cuda", "uort-pack-cuda12 &&"),
-    ],
+    ("machine", "name"),
+    [(fake.PASCAL, "cuda12"), (fake.ADA, "cuda")],
     ids=["Pascal", "Ada"],
 )
-def test_both_cuda_packs_together_are_reported(cuda, cuda12, tmp_path, machine, name, remove):
+def test_both_cuda_packs_together_are_reported(cuda, cuda12, tmp_path, machine, name):
     (tmp_path / "uort_pack_cuda12").symlink_to(cuda12.site_packages / "uort_pack_cuda12")
     found = survey(cuda, machine, PYTHONPATH=tmp_path)
     assert (found["name"], found["cuda"]["available"]) == (name, False)
     assert "both installed" in found["cuda"]["reason"]
-    assert remove in found["cuda"]["fix"]
+    assert found["cuda"]["fix"].endswith(f"uort install {name}")
 
 
 @pytest.mark.parametrize("name", ["uort-pack-cuda", "uort-pack-cuda12"])

@@ -126,7 +126,7 @@ def test_libraries_in_the_working_folder_are_not_loaded(cuda, stub, tmp_path):
         ("nvidia/cu13/lib/libcudart.so.13", None, "is missing", "nvidia-cuda-runtime"),
         ("nvidia/cu13/lib/libcublasLt.so.13", None, "is missing", "nvidia-cublas"),
         ("nvidia/cudnn/lib/libcudnn_cnn.so.9", 9999, "is truncated", "nvidia-cudnn-cu13"),
-        ("uort_pack_cuda/*/*/capi/*providers_cuda.so", 9999, "is truncated", "uort-pack-cuda"),
+        ("uort_pack_cuda/*/*/capi/*providers_cuda.so", 9999, "is truncated", "uort install cuda"),
     ],
 )
 def test_a_damaged_library_is_named_with_its_wheel(cuda, stub, file, keep, reason, wheel):
