@@ -114,11 +114,15 @@ def outcome(case: Any, env: uort.Environment, provider: str, isolate: bool) -> s
     explanation = uort.explain(session)
     first = explanation.attempts[0]
     if explanation.provider == first.provider:
-        return "kept it, but in doubt or for some calls only" if explanation.notes else STAYED
+        if explanation.diverted_calls:
+            return "kept it, but had calls sent to the CPU provider"
+        return (
+            "kept it, but could not be checked" if explanation.check == "not checkable" else STAYED
+        )
     if first.outcome == "running":
         return "ran mostly on the CPU provider"
-    narrowed = first.reason.startswith("it computes")
-    return f"left it: {'narrowing' if narrowed else first.outcome}"
+    known = first.reason.startswith("it computes") or "no limit on the inputs" in first.reason
+    return f"left it: {'a known weakness' if known else first.outcome}"
 
 
 def main() -> int:

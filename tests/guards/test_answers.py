@@ -76,6 +76,12 @@ def test_a_pool_has_the_right_shape_at_an_odd_size():
     assert uort.explain(session).provider == OPENVINO
 
 
+def test_a_cast_to_bfloat16_rounds_as_on_the_cpu_provider():
+    body = "b = Cast<to = 16>(x) t = Transpose(b) y = Cast<to = 1>(t)"
+    session = checked(model_of("float[1, N]", "float[N, 1]", body))
+    assert session.run(None, {"x": np.float32([[1e6, 2]])})[0].tolist() == [[999424], [2]]
+
+
 def test_a_model_that_no_guard_can_protect_is_kept_off_with_its_node():
     session = checked(model_of("float[N]", "int64[N]", "e = Elu(x) y = Cast<to = 7>(e)"))
     assert session.run(None, {"x": np.float32([3e9])})[0] == 3_000_000_000

@@ -85,6 +85,11 @@ WEAKNESSES = (
     ),
     Weakness(reason="it overflows early", when="large", limit=88, operators=("Exp",)),
     Weakness(
+        reason="it rounds and saturates differently in floats with few digits",
+        operators=_CASTS,
+        types=("bfloat16", "float8e4m3fn", "float8e5m2", "float8e8m0", "float4e2m1"),
+    ),
+    Weakness(
         reason="it casts NaN differently", when="nan", operators=_CASTS, types=(*_INTEGERS, "bool")
     ),
     Weakness(
