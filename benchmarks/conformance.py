@@ -25,6 +25,7 @@ import numpy as np
 import onnx
 import onnxruntime
 from onnx.backend.test.case import node
+from onnxruntime.capi import _pybind_state as binding
 
 import uort
 
@@ -93,6 +94,8 @@ def passes_on_cpu(case: Any) -> bool:
     options = onnxruntime.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 4, 1
     try:
+        # A model that is too new for a pack's runtime would go to the stock one, in a worker.
+        binding.InferenceSession(options, case.model.SerializeToString(), False, False)
         assert_passes(
             onnxruntime.InferenceSession(case.model.SerializeToString(), options), case, 1
         )
