@@ -118,7 +118,8 @@ _FORMULAS = {
             "Add(a, T([1, 2, 3]))",
         ),
         *("Relu(Squeeze(Slice(a, [1], [99], [0]), [0]))", "Relu(Reshape(a, [-1, 2]))"),
-        *("Concat(a, T([[1, 2, 3]]), axis=0)", "Expand(a, [2, 3])", "Less(a, Transpose(b))"),
+        "Concat(Pad(a, [0, 1, 0, 0]), T([[1, 2, 3, 4]]), axis=0)",
+        *("Expand(a, [2, 3])", "Less(a, Transpose(b))"),
         "Conv(Unsqueeze(a, [0]), T([[[1], [2]]]))",
         *_each(
             "_?Pool(x, kernel_shape=[3, 3], strides=[2, 2], auto_pad='SAME_UPPER')", "Max Average"
