@@ -234,7 +234,7 @@ ENDS = st.sampled_from([-INF, -1e300, -(2.0**40), -1.5, 0.0, 0.1, 3.0, 255.0, 2.
         st.sampled_from(["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "?"]),
         arrays.array_shapes(min_dims=0, min_side=0, max_side=3),
     ),
-    st.tuples(ENDS, ENDS, st.booleans(), st.booleans(), st.booleans()),
+    st.tuples(ENDS, ENDS, *[st.booleans()] * 3, st.sampled_from([None, None, (), (1,), (2, 1)])),
     st.booleans(),
 )
 def test_the_native_scan_agrees_with_numpy(values, fields, transposed):

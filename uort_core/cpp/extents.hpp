@@ -15,13 +15,24 @@ namespace uort {
 struct Extent {
     double low, high;
     bool nan, masked_row, empty;
+    PyObject* shape;  // A tuple, or None for any.
 
     explicit Extent(PyObject* fields)
         : low(PyFloat_AsDouble(PyTuple_GET_ITEM(fields, 1))),
           high(PyFloat_AsDouble(PyTuple_GET_ITEM(fields, 2))),
           nan(PyTuple_GET_ITEM(fields, 3) == Py_True),
           masked_row(PyTuple_GET_ITEM(fields, 4) == Py_True),
-          empty(PyTuple_GET_ITEM(fields, 5) == Py_True) {}
+          empty(PyTuple_GET_ITEM(fields, 5) == Py_True),
+          shape(PyTuple_GET_ITEM(fields, 6)) {}
+
+    bool admits_shape(const Py_buffer& view) const {
+        if (!PyTuple_Check(shape)) return true;
+        bool same = PyTuple_GET_SIZE(shape) == view.ndim;
+        for (int axis = 0; same && axis < view.ndim; ++axis) {
+            same = PyLong_AsSsize_t(PyTuple_GET_ITEM(shape, axis)) == view.shape[axis];
+        }
+        return same;
+    }
 
     bool admits_all() const { return low == -HUGE_VAL && high == HUGE_VAL && nan && masked_row; }
 };
@@ -114,7 +125,9 @@ inline std::optional<bool> lies_within(PyObject* array, const Extent& extent) {
         return std::nullopt;
     }
     std::optional<bool> answer;
-    if (view.len == 0) {
+    if (!extent.admits_shape(view)) {
+        answer = false;
+    } else if (view.len == 0) {
         answer = extent.empty;
     } else if (extent.admits_all()) {
         answer = true;
@@ -132,7 +145,7 @@ inline bool within(py::handle otherwise, py::handle feed, const py::tuple& box) 
     // An exception takes microseconds, so a list, or an input that is missing, is only "no".
     if (!PyDict_Check(feed.ptr())) return false;
     for (py::handle fields : box) {
-        if (!PyTuple_Check(fields.ptr()) || PyTuple_GET_SIZE(fields.ptr()) != 6) {
+        if (!PyTuple_Check(fields.ptr()) || PyTuple_GET_SIZE(fields.ptr()) != 7) {
             throw py::type_error("a box is a tuple of extents");
         }
         const Extent extent(fields.ptr());

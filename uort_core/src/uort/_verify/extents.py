@@ -22,6 +22,8 @@ class Extent(NamedTuple):
     masked_row: bool
     """A whole row is minus infinity, along the last axis that is longer than 1."""
     empty: bool
+    shape: tuple[int, ...] | None = None
+    """None stands for any."""
 
     @property
     def inf(self) -> bool:
@@ -32,7 +34,7 @@ class Extent(NamedTuple):
         return self.low == -math.inf
 
     def hull(self, other: "Extent") -> "Extent":
-        """The least extent that holds both."""
+        """The least extent that holds the values of both, with the other's shape."""
         return Extent(
             self.name,
             min(self.low, other.low),
@@ -40,6 +42,7 @@ class Extent(NamedTuple):
             self.nan or other.nan,
             self.masked_row or other.masked_row,
             self.empty or other.empty,
+            other.shape,
         )
 
 
@@ -75,9 +78,11 @@ def of(name: str, values: Array) -> Extent:
 def within_by_numpy(feed: Mapping[str, Any], box: tuple[Extent, ...]) -> bool:
     """Whether each input lies within its extent. May raise for one that is not an array."""
     for extent in box:
-        name, low, high, nan, masked_row, empty = extent
+        name, low, high, nan, masked_row, empty, shape = extent
         values = feed[name]
-        if not values.size:
+        if shape is not None and shape != values.shape:
+            fits = False
+        elif not values.size:
             fits = empty
         elif low == -math.inf:
             free = high == math.inf and nan and masked_row

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from uort._model import terms
@@ -36,24 +36,22 @@ class InputGuard:
 
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
-        measured = list(terms.measures(limits.program))
-        longest = ("longest", "") in measured
-        self._valued = sorted({name for what, name in measured if name and isinstance(what, str)})
+        measured = terms.measures(limits.program)
         shaped = {name for what, name in measured if isinstance(what, int)}
-        self._shaped = sorted(limits.types if longest else shaped)
+        self._shaped = sorted(limits.types if ("longest", "") in measured else shaped)
+        self._names = sorted({name for _, name in measured if name}.union(self._shaped))
         self._defaults = frozenset(limits.defaults)
         self._boxes: dict[tuple[Any, ...], Box] = {}
-        self._last: Box = ()
+        self._recent: Box | None = None
 
     def check(self, feed: Mapping[str, Any]) -> str | None:
         """Why the call must go to the CPU provider, or None."""
         try:
             if self._defaults and (replaced := self._defaults.intersection(feed)):
                 return f"the call replaces the initializer {min(replaced)!r}"
-            shapes = tuple([feed[name].shape for name in self._shaped]) if self._shaped else ()
-            if extents.within(feed, self._boxes[shapes]):
+            if self._recent is not None and extents.within(feed, self._recent):
                 return None
-        except Exception:  # New shapes, or something other than arrays.
+        except Exception:  # Something other than arrays.
             pass
         try:
             return self._judge(feed)
@@ -61,30 +59,30 @@ class InputGuard:
             return None
 
     def _judge(self, feed: Mapping[str, Any]) -> str | None:
-        read = {
-            name: extents.array(feed.get(name), self._limits.types[name])
-            for name in (*self._valued, *self._shaped)
-        }
-        arrays = {name: array for name, array in read.items() if array is not None}
-        # A box that was proved without some input must serve only calls that lack it too.
-        key = (
-            *(arrays[name].shape for name in self._shaped if name in arrays),
-            *sorted(read.keys() - arrays.keys()),
+        read = (
+            (name, extents.array(feed.get(name), self._limits.types[name])) for name in self._names
         )
-        names = [name for name in self._valued if name in arrays]
+        arrays = {name: array for name, array in read if array is not None}
+        shapes = {name: arrays[name].shape for name in self._shaped if name in arrays}
+
+        def shaped(box: Iterable[Extent]) -> Box:
+            return tuple(extent._replace(shape=shapes.get(extent.name)) for extent in box)
+
+        # A box that was proved without some input must serve only calls that lack it too.
+        key, complete = (*arrays, *shapes.values()), len(arrays) == len(self._names)
         box = self._boxes.get(key)
-        if box is not None and extents.within(arrays, box):
-            return None
-        if box is None and [extent.name for extent in self._last] == names:
-            box = None if self._failure(self._last, arrays) else self._last
+        if box is None and complete and self._recent and not self._failure(self._recent, arrays):
+            box = shaped(self._recent)
         if box is None or not extents.within(arrays, box):
-            actual = tuple(extents.of(name, arrays[name]) for name in names)
+            actual = shaped(extents.of(*pair) for pair in arrays.items())
             if reason := self._failure(actual, arrays):
                 return reason
             box = self._widened(actual, box or actual, arrays)
         if len(self._boxes) >= _MOST_SHAPES:
             self._boxes.clear()
-        self._boxes[key] = self._last = box
+        self._boxes[key] = box
+        if complete:
+            self._recent = box
         return None
 
     def _widened(self, actual: Box, before: Box, arrays: Mapping[str, Array]) -> Box:
