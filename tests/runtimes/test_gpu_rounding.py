@@ -10,6 +10,7 @@ from tests.support import graphs, models
 from uort._model import graph
 from uort._model.facts import Facts
 from uort._verify import compare
+from uort._verify.judgement import judge
 from uort._verify.tolerance import Tolerance
 
 HALF_INSIDE = """half (float[N] x) => (float[N] y) {
@@ -52,3 +53,16 @@ def test_rounding_is_accepted_and_a_wrong_answer_is_not(name, feed, precision):
     assert accepted(got, want, model, precision)
     # As WebGPU's 0.03 for Silero's 0.94.
     assert not accepted([got[0] / 30, *got[1:]], want, model, precision)
+
+
+def test_a_mask_may_differ_at_its_edge_but_not_vanish():
+    def mask(feed):
+        return [1 / (1 + np.exp(np.float32(-500) * (feed["x"] - 1)))]
+
+    feed = {"x": np.float32([1, *[1.1] * 999])}
+    want = mask(feed)
+    edge = np.concatenate([want[0][:1] + np.float32(0.3), want[0][1:]])
+    how = {"names": ["y"], "facts": Facts(nodes=9), "within": Tolerance.of("tf32", 9)}
+
+    assert judge([edge], want, feed, **how, reference=mask).result == "unclear"
+    assert judge([0 * edge], want, feed, **how, reference=mask).result == "wrong"

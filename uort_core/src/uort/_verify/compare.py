@@ -1,5 +1,6 @@
 """Whether a provider's outputs are the CPU provider's, to within rounding."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -45,6 +46,16 @@ def largest_gap(got: Any, want: Any) -> float:
         for a, b in _leaves(got, want)
     )
     return max(gaps, default=0.0)
+
+
+def distance(got: Any, want: Any) -> float:
+    """The Euclidean distance between two forms of one output; infinite if its form differs."""
+    total = 0.0
+    for a, b in _leaves(got, want):
+        if a.shape != b.shape or a.dtype != b.dtype:
+            return np.inf
+        total = math.hypot(total, *(np.hypot.reduce(_gaps(*pair)) for pair in _pieces(a, b)))
+    return total
 
 
 def relative_error(got: Sequence[Any], want: Sequence[Any]) -> float:

@@ -25,6 +25,17 @@ class Judgement(NamedTuple):
     reason: str = ""
 
 
+class _Movement(NamedTuple):
+    """How far an output moved. Rounding can flip the edge of a mask, but not the whole of it."""
+
+    largest: float = 0
+    overall: float = 0
+
+    @classmethod
+    def between(cls, got: Any, want: Any) -> "_Movement":
+        return cls(compare.largest_gap(got, want), compare.distance(got, want))
+
+
 def judge(
     got: Sequence[Any],
     want: Sequence[Any],
@@ -49,24 +60,28 @@ def judge(
         return Judgement("not checkable", "the model has random operators")
     if not differences:
         return Judgement("right", f"random operators feed {excused}" if excused else "")
-    noise = _noise(want, feed, within.step, reference) if reference else [0.0] * len(want)
+    noise = _noise(want, feed, within.step, reference) if reference else [_Movement()] * len(want)
     for found in differences:
-        if not _is_rounding(found, noise, facts):
+        seen = _Movement(found.size, compare.distance(got[found.output], want[found.output]))
+        if not _is_rounding(found, seen, noise, facts):
             return Judgement("wrong", f"its output {names[found.output]!r} {found.what}")
     name = names[differences[0].output]
     return Judgement("unclear", f"rounding alone changes the output {name!r}, as in a near-tie")
 
 
-def _is_rounding(difference: Difference, noise: list[float] | None, facts: Facts) -> bool:
+def _is_rounding(
+    difference: Difference, seen: _Movement, noise: list[_Movement] | None, facts: Facts
+) -> bool:
     """Whether the CPU provider's own output moves as far when its input moves by a hair."""
     is_index = difference.whole_numbers and facts.selects  # Any other index is as near as the next.
     if noise is None:  # No input to nudge, as with token ids. An index may still be a near-tie.
         return is_index and facts.nodes > 2
     moved = noise[difference.output]
-    return moved > 0 and (is_index or difference.size <= _MARGIN * moved)
+    within = all(ours <= _MARGIN * nudged for ours, nudged in zip(seen, moved, strict=True))
+    return moved.largest > 0 and (is_index or within)
 
 
-def _noise(want: Sequence[Any], feed: Feed, step: float, reference: Run) -> list[float] | None:
+def _noise(want: Sequence[Any], feed: Feed, step: float, reference: Run) -> list[_Movement] | None:
     """How far each output moves under nudges. None if there is no float to nudge."""
     floats = {
         name: value
@@ -75,13 +90,13 @@ def _noise(want: Sequence[Any], feed: Feed, step: float, reference: Run) -> list
     }
     if not floats:
         return None
-    noise = [0.0] * len(want)
+    noise = [_Movement()] * len(want)
     for moved in _nudged(floats, step):
         try:
-            gaps = list(map(compare.largest_gap, reference(tensors.like(feed, moved)), want))
+            gaps = list(map(_Movement.between, reference(tensors.like(feed, moved)), want))
         except Exception:  # The nudge broke a constraint, such as a scale of exactly 1.
             continue
-        noise = list(map(max, noise, gaps))
+        noise = [_Movement(*map(max, *pair)) for pair in zip(noise, gaps, strict=True)]
     return noise
 
 
