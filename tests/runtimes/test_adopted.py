@@ -81,6 +81,26 @@ def test_a_wheel_that_is_no_use_is_set_aside_and_the_rest_carry_on(webgpu, tmp_p
     assert reason in found["set aside"]["acme"]
 
 
+@pytest.mark.parametrize("culprit", ["module", "library"])
+def test_a_plugin_that_crashes_as_it_loads_never_reaches_the_program(webgpu, tmp_path, culprit):
+    code = BY_THE_GUIDANCE.format(name="AcmeExecutionProvider")
+    install(
+        tmp_path, "onnxruntime-ep-acme", "import os; os.abort()" if culprit == "module" else code
+    )
+    crashing = "__attribute__((constructor)) static void start(void) { __builtin_trap(); }"
+    library = tmp_path / "onnxruntime_ep_acme/plugin.so"
+    wheels.call("gcc", "-shared", "-xc", "-", "-o", library, input=crashing)
+    program = f"""{SIGMOID}
+import sys
+from uort._sessions.api import backends_of
+uort.create_session(model).run(None, feed)
+result = [aside.reason for aside in backends_of(None).registry.set_aside]
+assert "onnxruntime_ep_acme" not in sys.modules
+"""
+    (reason,) = webgpu.evaluate(program, env={"PYTHONPATH": tmp_path})
+    assert reason.startswith("as its library loaded")
+
+
 def test_a_provider_that_a_pack_has_is_not_adopted_again(cuda, tmp_path):
     install(tmp_path, "onnxruntime-ep-openvino", "raise SystemExit('it need not be imported')")
     install(tmp_path, "onnxruntime-ep-cuda13", BY_THE_GUIDANCE.format(name="CUDAExecutionProvider"))

@@ -5,14 +5,13 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from uort._backends import local, serialization, tensors
+from uort._backends import local, plugin_probe, serialization, tensors
 from uort._backends.backend import Backend
 from uort._backends.error_mapping import ExplainedError
 from uort._cache.store import Store
 from uort._errors import UortError
 from uort._host import resources
 from uort._packs.contract import Workload
-from uort._packs.registry import Registry
 from uort._upstream import sessions
 
 T = TypeVar("T")
@@ -27,7 +26,8 @@ class Served:
         """Take on the parent's packs and cache."""
         if low_priority:
             resources.lower_priority()
-        self._registry, self._store = Registry(packs), Store(cache_dir, preparing=preparing)
+        self._store = Store(cache_dir, preparing=preparing)
+        self._registry = plugin_probe.registry(packs, self._store)
 
     def open(self, packed: dict[str, Any]) -> dict[str, Any]:
         """Create the session, and describe it."""

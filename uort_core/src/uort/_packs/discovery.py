@@ -10,9 +10,12 @@ from uort._install import distributions
 from uort._packs import adopted
 from uort._packs.loaded import LoadedPack, Origin, SetAside
 
+Vet = Callable[[distributions.Distribution], None]
+"""Raises ProviderError for a plugin wheel that must not be imported."""
+
 
 def discover(
-    among: Iterable[distributions.Distribution] | None = None,
+    among: Iterable[distributions.Distribution] | None = None, vet: Vet | None = None
 ) -> Iterator[LoadedPack | SetAside]:
     """Every pack that declares an entry point, and then the vendors' plugin wheels."""
     installed = distributions.packs() if among is None else list(among)
@@ -21,9 +24,10 @@ def discover(
     providers = [
         p for pack in declared if isinstance(pack, LoadedPack) for p in pack.pack.providers
     ]
-    for wheel in (adopted.PluginWheel(found) for found in installed if found.is_plugin):
+    for found in (each for each in installed if each.is_plugin):
+        wheel = adopted.PluginWheel(found)
         if not wheel.covered_by(providers):
-            pack = _adopt(wheel, {provider.name for provider in providers})
+            pack = _adopt(found, wheel, {provider.name for provider in providers}, vet)
             if isinstance(pack, SetAside) or pack.pack.providers:
                 yield pack
 
@@ -51,9 +55,16 @@ def _load(target: str) -> object:
     return functools.reduce(getattr, names, importlib.import_module(module))
 
 
-def _adopt(wheel: adopted.PluginWheel, taken: set[str]) -> LoadedPack | SetAside:
+def _adopt(
+    found: distributions.Distribution, wheel: adopted.PluginWheel, taken: set[str], vet: Vet | None
+) -> LoadedPack | SetAside:
+    def load() -> adopted.Adopted:
+        if vet is not None:
+            vet(found)
+        return adopted.Adopted(wheel, taken)
+
     origin = Origin(wheel.name, None, wheel.distribution, wheel.version)
-    return _open(lambda: adopted.Adopted(wheel, taken), origin)
+    return _open(load, origin)
 
 
 def _open(load: Callable[[], object], origin: Origin) -> LoadedPack | SetAside:

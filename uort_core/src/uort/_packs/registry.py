@@ -13,8 +13,10 @@ from uort._packs.loaded import LoadedPack, Origin, SetAside
 class Registry:
     """The given packs, or else the installed ones, and always the runtime's own providers."""
 
-    def __init__(self, packs: Iterable[object] | None = None) -> None:
-        found = list(discovery.discover() if packs is None else discovery.given(packs))
+    def __init__(
+        self, packs: Iterable[object] | None = None, vet: discovery.Vet | None = None
+    ) -> None:
+        found = list(discovery.discover(vet=vet) if packs is None else discovery.given(packs))
         self._discovered = packs is None
         self.packs = [pack for pack in found if isinstance(pack, LoadedPack)]
         self._unusable = [pack for pack in found if isinstance(pack, SetAside)]

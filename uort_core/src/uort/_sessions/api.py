@@ -174,14 +174,15 @@ def backends_of(env: Environment | None) -> "Backends":
     env = env or default_environment()
     if env._backends is None:
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+        from uort._backends import plugin_probe
         from uort._backends.factory import Backends
         from uort._cache.store import Store
-        from uort._packs.registry import Registry
 
         with env._finding:
-            env._backends = env._backends or Backends(
-                Registry(env._packs), Store(env._cache_dir), env._time_limit
-            )
+            if env._backends is None:
+                store = Store(env._cache_dir)
+                registry = plugin_probe.registry(env._packs, store)
+                env._backends = Backends(registry, store, env._time_limit)
     return env._backends
 
 

@@ -4,11 +4,10 @@ import contextlib
 import logging
 from pathlib import Path
 
-from uort._backends import error_mapping
+from uort._backends import error_mapping, plugin_probe
 from uort._backends.factory import Backends
 from uort._cache.store import KINDS, Store, names_in, remove
 from uort._errors import InputError, UortError, UsageError
-from uort._packs.registry import Registry
 from uort._sessions import prepared
 from uort._sessions.explanation import Explanation
 from uort._sessions.opening import Opener, Session
@@ -30,7 +29,7 @@ def backends_for(folder: Path) -> Backends:
         store.directory("models")
     except OSError as error:
         raise UsageError(f"{folder} cannot be written: {error.strerror or error}") from error
-    return Backends(Registry(), store)
+    return Backends(plugin_probe.registry(None, store), store)
 
 
 def require_real_inputs(job: Job) -> None:
