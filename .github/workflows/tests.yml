@@ -25,6 +25,7 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
+          fetch-depth: 0  # The compatibility tests build the released commit.
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
