@@ -141,6 +141,13 @@ def main() -> int:
         cases = [case for case in node.collect_testcases(None) if arguments.match in case.name]
     random.Random(0).shuffle(cases)
     cases = list(itertools.islice(filter(passes_on_cpu, cases), arguments.sample))
+    for case in cases if arguments.provider != "openvino" else ():
+        # A GPU computes these in float16 throughout. The expected values were not.
+        if any(
+            out.type.tensor_type.elem_type == onnx.TensorProto.FLOAT16
+            for out in case.model.graph.output
+        ):
+            case.atol = max(case.atol, float(np.finfo(np.float16).eps))
     how = arguments.provider, not arguments.in_process
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(arguments.jobs) as pool:
         env = uort.Environment(cache_dir=folder, time_limit=120)
