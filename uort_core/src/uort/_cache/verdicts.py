@@ -179,7 +179,7 @@ class Verdict:
                 try:
                     yield
                 finally:
-                    self._store.delete("running", mark)
+                    self._remove_mark(mark)
         finally:
             self._remove_lock(mark)
 
@@ -196,6 +196,14 @@ class Verdict:
                 self._remove_lock(mark)
         if activities:  # A server's processes are killed together, and that counts once.
             self.note_death(f"an earlier process died while it was {activities[0]} this model")
+
+    def _remove_mark(self, mark: str) -> None:
+        """Windows refuses while another session is reading it, and a mark left is a death."""
+        for _ in range(100):
+            self._store.delete("running", mark)
+            if self._store.get("running", mark) is None:
+                return
+            time.sleep(0.005)
 
     def _remove_lock(self, mark: str) -> None:
         remove(self._store.folder / "running" / f"{mark}.lock")
