@@ -3,8 +3,9 @@ import os
 import pytest
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-# nox sets this, and a `uv pip install` meant for a test's environment would then change ours.
+# nox sets these, and a uv command meant for a test's environment would then change ours.
 os.environ.pop("UV_PYTHON", None)
+os.environ.pop("UV_PROJECT_ENVIRONMENT", None)
 
 
 @pytest.fixture(autouse=True)

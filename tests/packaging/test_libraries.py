@@ -38,8 +38,9 @@ IN_WHEELS = {
     "nvidia-cufft-cu12": "libcufft.so.11 cufft64_11.dll",
     "nvidia-curand": "libcurand.so.10 curand64_10.dll",
     "nvidia-curand-cu12": "libcurand.so.10 curand64_10.dll",
-    "tensorrt-cu13-libs": (
-        "libnvinfer.so.10 libnvonnxparser.so.10 nvinfer_10.dll nvonnxparser_10.dll"
+    **dict.fromkeys(
+        ("tensorrt-cu12-libs", "tensorrt-cu13-libs"),
+        "libnvinfer.so.10 libnvonnxparser.so.10 nvinfer_10.dll nvonnxparser_10.dll",
     ),
 }
 """What NVIDIA's wheels hold. They are gigabytes, so only the slow test looks inside."""

@@ -37,18 +37,21 @@ class Backends:
         self, spec: SessionSpec, *, isolate: bool = False, tries: int = TRIES, quiet: bool = False
     ) -> Backend:
         """The running model. Raises whatever the runtime or the pack raises."""
-        here = runtimes.loaded().name
-        runtime = self.registry.provider(spec.provider).runtime
-        if too_new := error_mapping.too_new_for_carried(spec.model.original):
-            if runtime == here:
-                raise ProviderError(too_new.reason, too_new.fix)
-            runtime = runtime or runtimes.STOCK
-        if not (isolate or runtime not in (None, here) or lifetime.lost_in_fork(spec.provider)):
+        here, runtime = runtimes.loaded().name, self.runtime_for(spec)
+        if not (isolate or runtime != here or lifetime.lost_in_fork(spec.provider)):
             return local.open_session(spec, self.registry, self.store)
         from uort._backends.remote import Remote
 
-        start = self.launcher.starter(self.registry, self.store, runtime or here, quiet)
+        start = self.launcher.starter(self.registry, self.store, runtime, quiet)
         return Remote(spec, self.registry, start, self.time_limit, tries)
+
+    def runtime_for(self, spec: SessionSpec) -> str:
+        """The runtime that serves the spec. Raises ProviderError if the model is too new for it."""
+        here, bound = runtimes.loaded().name, self.registry.provider(spec.provider).runtime
+        too_new = error_mapping.too_new_for_carried(spec.model.original)
+        if too_new and bound == here:
+            raise ProviderError(too_new.reason, too_new.fix)
+        return bound or (runtimes.STOCK if too_new else here)
 
     def can_isolate(self, spec: SessionSpec) -> bool:
         """Whether all of the spec is sure to reach a worker."""

@@ -119,6 +119,7 @@ def activate(
     )
     if screening.refusal:
         raise Rejection("wrong", screening.refusal)
+    backends.runtime_for(spec)  # A model that is too new needs no probe to say so.
     probes.prove(backends, spec.provider, spec.provider_options)
     began = time.perf_counter()
     backend = _open(spec, verdict, backends, isolate, TRIES_OF_THE_LAST if last else TRIES)

@@ -12,17 +12,8 @@ from uort._shipping import layout, verify
 
 FOR_LATER_PACKS = (
     *("ctypes.util", "ctypes.wintypes", "dataclasses", "enum", "glob", "importlib.metadata"),
-    *(
-        "importlib.resources",
-        "json",
-        "logging",
-        "operator",
-        "platform",
-        "shutil",
-        "struct",
-        "sysconfig",
-    ),
-    *("tomllib", "uuid", "weakref"),
+    *("importlib.resources", "json", "locale", "logging", "operator", "platform", "shutil"),
+    *("struct", "sysconfig", "tomllib", "uuid", "weakref"),
 )
 """The standard modules that a pack which is added after freezing can count on."""
 
