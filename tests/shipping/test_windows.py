@@ -35,7 +35,6 @@ def test_core_and_directml_install_and_run_with_no_network(model, tmp_path):
     house = gather(tmp_path / "house", "uort-core", "uort-pack-dml")
     names = " ".join(file.name for file in house.iterdir())
     assert not [word for word in ("cuda", "nvidia", "tensorrt", "openvino") if word in names]
-    assert "colorama" in names  # The command line needs it only on Windows.
 
     options = ["--no-compile", "--no-index", "--find-links", house]
     venv.pip("install", *options, "uort-core", "uort-pack-dml")

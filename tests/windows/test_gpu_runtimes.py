@@ -49,7 +49,7 @@ def test_one_program_reaches_both_runtimes(app, asked, runtime):
     report = app.run(expression, fake_driver.ADA, UORT_RUNTIME=asked)
 
     assert (report["provider"], report["runtime"]["name"]) == (OPENVINO, runtime)
-    assert report["available"][-4:] == [CUDA, OPENVINO, DML, CPU]
+    assert report["available"][-5:] == [CUDA, "NvTensorRTRTXExecutionProvider", OPENVINO, DML, CPU]
     assert_reached_its_device(report, CUDA)
     assert_reached_its_device(report, DML)
     assert len(report["warnings"]) == 2
