@@ -112,7 +112,7 @@ def system_wine():
 
 
 def _supply_random_numbers():
-    """Rust modules, such as Typer's pydantic, need a library of Windows 10's that Wine 8 lacks.
+    """Rust modules, such as pydantic's, need a library of Windows 10's that Wine 8 lacks.
 
     It is one function, which an older library has under another name.
     """

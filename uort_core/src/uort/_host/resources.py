@@ -1,5 +1,6 @@
 """The processors and memory that this process may use."""
 
+import contextlib
 import functools
 import math
 import os
@@ -9,6 +10,7 @@ from pathlib import Path
 
 from uort._host import system
 
+_NICE = 10
 _CGROUPS = Path("/sys/fs/cgroup")
 
 
@@ -84,7 +86,11 @@ def lower_priority() -> None:
         this_process, below_normal = ctypes.c_void_p(-1), 0x4000
         ctypes.windll.kernel32.SetPriorityClass(this_process, below_normal)
     else:
-        os.nice(10)
+        os.nice(_NICE)
+        # Linux may share the processors between sessions first, whatever their processes' priority.
+        if system.LINUX and os.getsid(0) == os.getpid():
+            with contextlib.suppress(OSError):
+                Path("/proc/self/autogroup").write_text(str(_NICE))
 
 
 def peak_memory() -> int:

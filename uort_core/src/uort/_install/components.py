@@ -27,7 +27,7 @@ _INSTALLERS_OWN = re.compile(
 )
 
 _NOT_CARRIED = {"numpy", "pefile", "pyelftools", "rich", "typer"}
-"""Of the core's dependencies, the one that the application brings and the command line's."""
+"""Of any release's dependencies, the one that the application brings and the command line's."""
 
 
 class Digest(NamedTuple):

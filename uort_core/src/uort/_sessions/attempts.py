@@ -68,6 +68,8 @@ class Attempts:
                     better = self._try(index, elements)
                     if warm_up and not activation.notices_runs(better.spec):
                         better.backend.run(*warm_up)
+                    if warm_up and better.monitor:
+                        better.monitor.time_soon()
                     return better
                 except Exception as error:  # The active provider can simply carry on.
                     self.leave(index, error)

@@ -69,6 +69,12 @@ class Monitor:
         lead = {"pending": "Not checked yet", "right": "Not compared"}.get(self.check)
         return [f"{lead or 'Not checkable'}: {self.reason}"] if self.reason else []
 
+    def time_soon(self) -> None:
+        """The program's own calls may have kept a worker from timing it, so time the next one."""
+        found = self._timing()
+        if self.timed and found and found.outcome == "busy" and self._reference.find():
+            self.schedule.hasten()
+
     def knows(self, feed: Feed) -> bool:
         """Whether the feed is a blank that has been compared already, so that it need not be."""
         lack = evidence.lack(feed) if self._agreed else None

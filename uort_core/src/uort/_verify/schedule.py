@@ -65,6 +65,10 @@ class Schedule:
         self._next_call = max(self._next_call, 2 * self.calls)
         self._affordable_at = (self._spent + self._cost - _GRACE) / _SHARE
 
+    def hasten(self) -> None:
+        """Make the next call due, whatever the budget."""
+        self._next_call, self._affordable_at = 0, 0.0
+
     def add(self, shapes: Sequence[Sequence[int]]) -> None:
         """This kind of input needs no check of its own any more."""
         kind = tuple(map(tuple, shapes))
