@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from fastapi import FastAPI, HTTPException, Request
+from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import PlainTextResponse
 
 import uort
@@ -35,7 +36,8 @@ logging.getLogger("uort").setLevel(logging.INFO)
 async def lifespan(app: FastAPI) -> AsyncIterator[None]:
     """Runs in each worker after the fork, which neither a GPU nor a thread pool survives."""
     app.state.session = uort.create_session(MODEL, quiet=True)
-    app.state.session.run(None, SAMPLE)  # A provider sets up its kernels on its first call.
+    # A provider sets up its kernels on its first call, and FastAPI its threads.
+    await run_in_threadpool(app.state.session.run, None, SAMPLE)
     yield
 
 

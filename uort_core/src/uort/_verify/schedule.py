@@ -1,6 +1,7 @@
 """When a provider that has passed its first check is checked again."""
 
 import math
+import operator
 from collections.abc import Sequence
 
 from uort._backends import tensors
@@ -17,6 +18,7 @@ _SHARE = 0.02
 _GRACE = 0.02
 """After that, checks may take this share of the session's running time, plus these seconds."""
 _MOST_SEEN = 4096
+_SHAPE = operator.attrgetter("shape")
 
 
 class Schedule:
@@ -49,7 +51,12 @@ class Schedule:
         self.calls += 1
         if self.calls >= self._next_call and self.busy >= self._affordable_at:
             return True
-        if not self._names or (kind := tensors.shapes(feed, self._names)) in self._seen:
+        try:  # The usual case, of arrays, without a call into Python.
+            if not self._names or tuple(map(_SHAPE, map(feed.get, self._names))) in self._seen:
+                return False
+        except (AttributeError, TypeError):
+            pass
+        if (kind := self.kind(feed)) in self._seen:
             return False
         far = self._scales.isdisjoint(range(_scale(kind) - 1, _scale(kind) + 2))
         return far or not self._warm or self.busy >= self._affordable_at
