@@ -5,6 +5,7 @@ import os
 import threading
 import time
 
+import onnxruntime
 import psutil
 import pytest
 
@@ -171,9 +172,25 @@ def test_a_program_that_binds_memory_gets_its_device_at_once(script):
 
 @needs_openvino
 def test_unmodified_code_moves_to_openvino(monkeypatch):
-    import onnxruntime
-
     monkeypatch.setenv("UORT_BACKGROUND", "1")
     session = onnxruntime.InferenceSession(MODEL, providers=[OPENVINO, CPU])
     assert session.get_providers() == [CPU]
     assert serve(session).get_providers() == [OPENVINO, CPU]
+
+
+@needs_openvino
+def test_a_model_that_only_the_better_provider_can_load_waits_for_it(tmp_path):
+    options = onnxruntime.SessionOptions()
+    options.add_provider(OPENVINO, {})
+    compiler = onnxruntime.ModelCompiler(options, MODEL, embed_compiled_data_into_model=True)
+    compiler.compile_to_file(tmp_path / "compiled.onnx")
+    session = uort.create_session(tmp_path / "compiled.onnx", background=True, quiet=True)
+    assert (outcomes(session), uort.explain(session).pending) == ({"openvino": "running"}, ())
+    assert_matches_cpu(session, MODEL, graphs.rows())
+
+
+def test_a_profiled_session_is_not_split_between_providers(script, tmp_path):
+    options = onnxruntime.SessionOptions()
+    options.enable_profiling, options.profile_file_prefix = True, str(tmp_path / "profile")
+    session = script.env().create_session(MODEL, options, background=True, quiet=True)
+    assert outcomes(session) == {"alpha": "running"}

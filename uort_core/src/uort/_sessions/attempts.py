@@ -19,7 +19,7 @@ from uort._sessions.plan import Policy
 from uort._sessions.reporter import Reporter
 from uort._verify.admission import Rejection
 from uort._verify.monitor import REMATCH_AT
-from uort._verify.reference import Reference
+from uort._verify.reference import WRITES_FILES, Reference
 
 _A_LONG_WAIT = 5
 
@@ -54,6 +54,8 @@ class Attempts:
             except (UsageError, Warning):
                 raise
             except Exception as error:
+                if not self._has_stand_in(index) and (pending := self.pending(index)):
+                    return self.first_from(pending[0], elements)  # Nothing can stand in for it.
                 raised = not isinstance(error, Rejection) or _from_runtime(error)
                 self.leave(index, error, last=raised and not falls_back)
         raise AssertionError("leaving the last provider raises")
@@ -172,6 +174,8 @@ class Attempts:
         """The CPU provider stands in, or another device for one that takes minutes to build."""
         if not self.policy.background or index in self._deferred or not self._has_stand_in(index):
             return False
+        if not self.base.options.attributes.keys().isdisjoint(WRITES_FILES):
+            return False  # The program wants those files from one session, and its own.
         provider = self._provider(index)
         awaits_slow_build = any(self._provider(i).slow_build for i in self.pending(index))
         return provider.slow_build or provider.on_cpu or not awaits_slow_build
