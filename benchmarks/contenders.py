@@ -1,12 +1,14 @@
-"""The ways to run a model that the speed benchmark compares. Each lives in a process of its own.
+"""The ways to run a model that the benchmarks compare. Each lives in a process of its own.
 
-The peers run with UORT's hook off, and like UORT compute in float32.
+The peers run with UORT's hook off, and like UORT compute in float32 unless told otherwise.
 """
 
 import json
 import os
+import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -31,13 +33,38 @@ class Contender:
         self._run, self._session = globals()[how](model, self._feed, **arguments)
         return time.perf_counter() - start
 
-    def outputs(self) -> list[Any]:
-        return list(self._run(self._feed))
+    def outputs(self, feed: Feed | None = None) -> list[Any]:
+        return list(
+            self._run({name: value.copy() for name, value in feed.items()} if feed else self._feed)
+        )
+
+    def outputs_together(self, feeds: list[Feed]) -> list[list[Any]]:
+        """The outputs for each feed, from a thread of its own that calls along with the others."""
+        with ThreadPoolExecutor(len(feeds)) as pool:
+            return list(pool.map(lambda feed: [self.outputs(feed) for _ in range(2)][-1], feeds))
 
     def time(self, seconds: float) -> float:
         """The median time of a call in a burst, after one call that wakes the threads."""
         self._run(self._feed)
         return stopwatch.burst(lambda: self._run(self._feed), seconds).median
+
+    def time_together(self, callers: int, seconds: float) -> tuple[float, list[float]]:
+        """Call from several threads for about that long. Gives the time taken, and every call's."""
+        starts: list[float] = []
+        gate = threading.Barrier(callers, lambda: starts.append(time.perf_counter()))
+
+        def call(_: int) -> tuple[float, list[float]]:
+            latencies: list[float] = []
+            gate.wait()
+            while (start := time.perf_counter()) < starts[0] + seconds:
+                self._run(self._feed)
+                latencies.append(time.perf_counter() - start)
+            return start, latencies
+
+        with ThreadPoolExecutor(callers) as pool:
+            ends, found = zip(*pool.map(call, range(callers)), strict=True)
+        stopwatch.wait_for_quiet()
+        return max(ends) - starts[0], [latency for latencies in found for latency in latencies]
 
     def memory(self) -> int:
         return resources.peak_memory()
@@ -46,6 +73,11 @@ class Contender:
         import uort
 
         return uort.explain(self._session).place
+
+    def precision(self) -> str:
+        import uort
+
+        return str(uort.explain(self._session).precision)
 
 
 def default(model: str, feed: Feed) -> tuple[Run, Any]:

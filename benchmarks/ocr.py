@@ -1,17 +1,19 @@
 """RapidOCR end to end, from a page to its text: by itself, and under `uort exec`.
 
-    python -m benchmarks.ocr [--rounds N] [--budget SECONDS]
+    python -m benchmarks.ocr [--only float32|reduced] [--rounds N] [--budget SECONDS]
+                             [--tolerance T] [--metric NAME]
 
-The same unmodified program runs in three processes, which take turns to read the page. A figure is
-the median over the rounds of the ratio to the stock one. The status is 1 if the text differs or the
-target is missed.
+The same unmodified program runs in several processes, which take turns to read a page. In float32
+that is always the same page. Under a tolerance, tuning sees 16 pages, and each round has a new one
+that it did not see. A figure is the median over the rounds of the ratio to the stock program. The
+status is 1 if any text differs or a target is missed.
 """
 
 import argparse
 import contextlib
+import itertools
 import json
 import os
-import random
 import statistics
 import subprocess
 import sys
@@ -20,57 +22,104 @@ import time
 from pathlib import Path
 from typing import Any
 
-TARGET = 1.7
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+from benchmarks import harness, report
+
 PROGRAM = [sys.executable, str(Path(__file__).parents[1] / "tests/apps/programs/read_page.py")]
 EXEC = [sys.executable, "-m", "uort", "exec"]
 STOCK = "onnxruntime"
+SEEN = 16
+
+Answer = dict[str, Any]
 
 
-def read(process: "subprocess.Popen[str]") -> dict[str, Any]:
+def tuned(cache: Path, pages: list[str], *options: str) -> Path:
+    command = [*EXEC, "--tune", *options, "--", *PROGRAM]
+    env = {**os.environ, "UORT_CACHE_DIR": str(cache)}
+    requests = "".join(f"{page}\n" for page in pages).encode()
+    subprocess.run(command, env=env, input=requests, stdout=subprocess.DEVNULL, check=True)
+    return cache
+
+
+def read(process: "subprocess.Popen[str]", page: str) -> Answer:
     assert process.stdin
     assert process.stdout
-    print(file=process.stdin, flush=True)
-    answer: dict[str, Any] = json.loads(process.stdout.readline())
+    print(page, file=process.stdin, flush=True)
+    answer: Answer = json.loads(process.stdout.readline())
     time.sleep(0.15)  # For its threads to stop spinning.
     return answer
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--rounds", type=int, default=15)
-    parser.add_argument("--budget", default="60", help="seconds to tune each model")
-    arguments = parser.parse_args()
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
-        untuned, tuned = ({**os.environ, "UORT_CACHE_DIR": f"{folder}/{n}"} for n in range(2))
-        tune = [*EXEC, "--tune", "--budget", arguments.budget, "--", *PROGRAM]
-        subprocess.run(tune, env=tuned, input=b"\n", stdout=subprocess.DEVNULL, check=True)
-        pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        processes, answers = {}, {}
-        for name, command, env in [
-            (STOCK, PROGRAM, {**os.environ, "UORT_DISABLE": "1"}),
-            ("uort exec", [*EXEC, "--", *PROGRAM], untuned),
-            ("uort exec, after --tune", [*EXEC, "--", *PROGRAM], tuned),
-        ]:
-            processes[name] = stack.enter_context(subprocess.Popen(command, env=env, **pipes))
-            answers[name] = [read(processes[name])]
-        for turn in range(arguments.rounds):
-            for name in random.Random(turn).sample(list(processes), len(processes)):
-                answers[name].append(read(processes[name]))
+def read_in_turns(caches: dict[str, Path], pages: list[str]) -> dict[str, list[Answer]]:
+    """The answers of the stock program, and of one under `uort exec` with each cache."""
+    ways = {STOCK: (PROGRAM, {"UORT_DISABLE": "1"})}
+    for name, cache in caches.items():
+        ways[name] = ([*EXEC, "--", *PROGRAM], {"UORT_CACHE_DIR": str(cache)})
+    pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with contextlib.ExitStack() as stack:
+        processes, first, unread = {}, {}, {name: iter(pages) for name in ways}
 
-    met = True
+        def read_next(name: str) -> Answer:
+            return read(processes[name], next(unread[name]))
+
+        for name, (command, variables) in ways.items():
+            process = subprocess.Popen(command, env=os.environ | variables, **pipes)
+            processes[name] = stack.enter_context(process)
+            first[name] = read_next(name)
+        later = harness.in_turns(processes, range(len(pages) - 1), read_next)
+    return {name: [first[name], *later[name]] for name in ways}
+
+
+def show(title: str, answers: dict[str, list[Answer]], target: float) -> bool:
+    rows, floors, ceilings = [], [], []
     for name, found in answers.items():
         pairs = list(zip(answers[STOCK], found, strict=True))
         speedup = statistics.median(stock["seconds"] / ours["seconds"] for stock, ours in pairs[1:])
-        same = all(stock["result"] == ours["result"] for stock, ours in pairs)
         seconds = statistics.median(ours["seconds"] for ours in found[1:])
-        text = "the same text" if same else "OTHER TEXT"
-        first = found[0]["seconds"]
-        print(
-            f"{name:24} {seconds * 1e3:4.0f} ms  {speedup:.2f}x  {text}; first page {first:.2f} s"
-        )
-        met &= same and (name == STOCK or speedup >= TARGET)
-    return int(not met)
+        texts = (itertools.zip_longest(stock["result"], ours["result"]) for stock, ours in pairs)
+        lines = list(itertools.chain.from_iterable(texts))
+        other = [(want, got) for want, got in lines if want != got]
+        for want, got in other:
+            harness.say(f"{name} read {got!r} for {want!r}")
+        times = [f"{seconds * 1e3:.0f}", f"{speedup:.2f}", f"{found[0]['seconds']:.2f}"]
+        rows.append([name, *times, f"{len(other)} of {len(lines)}"])
+        if name != STOCK:
+            floors.append((f"{name}: speed", speedup, target))
+            ceilings.append((f"{name}: lines that differ", len(other), 0))
+    report.table([title, "ms", "speed", "first page, s", "lines that differ"], rows)
+    return report.targets(floors, ceilings)
+
+
+def float32(folder: Path, given: argparse.Namespace) -> bool:
+    caches = {
+        "uort exec": folder / "untuned",
+        "uort exec, after --tune": tuned(folder / "tuned", [""], "--budget", given.budget),
+    }
+    return show("One page, float32", read_in_turns(caches, [""] * (given.rounds + 1)), 1.7)
+
+
+def reduced(folder: Path, given: argparse.Namespace) -> bool:
+    pages = [str(number) for number in range(SEEN + given.rounds + 1)]
+    accuracy = ["--tolerance", given.tolerance, "--metric", given.metric]
+    cache = tuned(folder / "reduced", pages[:SEEN], "--budget", given.budget, *accuracy)
+    answers = read_in_turns({f"uort exec, after --tune {' '.join(accuracy)}": cache}, pages[SEEN:])
+    return show("Unseen pages", answers, 2.8)
+
+
+def main() -> int:
+    parts = {"float32": float32, "reduced": reduced}
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--only", choices=parts)
+    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--budget", default="60", help="seconds to tune each model")
+    parser.add_argument("--tolerance", default="0.01")
+    parser.add_argument("--metric", default="cosine")
+    given = parser.parse_args()
+    report.heading()
+    with tempfile.TemporaryDirectory() as folder:
+        met = [parts[name](Path(folder), given) for name in parts if given.only in (None, name)]
+    return int(not all(met))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """The ten workloads on every way to run them, side by side.
 
-    python -m benchmarks.speed [--only TEXT] [--rounds N] [--budget SECONDS] [--chart FILE]
+    python -m benchmarks.speed [--only TEXTS] [--rounds N] [--budget SECONDS]
 
 Each workload starts from an empty cache, and is tuned on another input than the one that is timed.
 Every contender then starts in a new process, and has its outputs checked against the default
@@ -8,54 +8,40 @@ session's. Each round times a burst of calls on all of them, in a new random ord
 median over the rounds of the ratio to the default session. The status is 1 if a target is missed.
 """
 
-import argparse
-import contextlib
 import json
 import os
-import random
 import sys
-import tempfile
-from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from statistics import geometric_mean, median
+from typing import Any
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
-import numpy as np
-import onnxruntime
-
 import uort
-from benchmarks import report
+from benchmarks import harness, report
 from benchmarks.contenders import OPENVINO
-from benchmarks.report import DEFAULT, TUNED, UNTUNED, Figures
+from benchmarks.harness import BURST, LIMIT, Way, ours, peer, say, started
+from benchmarks.report import DEFAULT, TUNED, UNTUNED
 from benchmarks.workloads import WORKLOADS, Workload
-from uort._worker.process import RemoteError, Worker, WorkerDied
 
-ROOT = str(Path(__file__).parents[1])
-BURST = 0.08
 STARTS = 5
-LIMIT = 600
 
 
-class Way(NamedTuple):
-    how: str
-    arguments: dict[str, Any]
-    variables: dict[str, str]
+@dataclass
+class Figures(report.Figures):
+    first_starts: dict[str, list[float]] = field(default_factory=dict)
+    later_starts: dict[str, list[float]] = field(default_factory=dict)
+    memory: dict[str, int] = field(default_factory=dict)
 
+    def best(self, prefix: str) -> str:
+        """The fastest contender of some family, right or wrong. The default, if none runs."""
+        family = (name for name in self.times if name.startswith(prefix))
+        return max(family, key=self.speedup, default=DEFAULT)
 
-def peer(how: str, **arguments: Any) -> Way:
-    return Way(how, arguments, {"UORT_DISABLE": "1", "CI": "true"})  # CI: no OpenVINO telemetry.
-
-
-def ours(cache: Path, **arguments: Any) -> Way:
-    return Way("with_uort", arguments, {"UORT_CACHE_DIR": str(cache)})
-
-
-@contextlib.contextmanager
-def started(way: Way, model: str, feed: dict[str, Any]) -> Iterator[tuple[Worker, float]]:
-    """A new process with the session in it, and the seconds that the session took to create."""
-    with Worker("benchmarks.contenders:Contender", env=way.variables, quiet=True) as worker:
-        yield worker, worker.call("create", way.how, model, feed, way.arguments, timeout=LIMIT)
+    @property
+    def memory_ratio(self) -> float:
+        return self.memory[TUNED] / self.memory["by hand"] if self.memory else float("nan")
 
 
 def ways(folder: Path) -> dict[str, Way]:
@@ -70,33 +56,14 @@ def ways(folder: Path) -> dict[str, Way]:
     return found | {UNTUNED: ours(folder / "untuned"), TUNED: ours(folder / "tuned")}
 
 
-def is_right(got: list[Any], want: list[Any], allowed: float) -> bool:
-    return all(
-        a.shape == b.shape and np.abs(a - b).max() <= allowed * np.abs(b).max() + 1e-6
-        for a, b in zip(got, want, strict=True)
-    )
-
-
-def time_in_turns(
-    contenders: dict[str, Way], model: str, feed: Any, rounds: int, out: Figures
-) -> None:
-    with contextlib.ExitStack() as stack:
-        workers, want = {}, None
-        for name, way in contenders.items():
-            try:
-                worker, _ = stack.enter_context(started(way, model, feed))
-                outputs = [worker.call("outputs", timeout=LIMIT) for _ in range(2)][-1]
-            except (RemoteError, WorkerDied) as error:
-                print(f"  {name} cannot run it: {str(error)[:100]!r}", file=sys.stderr)
-                continue
-            workers[name], want = worker, want or outputs
-            if not is_right(outputs, want, 0.02 if "prefer" in way.arguments else 0.002):
+def compare(contenders: dict[str, Way], model: str, feed: Any, rounds: int, out: Figures) -> None:
+    with harness.all_started(contenders, model, feed) as workers:
+        outputs = {name: worker.call("outputs", timeout=LIMIT) for name, worker in workers.items()}
+        for name, got in outputs.items():
+            allowed = 0.02 if "prefer" in contenders[name].arguments else 0.002
+            if not harness.is_right(got, outputs[DEFAULT], allowed):
                 out.wrong.append(name)
-        times: dict[str, list[float]] = {name: [] for name in workers}
-        for turn in range(rounds):
-            for name in random.Random(turn).sample(list(workers), len(workers)):
-                times[name].append(workers[name].call("time", BURST, timeout=LIMIT))
-        out.times = times
+        out.times = harness.time_in_turns(workers, range(rounds))
         out.places = {name: workers[name].call("place") for name in (UNTUNED, TUNED)}
 
 
@@ -127,38 +94,72 @@ def memory(tuned: Way, record: str, model: str, feed: Any, out: Figures) -> None
                 out.memory[name] = worker.call("memory")
 
 
-def measure(workload: Workload, rounds: int, budget: float) -> Figures:
-    print(workload.title, file=sys.stderr, flush=True)
+def measure(workload: Workload, folder: Path, rounds: int, budget: float) -> Figures:
     out, model, feed = Figures(workload.title), str(workload.path), workload.feed(1)
-    with tempfile.TemporaryDirectory() as scratch:
-        folder, contenders = Path(scratch), ways(Path(scratch))
-        env = uort.Environment(cache_dir=folder / "tuned")
-        result = uort.tune(model, workload.feed(0), budget=budget, env=env)
-        print(result, file=sys.stderr, flush=True)
-        time_in_turns(contenders, model, feed, rounds, out)
-        starts(folder / "untuned", model, feed, out)
-        memory(contenders[TUNED], str(result.record), model, feed, out)
-    print("  ", {name: round(out.speedup(name), 2) for name in out.times}, file=sys.stderr)
+    contenders, env = ways(folder), uort.Environment(cache_dir=folder / "tuned")
+    result = uort.tune(model, workload.feed(0), budget=budget, env=env)
+    say(result)
+    compare(contenders, model, feed, rounds, out)
+    starts(folder / "untuned", model, feed, out)
+    memory(contenders[TUNED], str(result.record), model, feed, out)
+    say("  ", {name: round(out.speedup(name), 2) for name in out.times})
+    best = {family: out.best(family) for family in ("openvino", "plugin")}
+    series = best | {UNTUNED: UNTUNED, TUNED: TUNED}
+    report.save("speed", workload.title, {key: out.speedup(name) for key, name in series.items()})
     return out
 
 
+def show(figures: list[Figures]) -> bool:
+    """Print the tables, and say whether every target was met."""
+    names = list(dict.fromkeys(name for f in figures for name in f.times if name != DEFAULT))
+    report.speeds(figures, names)
+
+    rows = [
+        [
+            f.title,
+            f.set_up,
+            f"{f.over_best_peer:.2f}",
+            f"{f.memory_ratio:.2f}",
+            *(_start(starts) for starts in (f.first_starts, f.later_starts)),
+        ]
+        for f in figures
+    ]
+    titles = ["Tuned set-up", "over best peer", "memory", "first session, ms", "later session, ms"]
+    report.table(["Workload", *titles], rows)
+
+    tuned, untuned = ([f.speedup(name) for f in figures] for name in (TUNED, UNTUNED))
+    peers = [f.over_best_peer for f in figures]
+    floors = [
+        ("Tuned over default, geometric mean", geometric_mean(tuned), 1.2),
+        ("Tuned over the best peer, lowest", min(peers), 0.95),
+        ("Tuned over the best peer, geometric mean", geometric_mean(peers), 1.0),
+        ("Untuned over default, lowest", min(untuned), 0.9),
+        ("Untuned over default, geometric mean", geometric_mean(untuned), 1.1),
+    ]
+    ceilings = [
+        ("Second start, first session, highest", max(_ratio(f.first_starts) for f in figures), 1.2),
+        ("Second start, later session, highest", max(_ratio(f.later_starts) for f in figures), 1.2),
+        ("Tuned memory over by hand, highest", max(f.memory_ratio for f in figures), 1.15),
+        ("Wrong outputs from UORT", sum(len({UNTUNED, TUNED} & {*f.wrong}) for f in figures), 0),
+    ]
+    return report.targets(floors, ceilings)
+
+
+def _ratio(starts: dict[str, list[float]]) -> float:
+    return median(starts[UNTUNED]) / median(starts[DEFAULT])
+
+
+def _start(starts: dict[str, list[float]]) -> str:
+    return f"{median(starts[UNTUNED]) * 1e3:.0f} / {median(starts[DEFAULT]) * 1e3:.0f}"
+
+
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--only", default="", help="the workloads whose titles hold this")
-    parser.add_argument("--rounds", type=int, default=15)
-    parser.add_argument("--budget", type=float, default=60, help="seconds to tune each workload")
-    parser.add_argument("--chart", type=Path, help="by default, the README's after a full run")
-    arguments = parser.parse_args()
-    # A worker never imports from the working folder, and the contenders are in the checkout.
-    with tempfile.TemporaryDirectory() as elsewhere, contextlib.chdir(elsewhere):
-        sys.path.append(ROOT)
-        chosen = [w for w in WORKLOADS if arguments.only.lower() in w.title.lower()]
-        figures = [measure(w, arguments.rounds, arguments.budget) for w in chosen]
-    print(f"{report.machine()}, onnxruntime {onnxruntime.__version__}\n")
-    met = report.show(figures)
-    if arguments.chart or not arguments.only:
-        report.chart(figures, arguments.chart or Path(ROOT, "docs/images/speed.svg"))
-    return int(not met)
+    given = harness.options(__doc__, rounds=15, budget=60).parse_args()
+    figures = harness.for_each(
+        given.only, lambda workload, folder: measure(workload, folder, given.rounds, given.budget)
+    )
+    report.heading()
+    return int(not show(figures))
 
 
 if __name__ == "__main__":

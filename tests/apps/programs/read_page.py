@@ -1,8 +1,15 @@
-"""RapidOCR on a page of text. Each line on standard input asks for one reading."""
+"""RapidOCR on a page of text. Each line on standard input asks for one reading.
+
+A line with a number asks for that page of Python's reference manual, and any other for an invoice.
+"""
 
 import json
+import random
+import re
 import sys
+import textwrap
 import time
+from pydoc_data.topics import topics
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -21,12 +28,31 @@ Payment within thirty days of this date
 Please quote the invoice number
 Thank you for your order""".splitlines()
 
-page = Image.new("RGB", (960, 736), "white")
-for row, line in enumerate(LINES):
-    ImageDraw.Draw(page).text((50, 30 + 56 * row), line, "black", ImageFont.load_default(30))
+
+def manual(number):
+    """As many lines as the invoice has, of running prose."""
+    paragraphs = {" ".join(part.split()) for text in topics.values() for part in text.split("\n\n")}
+    prose = sorted(
+        text for text in paragraphs if re.fullmatch(r"[A-Z][A-Za-z0-9 ,.;:()-]{60,}[.:]", text)
+    )
+    lines = [
+        line
+        for text in random.Random(0).sample(prose, len(prose))
+        for line in textwrap.wrap(text, 40)
+    ]
+    return lines[number * len(LINES) :][: len(LINES)] or sys.exit(f"there is no page {number}")
+
+
+def draw(lines):
+    page = Image.new("RGB", (960, 736), "white")
+    for row, line in enumerate(lines):
+        ImageDraw.Draw(page).text((50, 30 + 56 * row), line, "black", ImageFont.load_default(30))
+    return page
+
 
 engine = RapidOCR()
-for _ in sys.stdin:
+for request in map(str.strip, sys.stdin):
+    page = draw(manual(int(request)) if request.isdecimal() else LINES)
     start = time.perf_counter()
     found, _ = engine(np.asarray(page))
     seconds = time.perf_counter() - start
