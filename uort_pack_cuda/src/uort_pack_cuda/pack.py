@@ -28,6 +28,7 @@ def uort_pack() -> Pack:
         rank=200,
         runtime=build.NAME,
         device_group=devices.GROUP,
+        precision_options=("use_tf32",),
         process_options=(
             "user_compute_stream",
             *("gpu_external_alloc", "gpu_external_free", "gpu_external_empty_cache"),

@@ -17,15 +17,21 @@ def propose(workload: Workload, offers: Sequence[Any]) -> Iterator[Candidate]:
         if device.startswith("GPU"):
             exact = {"device_type": device, "precision": "FP32"}
             yield Candidate(label=f"{device} in float32", options=exact)
+    streams = min(workload.callers, workload.cpus)
+    if streams > 1:
+        yield Candidate(label=f"{streams} streams", options={"num_streams": streams})
     if workload.dynamic:
         yield Candidate(label="fixed shapes", fixed_shapes=True)
     if workload.reduced_precision and "CPU" in by_name:
         for label, precision in (("bfloat16", "BF16"), ("float16", "FP16")):
             if precision in devices.capabilities(by_name["CPU"]):
                 yield Candidate(label=label, options={"precision": precision})
-    if workload.cpus > 1:
+        yield Candidate(label="NNCF int8", form="NNCF int8")
+    if streams > 3:
+        yield Candidate(label=f"{streams // 2} streams", options={"num_streams": streams // 2})
+    if workload.cpus > 1 and streams == 1:
         yield Candidate(label="1 thread", session={"intra_op_num_threads": 1})
-    if workload.cpus > 3:
+    if workload.cpus > 3 and streams == 1:
         half = workload.cpus // 2
         yield Candidate(label=f"{half} threads", session={"intra_op_num_threads": half})
     yield Candidate(label="no pinning", options=_on_cpu(ENABLE_CPU_PINNING="NO"))

@@ -42,6 +42,7 @@ def uort_pack() -> Pack:
         narrows=("int64", "float64"),
         weaknesses=WEAKNESSES,
         on_cpu=True,
+        precision_options=("precision", "load_config", "device_type"),
     )
     return Pack(name="openvino", providers=(provider,), library_dirs=(LIBRARIES,))
 

@@ -66,6 +66,7 @@ def provider() -> Provider:
         companions=("CUDAExecutionProvider",),
         narrows=("float64",),
         slow_build=True,
+        precision_options=("trt_fp16_enable", "trt_bf16_enable", "trt_int8_enable"),
         device_group=devices.GROUP,
         process_options=(
             *("user_compute_stream", "trt_onnx_bytestream", "trt_external_data_bytestream"),

@@ -78,14 +78,14 @@ def memory_is_short(model_size: int) -> bool:
 def of_model(model: Model, options: Options) -> UortError | None:
     """Why no provider could load the model, if that is so."""
     try:
-        inputs_of(model, options)
+        arguments_of(model, options)
     except ModelError as error:
         return error
     return None
 
 
-def inputs_of(model: Model, options: Options) -> list[Argument]:
-    """Load the model without preparing it to run. Raises ModelError if even that fails."""
+def arguments_of(model: Model, options: Options) -> tuple[list[Argument], list[str]]:
+    """Its inputs and its outputs' names, from a bare load. Raises ModelError if even that fails."""
     quiet = options.over({"log_severity_level": 4, "enable_profiling": False}, {}).build()
     try:
         loaded = binding.load(quiet, model.source)
@@ -97,7 +97,8 @@ def inputs_of(model: Model, options: Options) -> list[Argument]:
         raise blend(named or invalid, error) from error
     if model.digest is None and (defect := defects.of_file(model)):
         raise defect
-    return [Argument(meta.name, meta.type, meta.shape) for meta in loaded.inputs_meta]
+    inputs = [Argument(meta.name, meta.type, meta.shape) for meta in loaded.inputs_meta]
+    return inputs, [meta.name for meta in loaded.outputs_meta]
 
 
 def too_new_for_carried(model: Model) -> ModelError | None:

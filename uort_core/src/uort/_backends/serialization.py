@@ -18,7 +18,7 @@ from uort._worker.errors import NotSerializable, RemoteError
 
 
 def pack_spec(spec: SessionSpec) -> dict[str, Any]:
-    """A spec as plain data. A worker compares nothing, so the reference model stays here."""
+    """A spec as plain data. A worker compares nothing, so what judges it stays here."""
     model, options = spec.model.current(), spec.options
     if name := options.unseen_override(model):
         raise NotSerializable(
@@ -29,6 +29,7 @@ def pack_spec(spec: SessionSpec) -> dict[str, Any]:
     return spec._asdict() | {
         "model": [model.source, model.data_folder],
         "reference": None,
+        "accuracy": None,
         "options": [options.attributes, options.config, tensors.packed(options.calls)],
     }
 

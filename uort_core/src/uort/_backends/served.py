@@ -1,11 +1,12 @@
 """The worker's side of a session."""
 
 import dataclasses
+import functools
 import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from uort._backends import local, plugin_probe, serialization, tensors
+from uort._backends import local, plugin_probe, serialization, stopwatch, tensors
 from uort._backends.backend import Backend
 from uort._backends.error_mapping import ExplainedError
 from uort._cache.store import Store
@@ -50,6 +51,11 @@ class Served:
     def time(self, call: list[Any], seconds: float) -> list[float]:
         """Repeat a call."""
         return list(self._backend.time(serialization.unpack_call(call), seconds))
+
+    def load(self, call: list[Any], callers: int, seconds: float) -> tuple[float, list[float]]:
+        """Repeat a call from several threads."""
+        run = functools.partial(self._backend.run, *serialization.unpack_call(call))
+        return stopwatch.load(run, callers, seconds)
 
     def settle(self) -> None:
         """The first run has succeeded."""

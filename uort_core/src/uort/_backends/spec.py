@@ -5,9 +5,12 @@ from typing import Any, NamedTuple
 
 from uort._backends.options import Options
 from uort._model.handle import ModelHandle
-from uort._packs.contract import CPU, Shapes
+from uort._packs.contract import CPU, Form, Shapes
 
 ProviderOptions = Mapping[str, Any]
+Accuracy = Mapping[str, tuple[Any, float]]
+"""By output, a metric and the error that it may show. `ALL_OUTPUTS` stands for those not named."""
+ALL_OUTPUTS = ""
 
 
 class SessionSpec(NamedTuple):
@@ -32,8 +35,10 @@ class SessionSpec(NamedTuple):
     """The provider options that serve no other shapes."""
     signature: dict[str, Any] | None = None
     """The model's own, which a session with fixed shapes cannot tell."""
-    tolerance: float | None = None
-    """The error that the user allowed."""
+    form: Form | None = None
+    """What `model` is of `reference`, if they differ."""
+    accuracy: Accuracy | None = None
+    """The error that the user allowed, which holds wherever precision is reduced."""
     tuned: str | None = None
     """The label of the tuned settings that are among these."""
     cached: bool = True
@@ -48,3 +53,8 @@ class SessionSpec(NamedTuple):
     """It must not be slower than the CPU provider."""
     whole: bool = False
     """It must take every node."""
+
+    @property
+    def is_reference(self) -> bool:
+        """Whether its answers count as right by definition."""
+        return self.provider == CPU and self.form is None

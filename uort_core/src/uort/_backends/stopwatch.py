@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 _TICK = 0.016  # Windows counts a process's time no more finely.
 _LONGEST_SPIN = 10  # In ticks. The program may have threads that never rest.
+_LATENCIES = 500
 
 
 class Burst(NamedTuple):
@@ -31,6 +32,25 @@ def burst(call: Callable[[], object], seconds: float) -> Burst:
     share = (time.thread_time() - used) / spent
     wait_for_quiet()
     return Burst(sorted(times)[(len(times) - 1) // 2], min(times), share)
+
+
+def load(call: Callable[[], object], callers: int, seconds: float) -> tuple[float, list[float]]:
+    """Call from several threads at once. Gives the seconds between calls, and some latencies."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    def keep_calling(_: int) -> list[float]:
+        times: list[float] = []
+        while (start := time.perf_counter()) < began + seconds or not times:
+            call()
+            times.append(time.perf_counter() - start)
+        return times
+
+    with ThreadPoolExecutor(callers) as pool:
+        began = time.perf_counter()
+        latencies = [one for times in pool.map(keep_calling, range(callers)) for one in times]
+        between = (time.perf_counter() - began) / len(latencies)
+    wait_for_quiet()
+    return between, latencies[:: len(latencies) // _LATENCIES + 1]
 
 
 def wait_for_quiet() -> None:

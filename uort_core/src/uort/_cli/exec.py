@@ -5,7 +5,7 @@ import os
 import tempfile
 from typing import Any
 
-from uort._cli import output
+from uort._cli import goal, output
 from uort._cli.parser import Parser
 from uort._dropin import EXEC_VARIABLE
 from uort._errors import UortError, UsageError
@@ -21,25 +21,26 @@ def configure(parser: Parser) -> None:
     parser.add_argument(
         "program", nargs="+", metavar="-- COMMAND...", help="The program and its arguments."
     )
-    parser.flag("--tune", "Record a few real inputs, and tune for them afterwards.")
-    parser.add_argument(
-        "--budget",
-        type=float,
-        default=60,
-        help="Seconds to tune each model for. Default: %(default)s.",
-    )
+    parser.flag("--tune", "Record real inputs, and tune for them afterwards.")
+    goal.configure(parser)
     parser.flag("--background", "Answer at once, and move to a better provider when it is ready.")
     parser.flag("--quiet", "Leave out the summary.")
 
 
-def command(program: list[str], tune: bool, budget: float, background: bool, quiet: bool) -> int:
+def command(
+    program: list[str], tune: bool, budget: float, background: bool, quiet: bool, **aim: Any
+) -> int:
     """Run an unmodified program with UORT choosing the providers."""
     if not 0 < budget < float("inf"):
         raise UsageError(f"the budget must be a positive number, not {budget!r}")
+    goal.require_tuning(tune, **aim)
     with tempfile.TemporaryDirectory(prefix="uort-exec-", ignore_cleanup_errors=True) as path:
         folder = Folder(path)
         if tune:
-            folder.ask_for_samples()
+            from uort._cli.tune import goal_of
+
+            wanted = goal_of(**aim)
+            folder.ask_for_samples(many=wanted.tolerance is not None)
         try:
             status = programs.run(
                 program, {EXEC_VARIABLE: path, **({"UORT_BACKGROUND": "1"} if background else {})}
@@ -53,7 +54,7 @@ def command(program: list[str], tune: bool, budget: float, background: bool, qui
         if tune:
             with programs.interruptible():
                 for report in {report["digest"]: report for report in reports}.values():
-                    _tune(folder, report, budget, quiet)
+                    _tune(folder, report, wanted, budget, quiet)
     return programs.end_like(status)
 
 
@@ -73,7 +74,7 @@ def _summarise(reports: list[dict[str, Any]]) -> None:
         )
 
 
-def _tune(folder: Folder, report: dict[str, Any], budget: float, quiet: bool) -> None:
+def _tune(folder: Folder, report: dict[str, Any], wanted: Any, budget: float, quiet: bool) -> None:
     from uort._backends.options import Options
     from uort._cli import tune
     from uort._sessions.api import backends_of
@@ -87,14 +88,17 @@ def _tune(folder: Folder, report: dict[str, Any], budget: float, quiet: bool) ->
     try:
         model = kept.read_bytes() if kept.exists() else report["model"]
         job = api.job_for(
-            model, lambda _: samples, None, Options(*report["options"]), backends_of(None)
+            model, lambda _: samples, wanted, Options(*report["options"]), backends_of(None)
         )
-        winner = tune.with_progress(job, budget, None).winner
+        result = tune.with_progress(job, budget, None)
     except UortError as error:
         _say(f"{name} was not tuned: {error}")
         return
-    if not quiet:
-        _say(f"{name} is tuned: {winner.speedup:.2f}x on {winner.provider} ({winner.label})")
+    winner = result.winner
+    cost = f", with an error of {winner.error:.2g}" if wanted.tolerance and winner.error else ""
+    gain = f"is tuned: {winner.speedup:.2f}x on {winner.provider} ({winner.label}){cost}"
+    for line in () if quiet else (f"{name} {gain}", *result.notes):
+        _say(line)
 
 
 def _say(message: str) -> None:

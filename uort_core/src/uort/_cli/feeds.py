@@ -15,9 +15,12 @@ from uort._cli.parser import Parser
 from uort._errors import InputError
 from uort._tuning import arrays
 from uort._tuning.arrays import Array
+from uort._tuning.samples import MOST_SAMPLES
 from uort._verify.evidence import Generated
 
 T = TypeVar("T")
+
+_SUFFIXES = (".npz", ".npy", ".json", ".pb")
 
 
 def configure(parser: Parser) -> None:
@@ -27,7 +30,7 @@ def configure(parser: Parser) -> None:
         "-i",
         dest="inputs",
         metavar="[NAME=]FILE",
-        help="Inputs, in .npy, .npz, JSON or ONNX's .pb, or a folder of input_N.pb files.",
+        help="Inputs, in .npy, .npz, JSON or ONNX's .pb, or a folder of samples in those.",
     )
     parser.repeated(
         "--shape",
@@ -42,7 +45,7 @@ def samples(
 ) -> list[dict[str, Any]]:
     """One feed, or several: whatever names an input a second time starts the next."""
     by_name = {argument.name: argument for argument in inputs}
-    given = _grouped(_read(text, by_name) for text in files)
+    given = _grouped(part for text in files for part in _read(text, by_name))
     sizes = _grouped(_sizes(text, by_name) for text in shapes)
     if len(given) > 1 and len(sizes) not in (1, len(given)):
         raise InputError(f"there are {len(given)} samples in files, but {len(sizes)} of shapes")
@@ -59,17 +62,38 @@ def _grouped(parts: Iterable[dict[str, T]]) -> list[dict[str, T]]:
     return groups
 
 
-def _read(text: str, inputs: Mapping[str, Argument]) -> dict[str, Any]:
+def _read(text: str, inputs: Mapping[str, Argument]) -> list[dict[str, Any]]:
+    """One part of a feed for a file, and one for each sample in a folder."""
     name = next((name for name in inputs if text.startswith(f"{name}=")), None)
     path = Path(text.removeprefix(f"{name}=") if name else text)
     if name is None and "=" in text and not path.exists():
         raise _unknown(text.partition("=")[0], inputs)
-    if name is None and (files := sorted(path.glob("input_*.pb"))):  # ONNX's test_data_set_N.
-        feed, *more = _grouped(_file(file, None, inputs) for file in files)
-        if more:
-            raise InputError(f"{path} gives an input twice; the model's inputs are {list(inputs)}")
-        return feed
-    return _file(path, name, inputs)
+    if not path.is_dir():
+        return [_file(path, name, inputs)]
+    if name is None and any(path.glob("input_*.pb")):
+        return [_folder(path, inputs)]
+    entries = _entries(path)
+    return [_folder(at, inputs) if at.is_dir() else _file(at, name, inputs) for at in entries]
+
+
+def _folder(path: Path, inputs: Mapping[str, Argument]) -> dict[str, Any]:
+    """One sample, with a file for each input, such as ONNX's `test_data_set_N`."""
+    files = sorted(path.glob("input_*.pb")) or _entries(path)
+    feed, *more = _grouped(_file(file, None, inputs) for file in files)
+    if more:
+        raise InputError(f"{path} gives an input twice; the model's inputs are {list(inputs)}")
+    return feed
+
+
+def _entries(folder: Path) -> list[Path]:
+    visible = (path for path in folder.iterdir() if not path.name.startswith((".", "__")))
+    found = sorted(path for path in visible if path.suffix.lower() in _SUFFIXES or path.is_dir())
+    if not 0 < len(found) <= MOST_SAMPLES:
+        kinds = ", ".join(_SUFFIXES)
+        raise InputError(
+            f"{folder} must hold 1 to {MOST_SAMPLES} samples ({kinds}), not {len(found)}"
+        )
+    return found
 
 
 def _file(path: Path, name: str | None, inputs: Mapping[str, Argument]) -> dict[str, Any]:

@@ -9,9 +9,9 @@ from typing import Any
 from uort._backends import error_mapping
 from uort._backends.description import Argument
 from uort._backends.options import Options
-from uort._cli import feeds, output
+from uort._cli import feeds, goal, output
 from uort._cli.parser import Parser
-from uort._cli.tune import with_progress
+from uort._cli.tune import goal_of, with_progress
 from uort._errors import InputError, UsageError
 from uort._host import resources
 from uort._tuning import api, preparing
@@ -30,12 +30,7 @@ def configure(parser: Parser) -> None:
         "--out", type=Path, required=True, metavar="DIR", help="The folder to fill."
     )
     parser.flag("--tune", "Tune each model first.")
-    parser.add_argument(
-        "--budget",
-        type=float,
-        default=60,
-        help="Seconds to tune each model for. Default: %(default)s.",
-    )
+    goal.configure(parser)
     parser.add_argument(
         "--threads", type=int, metavar="N", help="Time for this many threads a call."
     )
@@ -50,10 +45,12 @@ def command(
     budget: float,
     threads: int | None,
     as_json: bool,
+    **aim: Any,
 ) -> None:
     """Check, choose and compile once, into a folder to deploy as UORT_CACHE_DIR."""
     if not inputs:
         raise UsageError("a model is checked on a real input", "add --input FILE")
+    goal.require_tuning(tune, **aim)
     if threads is not None:
         if not 0 < threads <= resources.usable_cpus():
             raise UsageError(
@@ -63,7 +60,7 @@ def command(
     backends = preparing.backends_for(out)
     misfits: dict[str, list[InputError]] = {}
     samples = functools.partial(_samples, files=inputs, misfits=misfits)
-    jobs = [api.job_for(model, samples, None, Options(), backends) for model in models]
+    jobs = [api.job_for(model, samples, goal_of(**aim), Options(), backends) for model in models]
     for file, errors in misfits.items():
         if len(errors) == len(models):
             raise InputError(f"{file} fits no model: {errors[0].reason}", errors[0].fix)
@@ -73,7 +70,8 @@ def command(
     try:
         for model, job in zip(models, jobs, strict=True):
             if tune:
-                with_progress(job, budget, None)
+                for note in with_progress(job, budget, None).notes:
+                    output.console(stderr=True).print(output.text(f"uort: {note}"), soft_wrap=True)
             result = preparing.prepare(job)
             reports.append({"model": model, **result.to_dict()})
             if not as_json:

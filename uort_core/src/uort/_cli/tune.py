@@ -3,18 +3,19 @@
 import functools
 import time
 from pathlib import Path
+from typing import Any
 
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
 from uort._backends.options import Options
-from uort._cli import feeds, output
+from uort._cli import feeds, goal, output
 from uort._cli.parser import Parser
 from uort._sessions.api import backends_of
-from uort._tuning import api
+from uort._tuning import api, export
+from uort._tuning.job import Goal, Job
 from uort._tuning.results import Result, Row
-from uort._tuning.trials import Job
 
 _BAR = 12
 
@@ -22,19 +23,17 @@ _BAR = 12
 def configure(parser: Parser) -> None:
     parser.add_argument("model", type=Path, metavar="MODEL", help="The model's file.")
     feeds.configure(parser)
-    parser.add_argument(
-        "--budget",
-        type=float,
-        default=60,
-        help="About how many seconds to take. Default: %(default)s.",
-    )
-    parser.add_argument(
-        "--tolerance",
-        type=float,
-        help="Allow reduced precision, up to this share of an output's largest value.",
-    )
+    goal.configure(parser)
     parser.repeated(
         "--provider", "-p", dest="providers", metavar="PROVIDER", help="Try only these, beside CPU."
+    )
+    parser.add_argument(
+        "--output",
+        "-o",
+        dest="destination",
+        type=Path,
+        metavar="FILE",
+        help="Save the winning model here, and its settings as JSON beside it.",
     )
     parser.json_flag()
 
@@ -44,27 +43,41 @@ def command(
     inputs: list[str],
     shapes: list[str],
     budget: float,
-    tolerance: float | None,
     providers: list[str],
+    destination: Path | None,
     as_json: bool,
+    **aim: Any,
 ) -> None:
     """Find and remember the fastest correct set-up for a model.
 
-    Give --input or --shape several times for several samples.
+    Give --input a folder of samples, or give --input or --shape several times.
     """
     samples = functools.partial(feeds.samples, files=inputs, shapes=shapes)
-    job = api.job_for(model, samples, tolerance, Options(), backends_of(None))
-    result = with_progress(job, budget, ",".join(providers))
+    job = api.job_for(model, samples, goal_of(**aim), Options(), backends_of(None))
+    original, hooks = job.base.reference.original, []
+    if destination:
+        export.check(destination, original, map(Path, inputs))
+        hooks.append(functools.partial(export.save, destination, original))
+    result = with_progress(job, budget, ",".join(providers), *hooks)
     if as_json:
         output.write_json({"model": model, **result.to_dict()})
         return
     console = output.console()
     console.print(_table(result, "#" if console.options.ascii_only else "\N{FULL BLOCK}"))
-    for line in _remarks(result, generated=not inputs):
+    saved = [f"Saved {destination}, and its settings beside it."] * bool(destination)
+    for line in (*_remarks(result, generated=not inputs), *saved):
         console.print(output.text(line), soft_wrap=True)
 
 
-def with_progress(job: Job, budget: float, providers: str | None) -> Result:
+def goal_of(tolerance: float | None, metrics: list[str], callers: int) -> Goal:
+    """What the options of `goal.configure` ask for. Raises UsageError."""
+    by_output = dict(text.rpartition("=")[::2] for text in metrics)
+    metric = by_output if by_output.keys() - {""} else by_output.get("", "max")
+    api.check(found := Goal(tolerance=tolerance, metric=metric, callers=callers))
+    return found
+
+
+def with_progress(job: Job, budget: float, providers: str | None, *hooks: Any) -> Result:
     """Tune with a bar on a terminal, or else with a line for each candidate."""
     console, began, trying = output.console(stderr=True), time.monotonic(), [""]
 
@@ -80,44 +93,47 @@ def with_progress(job: Job, budget: float, providers: str | None) -> Result:
             console.print(output.text(f"uort: trying {what}"), soft_wrap=True)
 
     if not console.is_terminal:
-        return api.run(job, budget, providers, note)
+        return api.run(job, budget, providers, note, *hooks)
     with Live(console=console, get_renderable=bar, refresh_per_second=1, transient=True):
-        return api.run(job, budget, providers, note)
+        return api.run(job, budget, providers, note, *hooks)
 
 
 def _table(result: Result, block: str) -> Table:
     table = Table(box=None, pad_edge=False, header_style="dim")
     table.add_column("Set-up", overflow="fold")
     table.add_column("", no_wrap=True)
-    for title in ("Speed", "Error", "Start", "Memory"):
+    crowded = result.callers > 1
+    for title in ("Speed", "Error", *["Median", "95%"] * crowded, "Start", "Memory"):
         table.add_column(title, justify="right", no_wrap=True)
-    fastest = result.rows[0].speedup or 1
-    for row in result.rows:
-        if row.speedup is not None:
-            table.add_row(
-                output.text(f"{'*' if row == result.winner else ' '} {_name(row)}"),
-                block * max(1, round(_BAR * row.speedup / fastest)),
-                f"{row.speedup:.2f}x",
-                "?" if row.error is None else f"{row.error:.0e}" if row.error else "0",
-                output.duration(row.startup or 0),
-                output.size(row.memory or 0),
-                style="bold green" if row == result.winner else "",
-            )
+    timed = sorted((row for row in result.rows if row.speedup), key=lambda row: -(row.speedup or 0))
+    for row in timed:
+        mark = "*" if row == result.winner else "!" if row.reason else " "
+        table.add_row(
+            output.text(f"{mark} {_name(row)}"),
+            block * max(1, round(_BAR * (row.speedup or 0) / (timed[0].speedup or 1))),
+            f"{row.speedup:.2f}x",
+            "?" if row.error is None else f"{row.error:.2g}",
+            *(output.duration(wait or 0) for wait in [row.latency, row.latency_p95] * crowded),
+            output.duration(row.startup or 0),
+            output.size(row.memory or 0),
+            style={"*": "bold green", "!": "dim"}.get(mark, ""),
+        )
     return table
 
 
 def _remarks(result: Result, *, generated: bool) -> list[str]:
     winner = result.winner
-    lines = [
-        f"Rejected {_name(row)}: {row.reason}" + (f" (error {row.error:.1e})" if row.error else "")
-        for row in result.rows
-        if row.reason
-    ]
-    latency = output.duration(result.baseline / (winner.speedup or 1))
-    default = output.duration(result.baseline)
-    lines.append(f"\nChose {_name(winner)}: {latency} a call, against {default} by default.")
+    lines = [f"Rejected {_name(row)}: {row.reason}" for row in result.rows if row.reason]
+    seconds = result.baseline / (winner.speedup or 1), result.baseline
+    if result.callers > 1:
+        ours, default = (f"{1 / one:,.{0 if one < 0.1 else 1}f}" for one in seconds)
+        gain = f"{ours} calls a second from {result.callers} callers"
+    else:
+        ours, default = map(output.duration, seconds)
+        gain = f"{ours} a call"
+    lines += [f"\nChose {_name(winner)}: {gain}, against {default} by default.", *result.notes]
     if winner != result.rows[0]:
-        lines.append("The rows above it are within noise of it, or did not hold their lead.")
+        lines.append("Other rows above it are within noise of it, or did not hold their lead.")
     if result.untried:
         lines.append(f"{result.untried} candidates were left untried; a larger --budget has room.")
     if generated:

@@ -11,7 +11,6 @@ import numpy as np
 
 from uort._backends import tensors
 from uort._backends.options import Options
-from uort._cache import digests
 from uort._dropin import EXEC_VARIABLE, lists
 from uort._model.source import Model
 from uort._sessions import api
@@ -20,14 +19,12 @@ from uort._sessions.explanation import Explanation
 from uort._sessions.opening import Opener
 from uort._sessions.plan import Policy
 from uort._sessions.reporter import Reporter
-from uort._tuning import arrays
+from uort._tuning import arrays, samples
 from uort._tuning.watch import Folder
 from uort._upstream import sessions
 from uort._verify import evidence
 
-_SAMPLES = 4
-_SAMPLE_LIMIT = 256 * 2**20
-_CALLS_WATCHED = 200
+_BYTES_RECORDED = 2**30
 
 
 def route(session: Any, providers: Any, provider_options: Any, disabled: Any) -> bool:
@@ -42,7 +39,7 @@ def route(session: Any, providers: Any, provider_options: Any, disabled: Any) ->
         return False
     opener.with_list(given, chooses=True).open(session, disabled)
     model = session._uort.base.model.original
-    if folder.wants_samples and model.digest and options.key is not None:
+    if folder.samples_wanted and model.digest and options.key is not None:
         if isinstance(model.source, bytes):
             folder.write(folder.model(model.digest).name, model.source)
         session._uort = _Recorder(session._uort, folder, model.digest)
@@ -74,11 +71,12 @@ class _Watcher(Reporter):
 
 
 class _Recorder:
-    """Stands in front of a chain, and saves the first real input of each of a few shapes."""
+    """Stands in front of a chain, and saves real inputs: the first few, then ever more rarely."""
 
     def __init__(self, chain: FallbackChain, folder: Folder, digest: str) -> None:
         self._chain, self._folder, self._digest = chain, folder, digest
-        self._calls = 0
+        self._wanted, self._room = folder.samples_wanted, _BYTES_RECORDED
+        self._calls, self._next_call = 0, 0.0
         self._seen: set[str] = set()
 
     def __getattr__(self, name: str) -> Any:
@@ -87,7 +85,8 @@ class _Recorder:
     def run(self, output_names: Any, feed: Mapping[str, Any], run_options: Any = None) -> Any:
         outputs = self._chain.run(output_names, feed, run_options)
         self._calls += 1
-        if self._calls <= _CALLS_WATCHED and len(self._seen) < _SAMPLES:
+        if self._calls >= self._next_call and len(self._seen) < self._wanted:
+            self._next_call = self._calls * (1 + 2 / self._wanted)
             self._record(feed)
         return outputs
 
@@ -96,10 +95,11 @@ class _Recorder:
         feed = tensors.without_lists(tensors.as_arrays(feed), inputs)
         if not all(isinstance(value, np.ndarray) for value in feed.values()) or evidence.lack(feed):
             return
-        shapes = digests.of_value({name: value.shape for name, value in feed.items()})
-        if shapes in self._seen or sum(value.nbytes for value in feed.values()) > _SAMPLE_LIMIT:
+        name, size = samples.identity(feed), sum(value.nbytes for value in feed.values())
+        if name in self._seen or size > self._room:
             return
-        self._seen.add(shapes)
-        if len(self._folder.samples(self._digest)) < _SAMPLES:
+        self._seen.add(name)
+        if len(self._folder.samples(self._digest)) < self._wanted:
+            self._room -= size
             arrays.write_npz(content := io.BytesIO(), feed)
-            self._folder.write(f"{self._digest}.{shapes}.npz", content.getvalue())
+            self._folder.write(f"{self._digest}.{name}.npz", content.getvalue())

@@ -5,12 +5,15 @@ import functools
 import math
 import os
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from uort._host import system
 
 _NICE = 10
+_BUSY_TRIAL = 0.15
+_IDLE_SHARE = 0.85
 _CGROUPS = Path("/sys/fs/cgroup")
 
 
@@ -44,6 +47,25 @@ def hyper_threading() -> bool:
             return True
         return any(mask.bit_count() > 1 and not shared % 2**32 for mask, shared, *_ in records)
     return _read(Path("/sys/devices/system/cpu/smt/active")) != "0"
+
+
+def is_busy() -> bool:
+    """Whether other work takes a good part of the processors that this process may use."""
+    import hashlib
+    from concurrent.futures import ThreadPoolExecutor
+
+    def work(until: float) -> None:
+        while time.perf_counter() < until:
+            hashlib.sha256(block)  # Which lets other threads run.
+
+    block, cpus = bytes(1 << 20), usable_cpus()
+    for _ in range(2):
+        began, used = time.perf_counter(), time.process_time()
+        with ThreadPoolExecutor(cpus) as pool:
+            pool.map(work, [began + _BUSY_TRIAL] * cpus)
+        if time.process_time() - used > _IDLE_SHARE * cpus * (time.perf_counter() - began):
+            return False
+    return True
 
 
 def cpu_quotas(root: Path = _CGROUPS) -> Iterator[int]:

@@ -17,6 +17,8 @@ from uort._packs.contract import (
 )
 from uort._upstream import binding
 
+_NO_SPINNING = Candidate(label="no spinning", config={"session.intra_op.allow_spinning": "0"})
+
 
 @hookimpl
 def uort_pack() -> Pack:
@@ -57,18 +59,29 @@ def uort_compile_cache(request: Request, setup: Setup, folder: Path, filled: boo
 def uort_candidates(provider: Provider, workload: Workload) -> Iterator[Candidate]:
     if provider.name != CPU:
         return
+    if workload.callers > 1 and workload.cpus > 1:
+        share = max(1, workload.cpus // workload.callers)
+        yield Candidate(label=_threads(share), session={"intra_op_num_threads": share})
+        yield _NO_SPINNING
     if workload.dynamic:
         yield Candidate(label="fixed shapes", fixed_shapes=True)
+    for form in ("dynamic int8", "8-bit weights", "static int8"):
+        yield Candidate(label=form, form=form)
     for threads in sorted({1, workload.cpus // 2, workload.cpus} - {0}, reverse=True):
-        if threads < workload.cpus or workload.cpus > 2:
-            label = f"{threads} thread{'s' * (threads > 1)}"
-            yield Candidate(label=label, session={"intra_op_num_threads": threads})
+        if workload.callers == 1 and (threads < workload.cpus or workload.cpus > 2):
+            yield Candidate(label=_threads(threads), session={"intra_op_num_threads": threads})
     yield Candidate(
         label="no layout change", session={"graph_optimization_level": "ORT_ENABLE_EXTENDED"}
     )
     yield Candidate(label="denormals as zero", config={"session.set_denormal_as_zero": "1"})
-    yield Candidate(label="dynamic blocks", config={"session.dynamic_block_base": "4"})
-    yield Candidate(label="no spinning", config={"session.intra_op.allow_spinning": "0"})
+    if workload.cpus > 1:
+        yield Candidate(label="dynamic blocks", config={"session.dynamic_block_base": "4"})
+    if workload.callers == 1 and workload.cpus > 1:
+        yield _NO_SPINNING
+
+
+def _threads(count: int) -> str:
+    return f"{count} thread{'s' * (count > 1)}"
 
 
 def _provider(name: str) -> Provider:

@@ -16,6 +16,7 @@ hookimpl = pluggy.HookimplMarker("uort")
 hookspec = pluggy.HookspecMarker("uort")
 
 Precision = Literal["float32", "tf32", "float16", "bfloat16"]
+Form = Literal["dynamic int8", "8-bit weights", "static int8", "NNCF int8", "float16 model"]
 Shapes = Mapping[str, tuple[int, ...]]
 
 
@@ -59,6 +60,8 @@ class Provider:
     """Providers of one group number their devices alike: one chosen for any holds for all."""
     process_options: tuple[str, ...] = ()
     """The options that hold an address in this process. Their values stay out of cache keys."""
+    precision_options: tuple[str, ...] = ("precision",)
+    """The options that can set its precision. A caller who sets one gets no quantised model."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -149,6 +152,8 @@ class Workload:
     """Whether the user gave a tolerance, and so allows less than the provider's default."""
     hyper_threading: bool = field(default_factory=resources.hyper_threading)
     """Whether a core of this machine may run two threads at once."""
+    callers: int = 1
+    """How many threads call at once. With more than one, the goal is calls a second."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -164,6 +169,8 @@ class Candidate:
     """Whether to build one session for each sample's shapes."""
     within_samples: bool = False
     """Whether its options serve only shapes between the samples'. Others get a session without."""
+    form: Form | None = None
+    """A form of the model to run in its place. The core makes it, and only under a tolerance."""
 
 
 @dataclass(frozen=True, kw_only=True)

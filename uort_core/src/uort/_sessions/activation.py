@@ -12,7 +12,6 @@ from uort._backends.workers import NoWorker
 from uort._cache import compiled
 from uort._cache.verdicts import Timing, Verdict
 from uort._errors import UortError
-from uort._packs.contract import CPU
 from uort._verify import admission, guards, monitor
 from uort._verify.admission import Rejection
 from uort._verify.monitor import Monitor
@@ -56,8 +55,8 @@ def verdict_for(spec: SessionSpec, backends: Backends) -> Verdict:
     found = registry.availability(spec.provider)
     if not found.available:
         raise Rejection("unavailable", found.reason, found.fix)
-    key = None if spec.provider == CPU else keys.of_spec(registry, spec, spec.tolerance)
-    verdict = Verdict(backends.store, key, spec.model.original.name, spec.provider)
+    key = None if spec.is_reference else keys.of_spec(registry, spec, spec.accuracy)
+    verdict = Verdict(backends.store, key, spec.reference.original.name, spec.provider)
     if key and not verdict.known.time:
         verdict.inherit(keys.of_spec_in_0_1(registry, spec))
     return verdict

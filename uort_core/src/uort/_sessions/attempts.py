@@ -9,7 +9,7 @@ from uort._backends.backend import Call
 from uort._backends.factory import Backends
 from uort._backends.spec import SessionSpec
 from uort._cache.verdicts import Verdict
-from uort._errors import ModelError, ProviderError, UortError, UsageError
+from uort._errors import ModelError, ProviderError, UortError, UsageError, for_reader
 from uort._host import timers
 from uort._packs.contract import CPU, Provider
 from uort._sessions import activation
@@ -104,6 +104,10 @@ class Attempts:
         else:
             rejection = error
         attempt = Attempt(spec.provider, rejection.outcome, rejection.reason, rejection.fix)
+        if spec.accuracy and attempt.outcome in ("wrong", "failed"):  # Its plain set-up is next.
+            fix = for_reader("run `uort tune` again, with inputs like these among the samples")
+            reason = f"as tuned ({spec.tuned}), {attempt.reason}"
+            attempt = Attempt(spec.provider, attempt.outcome, reason, fix)
         repeated, self._results[index] = self._results.get(index) == attempt, attempt
         if last or index == len(self.specs) - 1:
             raise self._dead_end(index, error) from error

@@ -14,7 +14,6 @@ from uort._backends.backend import Backend, Call, Feed
 from uort._backends.factory import Backends
 from uort._backends.spec import SessionSpec
 from uort._errors import UortError, UsageError
-from uort._packs.contract import CPU
 from uort._sessions import activation
 from uort._sessions.activation import ActiveProvider
 from uort._sessions.attempts import Attempts
@@ -38,6 +37,7 @@ class State(enum.Enum):
 
 
 _RUNNING = State.RUNNING
+_PRECISIONS: dict[str | None, Any] = {None: None, "float16 model": "float16"}
 
 
 class FallbackChain:
@@ -157,7 +157,7 @@ class FallbackChain:
             tuned=active.spec.tuned,
             from_cache=described.from_cache,
             worker_pid=active.pid,
-            precision=described.precision,
+            precision=_PRECISIONS.get(active.spec.form, "int8") or described.precision,
             calls=self._calls,
             checked_calls=self._checked_calls,
             diverted_calls=self._diverted_calls,
@@ -276,7 +276,7 @@ class FallbackChain:
         if mistake := error_mapping.of_call(failed.description.signature, *call[:2]):
             raise error_mapping.blend(mistake, error) from None
         cancelled = getattr(call.run_options, "terminate", False)
-        if failed.spec.provider == CPU or cancelled or not self.falls_back():
+        if failed.spec.is_reference or cancelled or not self.falls_back():
             raise error
 
     def _raise_if_rejected(self, reference: Backend, call: Call) -> None:

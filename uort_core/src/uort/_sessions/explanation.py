@@ -44,7 +44,7 @@ class Explanation:
     from_cache: bool = False
     worker_pid: int | None = None
     runtime: runtimes.Loaded = field(default_factory=runtimes.loaded)
-    precision: Precision = "float32"
+    precision: Precision | Literal["int8"] = "float32"
     """The lowest that the provider computes in."""
     calls: int = 0
     checked_calls: int = 0

@@ -64,7 +64,7 @@ class Opener(NamedTuple):
             self.reporter.begin(model)
             record = records.find(registry, store, model)
             if isinstance(record, str):
-                self.reporter.note(record)
+                self.reporter.set_aside(record)
                 record = None
             handle, silence = ModelHandle(model, store), {"log_severity_level": 4}
             quiet = options.under(silence if self.reporter.quiet else {}, {})

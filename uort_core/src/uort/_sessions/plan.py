@@ -72,7 +72,7 @@ def plan(
         names = [name for name in names if name != CPU] or names
     unchecked = set(policy.prefer) if policy.chooses else set(names)
     given = _with_shared_devices(registry, policy.provider_options)
-    specs = []
+    specs: list[SessionSpec] = []
     for name in names:
         checked = name != CPU and (
             name not in unchecked if policy.verify is None else policy.verify
@@ -87,7 +87,12 @@ def plan(
             whole=name in whole,
         )
         fits = record and record.provider == name and registry.has(name)
-        specs.append(record.applied_to(spec, registry.provider(name)) if record and fits else spec)
+        tuned = record.applied_to(spec, registry.provider(name)) if record and fits else spec
+        if tuned.form and any(registry.availability(one.provider).available for one in specs):
+            tuned = spec  # A session that steps down does so to the original model.
+        elif tuned.form:
+            tuned = tuned._replace(checked=policy.verify is not False)
+        specs += [tuned, spec] if tuned.accuracy else [tuned]
     return specs
 
 

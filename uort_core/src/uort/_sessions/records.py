@@ -1,19 +1,24 @@
 """Tuning records: what `uort tune` found for a model, and whether it still holds."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from uort._backends import keys
-from uort._backends.spec import SessionSpec
-from uort._cache import digests
+from uort._backends.spec import ALL_OUTPUTS, Accuracy, SessionSpec
+from uort._cache import digests, forms
 from uort._cache.store import Record, Store
 from uort._errors import for_reader
 from uort._host import resources
+from uort._model import source
+from uort._model.handle import ModelHandle
 from uort._model.source import Model
-from uort._packs.contract import Provider, Shapes
+from uort._packs.contract import Form, Provider, Shapes
 from uort._packs.registry import Registry
 
 _KIND = "tuning"
+_IN_0_1 = 9
+"""That release may share the cache. It takes a record's first fields, and fails on any other."""
 _THREADS = "intra_op_num_threads"
 
 
@@ -32,25 +37,38 @@ class TuningRecord(NamedTuple):
     """Whether it was compared with the CPU provider, and timed, on real inputs."""
     bounds: tuple[Shapes, ...] = ()
     bounded_options: tuple[str, ...] = ()
+    accuracy: Accuracy | None = None
+    """What checks allow it, if its precision is reduced."""
+    callers: int = 1
+    form: Form | None = None
+    model: ModelHandle | None = None
+    """The model in that form. Its digest is stored."""
 
     def applied_to(self, spec: SessionSpec, provider: Provider) -> SessionSpec:
-        """The spec with these settings under the caller's; unchanged if it names another device."""
+        """The spec with these settings under the caller's; unchanged if the two cannot combine."""
         given = spec.provider_options
         overridden = {
             k for k, value in self.options.items() if str(given.get(k, value)) != str(value)
         }
         if not overridden.isdisjoint(provider.device_options):
             return spec
+        asked = {k for k, value in given.items() if str(self.options.get(k)) != str(value)}
+        if self.form and (spec.options.key is None or asked & set(provider.precision_options)):
+            return spec  # The caller has chosen the weights or the precision.
+        released = {ALL_OUTPUTS: ("max", self.tolerance)} if self.tolerance else None
+        label = self.label + f", for {self.callers} callers" * (self.callers > 1)
         return spec._replace(
+            model=self.model or spec.model,
+            form=self.form,
             provider_options={**self.options, **given},
             options=spec.options.under(self.session, self.config),
             shapes=tuple(self.shapes),
             bounds=tuple(self.bounds),
             bounded_options=tuple(name for name in self.bounded_options if name not in given),
             signature=self.signature,
-            tolerance=self.tolerance,
-            tuned=f"without its {', '.join(sorted(overridden))}" if overridden else self.label,
-            timed=spec.timed and not self.checked,
+            accuracy=self.accuracy or released,
+            tuned=f"without its {', '.join(sorted(overridden))}" if overridden else label,
+            timed=spec.timed and not self.checked and self.callers == 1,
         )
 
 
@@ -60,8 +78,9 @@ def save(
     """Store a record, and return its path if it reached the disk."""
     here = machine(registry, winner.provider, resources.usable_cpus())
     key = f"{model.digest}.{digests.of_value(here['hardware'])[:12]}"
-    # Release 0.1.0 may share the cache, and knows no bounds.
-    variation = {k: v for k, v in winner._asdict().items() if v or not k.startswith("bound")}
+    file = Path(str(winner.model.original.source)) if winner.model else None
+    fields = list((winner._asdict() | {"model": forms.keep(store, key, file)}).items())
+    variation = dict(fields[:_IN_0_1])
     record = {
         "model": model.name,
         "digest": model.digest,
@@ -69,6 +88,7 @@ def save(
         "kind_of_machine": machine(registry, winner.provider, None),
         "provider": variation.pop("provider"),
         "variation": variation,
+        "additions": dict(fields[_IN_0_1:]),
         "report": report,
     }
     store.put("models", _by_path(model), {"digest": model.digest})
@@ -81,27 +101,25 @@ def find(registry: Registry, store: Store, model: Model) -> TuningRecord | str |
     if model.digest is None:
         return None
     reason, similar = None, None
-    for _, record in store.records(_KIND, model.digest):
-        found = TuningRecord(record["provider"], **record["variation"])
-        now = machine(registry, found.provider, resources.usable_cpus())
+    for key, record in store.records(_KIND, model.digest):
+        now = machine(registry, record["provider"], resources.usable_cpus())
         changed = [part for part, value in now.items() if record["machine"][part] != value]
         if not changed:
-            return found
-        if record.get("kind_of_machine") == machine(registry, found.provider, None):
-            similar, changed = found, ["hardware: the number of processors differs"]
+            return _opened(store, key, record)
+        if record.get("kind_of_machine") == machine(registry, record["provider"], None):
+            similar, changed = (key, record), ["hardware: the number of processors differs"]
         if reason is None or "hardware" not in changed:
             reason = f"it was made with other {' and '.join(changed)}"
     if similar and store.prepared:  # Every worker must choose alike, whatever its share.
-        threads = min(int(similar.session.get(_THREADS, 0)), resources.usable_cpus())
-        return similar._replace(
-            session={**similar.session, **({_THREADS: threads} if threads else {})}
-        )
+        session = similar[1]["variation"]["session"]
+        if _THREADS in session:
+            session[_THREADS] = min(session[_THREADS], resources.usable_cpus())
+        return _opened(store, *similar)
     if reason is None and isinstance(model.source, str):
         tuned_before = store.get("models", _by_path(model))
         if tuned_before and tuned_before["digest"] != model.digest:
             reason = "the model has changed since"
-    fix = for_reader("run `uort tune` again")
-    return reason and f"A tuning record was set aside: {reason}. Fix: {fix}"
+    return reason and _set_aside(reason)
 
 
 def machine(registry: Registry, winner: str, cpus: int | None) -> dict[str, Any]:
@@ -112,6 +130,20 @@ def machine(registry: Registry, winner: str, cpus: int | None) -> dict[str, Any]
         "hardware": digests.of_value(sorted({str(found.hardware) for found in prints})),
         "libraries": digests.of_value([found.libraries for found in prints]),
     }
+
+
+def _opened(store: Store, key: str, record: Record) -> TuningRecord | str:
+    added = record.get("additions", {})
+    fields = record["variation"] | {k: v for k, v in added.items() if k in TuningRecord._fields}
+    if digest := fields.get("model"):
+        if (file := forms.find(store, key, digest)) is None:
+            return _set_aside("its quantised model is lost or damaged, so the original runs")
+        fields["model"] = ModelHandle(source.identify(file, store), store)
+    return TuningRecord(record["provider"], **fields)
+
+
+def _set_aside(reason: str) -> str:
+    return f"A tuning record was set aside: {reason}. Fix: {for_reader('run `uort tune` again')}"
 
 
 def _by_path(model: Model) -> str:

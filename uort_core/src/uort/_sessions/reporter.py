@@ -34,6 +34,12 @@ class Reporter:
         self.notes.append(message)
         self.log(message, level)
 
+    def set_aside(self, message: str) -> None:
+        """A tuning record is there, and is not used."""
+        self.note(message)
+        if self._announces:
+            self._print(message)
+
     def log(self, message: str, level: int = logging.INFO, **data: object) -> None:
         """Each record has the model's name as `model`, and the data as attributes too."""
         text = system.printable(message)

@@ -1,7 +1,10 @@
 """`uort.tune`."""
 
+import contextlib
 import dataclasses
 import math
+import statistics
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -16,12 +19,19 @@ from uort._model import source
 from uort._model.handle import ModelHandle
 from uort._sessions import plan, records
 from uort._sessions.api import Environment, backends_of
+from uort._sessions.records import TuningRecord
+from uort._tuning.forms import Forms
+from uort._tuning.job import Goal, Job
 from uort._tuning.results import Result
+from uort._tuning.samples import MOST_SAMPLES, Samples
 from uort._tuning.search import Progress, Search
-from uort._tuning.trials import Job
+from uort._verify import metrics
 from uort._verify.evidence import Generated
+from uort._verify.metrics import Metric
 
-MOST_SAMPLES = 64
+_MOST_CALLERS = 1024
+_ENOUGH_TO_TRUST = 8
+_BUSY = "The machine was busy with other work, so the timings are less sure. Tune it when idle."
 
 
 def tune(
@@ -30,6 +40,8 @@ def tune(
     *,
     budget: float = 60,
     tolerance: float | None = None,
+    metric: Metric = "max",
+    callers: int = 1,
     providers: str | Iterable[str] | None = None,
     sess_options: Any = None,
     env: Environment | None = None,
@@ -40,61 +52,115 @@ def tune(
         model: A path, or the model's bytes.
         inputs: One feed, or a list of feeds with the shapes that the program really uses.
         budget: About how many seconds to take.
-        tolerance: Allow reduced precision, with an error of up to this share of each output's
-            largest value.
+        tolerance: Allow reduced precision and quantisation, with up to this error on any sample.
+        metric: What the error is: `max`, `l2`, `cosine`, `top1`, or a function of the wanted and
+            the obtained outputs, as two lists. A dict gives one for each output, by name.
+        callers: How many threads will call at once. With several, the goal is calls a second.
         providers: The providers to try beside the CPU provider. By default, all that are available.
         sess_options: The `SessionOptions` that the program will use.
         env: The packs and cache folder to use.
     """
-    job = job_for(model, lambda _: inputs, tolerance, Options.of(sess_options), backends_of(env))
-    return run(job, budget, providers, lambda _: None)
+    goal = Goal(tolerance=tolerance, metric=metric, callers=callers)
+    job = job_for(model, lambda _: inputs, goal, Options.of(sess_options), backends_of(env))
+    result = run(job, budget, providers, lambda _: None)
+    if _BUSY in result.notes:
+        warnings.warn(_BUSY, RuntimeWarning, stacklevel=2)
+    return result
+
+
+def check(goal: Goal) -> None:
+    """Raise UsageError for a goal that no model could have."""
+    if goal.tolerance is not None:
+        require_positive("tolerance", goal.tolerance)
+    elif goal.metric != "max":
+        raise UsageError("a metric needs a tolerance", "add one, such as 0.01")
+    metrics.accuracy(1, goal.metric, None)
+    if type(goal.callers) is not int or not 0 < goal.callers <= _MOST_CALLERS:
+        raise UsageError(f"callers must be 1 to {_MOST_CALLERS}, not {goal.callers!r}")
 
 
 def job_for(
     model: source.ModelLike,
     inputs_for: Callable[[list[Argument]], Feed | Sequence[Feed]],
-    tolerance: float | None,
+    goal: Goal,
     options: Options,
     backends: Backends,
 ) -> Job:
     """Look for the caller's mistakes before any time is spent."""
+    check(goal)
     found = source.identify(model, backends.store)
-    wanted = error_mapping.inputs_of(found, options)
+    wanted, outputs = error_mapping.arguments_of(found, options)
+    accuracy = metrics.accuracy(goal.tolerance, goal.metric, outputs) if goal.tolerance else None
     inputs = inputs_for(wanted)
     samples = [inputs] if isinstance(inputs, Mapping) else inputs
     if not isinstance(samples, Sequence) or not all(isinstance(f, Mapping) for f in samples):
         raise InputError("inputs must be a dict of arrays by name, or a list of such dicts")
     if not 0 < len(samples) <= MOST_SAMPLES:
         raise InputError(f"tuning takes 1 to {MOST_SAMPLES} samples, not {len(samples)}")
-    if tolerance is not None:
-        _require_positive("tolerance", tolerance)
     handle = ModelHandle(found, backends.store)
     keywords = {"disabled_optimizers": [], "read_config_from_model": False}
-    base = SessionSpec(model=handle, reference=handle, options=options, keywords=keywords)
+    base = SessionSpec(handle, handle, options, keywords, accuracy=accuracy)
     feeds = [
         feed
         if isinstance(feed, Generated)
         else tensors.without_lists(tensors.as_arrays(feed), wanted)
         for feed in samples
     ]
-    return Job(backends, base, feeds, tolerance)
+    return Job(backends, base, Samples(feeds), goal)
 
 
 def run(
-    job: Job, budget: float, providers: str | Iterable[str] | None, progress: Progress
+    job: Job,
+    budget: float,
+    providers: str | Iterable[str] | None,
+    progress: Progress,
+    on_winner: Callable[[TuningRecord, Result], None] = lambda *_: None,
 ) -> Result:
-    """Search, and store the record."""
-    _require_positive("budget", budget)
-    registry = job.backends.registry
+    """Search, and store the record. `on_winner` is called while the winner's model exists."""
+    require_positive("budget", budget)
+    registry, goal = job.backends.registry, job.goal
     names = plan.resolved(registry, providers)
     for name in names:
         registry.require(name)
-    winner, result = Search(job, budget, progress).run(names or registry.choosable())
-    model = job.base.reference.original
-    path = records.save(registry, job.backends.store, model, winner.record, result.to_dict())
+    with contextlib.closing(Forms(job)) as forms:
+        search = Search(job, forms, budget, progress)
+        winner = search.run(names or registry.choosable())
+        record = winner.record._replace(callers=goal.callers)
+        result = Result(
+            winner=winner.row,
+            rows=search.rows,
+            baseline=statistics.median(search.baseline.times),
+            untried=search.untried,
+            tolerance=goal.tolerance,
+            metric=metrics.named(goal.metric),
+            callers=goal.callers,
+            notes=tuple(_notes(job, search, record)),
+        )
+        model = job.base.reference.original
+        path = records.save(registry, job.backends.store, model, record, result.to_dict())
+        on_winner(record, result)
     return dataclasses.replace(result, record=path)
 
 
-def _require_positive(name: str, value: object) -> None:
+def require_positive(name: str, value: object) -> None:
+    """Raise UsageError unless it is a positive, finite number."""
     if not isinstance(value, int | float) or not 0 < value < math.inf:
         raise UsageError(f"the {name} must be a positive number, not {value!r}")
+
+
+def _notes(job: Job, search: Search, winner: TuningRecord) -> Iterable[str]:
+    yield from search.notes
+    for obstacle, forms in search.left_out.items():
+        yield f"Not tried, because {obstacle}: {', '.join(dict.fromkeys(forms))}."
+    if winner.accuracy and job.base.accuracy:
+        calibrated = len(job.samples.calibration) * Forms.calibrates(winner.form)
+        if (unseen := len(job.samples.real) - calibrated) < _ENOUGH_TO_TRUST:
+            yield (
+                f"Its error is from too few samples to trust: {unseen} that are real and unseen, "
+                f"where {_ENOUGH_TO_TRUST} or more would do."
+            )
+        if any(callable(metric) for metric, _ in job.base.accuracy.values()):
+            later = metrics.described(winner.accuracy)
+            yield f"A function cannot be stored, so later checks allow {later}."
+    if search.busy:
+        yield _BUSY

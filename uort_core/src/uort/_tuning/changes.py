@@ -1,6 +1,6 @@
 """Combining a pack's candidates into one set of tuned settings."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from uort._packs.contract import Candidate, Shapes
@@ -17,7 +17,7 @@ def plus(changes: Changes, candidate: Candidate) -> Changes:
 def combined(
     provider: str, changes: Changes, shapes: tuple[Shapes, ...], signature: dict[str, Any] | None
 ) -> TuningRecord:
-    """The changes as one. `shapes` and `signature` are used if one of them fixes shapes."""
+    """The changes as one. `shapes` and `signature` are used where one of them needs it."""
     merged: dict[str, Any] = {}
     for change in changes:
         merged = _merged(merged, _parts(change))
@@ -25,7 +25,14 @@ def combined(
         merged |= {"shapes": shapes, "signature": signature}
     if bounded := tuple(name for one in changes if one.within_samples for name in one.options):
         merged |= {"bounds": shapes, "bounded_options": bounded}
+    for change in filter(lambda one: one.form, changes):
+        merged |= {"form": change.form, "signature": signature}
     return TuningRecord(provider, ", ".join(one.label for one in changes) or "defaults", **merged)
+
+
+def sets_any(candidate: Candidate, options: Collection[str]) -> bool:
+    """Whether it gives one of these provider options a plain value."""
+    return any(("options", name) in _settings(candidate) for name in options)
 
 
 def _parts(candidate: Candidate) -> dict[str, Any]:
@@ -33,7 +40,7 @@ def _parts(candidate: Candidate) -> dict[str, Any]:
 
 
 def _settings(candidate: Candidate) -> set[tuple[str, ...]]:
-    return set(_paths(_parts(candidate)))
+    return {*_paths(_parts(candidate)), *[("form",)] * bool(candidate.form)}
 
 
 def _paths(tree: Mapping[str, Any]) -> Iterator[tuple[str, ...]]:

@@ -11,11 +11,18 @@ _MOST_ROUNDS = 13
 
 
 def speedups(
-    holder: Callable[[], float], challenger: Callable[[], float], out_of_time: Callable[[], bool]
+    holder: Callable[[], float],
+    challenger: Callable[[], float],
+    enough: Callable[[int], bool],
+    *,
+    thorough: bool = False,
 ) -> list[float]:
-    """The challenger's speed-up in each round. The two take turns to go first."""
+    """The challenger's speed-up in each round. The two take turns to go first.
+
+    `enough` may end it after any number of rounds. A `thorough` one outlasts a passing disturbance.
+    """
     gains: list[float] = []
-    while not gains or not (_decided(gains) or out_of_time()):
+    while not gains or not (_decided(gains, thorough) or enough(len(gains))):
         if len(gains) % 2:
             held, challenged = holder(), challenger()
         else:
@@ -32,10 +39,11 @@ def wins(gains: Sequence[float]) -> bool:
     return statistics.median(gains) > LEAST_GAIN and ahead >= 0.75 * len(gains)
 
 
-def _decided(gains: Sequence[float]) -> bool:
-    if len(gains) >= 2 and max(gains) < 0.9:
-        return True
-    if len(gains) >= 3 and min(gains) > 1.15:
+def _decided(gains: Sequence[float], thorough: bool) -> bool:
+    if thorough:
+        clear = len(gains) >= _FEWEST_ROUNDS and (min(gains) > 1.15 or max(gains) < 0.8)
+        return clear or len(gains) == 2 * _MOST_ROUNDS
+    if len(gains) >= 3 and (min(gains) > 1.15 or max(gains) < 0.9):
         return True
     if len(gains) < _FEWEST_ROUNDS:
         return False

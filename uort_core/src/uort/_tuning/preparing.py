@@ -13,7 +13,7 @@ from uort._sessions.explanation import Explanation
 from uort._sessions.opening import Opener, Session
 from uort._sessions.plan import Policy
 from uort._sessions.reporter import Reporter
-from uort._tuning.trials import Job
+from uort._tuning.job import Job
 from uort._verify import evidence
 
 _PASSES = 6
@@ -34,7 +34,7 @@ def backends_for(folder: Path) -> Backends:
 
 def require_real_inputs(job: Job) -> None:
     """Only evidence is remembered, so nothing could be prepared from other inputs."""
-    lacks = [evidence.lack(feed) for feed in job.samples]
+    lacks = [evidence.lack(feed) for feed in job.samples.feeds]
     if all(lacks) and lacks[0]:
         name = job.base.reference.original.name
         fix = "give --input a real value for each of its inputs"
@@ -47,7 +47,7 @@ def prepare(job: Job) -> Explanation:
     opener = Opener(job.backends, Policy(verify="always", background=False), reporter)
     session = Session(job.base.reference.original.source, None, opener)
     chain = session._uort
-    for feed in [*job.samples, *[job.samples[0]] * _PASSES]:
+    for feed in [*job.samples.feeds, *job.samples.real[:1] * _PASSES]:
         try:
             session.run(None, feed)
         except UortError:

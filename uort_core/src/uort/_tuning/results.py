@@ -14,36 +14,49 @@ class Row:
     speedup: float | None = None
     """Over the default CPU session."""
     error: float | None = None
-    """The largest difference from the CPU provider, as a share of that output's largest value."""
+    """From the CPU provider's answers, by the metric, on the worst sample."""
     startup: float | None = None
     """Seconds to create the session, without the compile cache."""
     memory: int | None = None
     """Peak bytes, above those of a process with no session."""
     reason: str = ""
+    latency: float | None = None
+    """With several callers: the median seconds that one of them waits for a call."""
+    latency_p95: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
-    """The set-ups that were tried, fastest first, and the one that sessions will now use."""
+    """The set-ups that were tried, fastest first and rejected ones last, and the one to use."""
 
     winner: Row
     rows: tuple[Row, ...]
     baseline: float
-    """Seconds for one call of the default CPU session, averaged over the samples."""
+    """Seconds for each call of the default CPU session, or between calls with several callers."""
     untried: int
     """How many candidates were left when the budget ran out."""
     record: str | None = None
     """The record's path, or None if the cache could not be written."""
+    tolerance: float | None = None
+    metric: str = "max"
+    callers: int = 1
+    notes: tuple[str, ...] = ()
+    """What was not tried, and how far to trust the result."""
 
     def to_dict(self) -> dict[str, Any]:
         """The same as plain data, ready for JSON."""
         return dataclasses.asdict(self)
 
     def __str__(self) -> str:
-        lines = [
-            f"{'*' if row == self.winner else ' '} "
-            f"{'     -' if row.reason else f'{row.speedup:5.2f}x'}  "
-            f"{row.provider} ({row.label}){row.reason and ': '}{row.reason}"
-            for row in self.rows
+        return "\n".join([*map(self._line, self.rows), *self.notes])
+
+    def _line(self, row: Row) -> str:
+        parts = [
+            "*" if row == self.winner else " ",
+            f"{row.speedup:5.2f}x" if row.speedup else "     -",
         ]
-        return "\n".join(lines)
+        if self.tolerance:
+            parts.append("       -" if row.error is None else f"{row.error:8.1e}")
+        if row.latency and row.latency_p95:
+            parts.append(f"{row.latency * 1e3:8.3g} ms, 95% in {row.latency_p95 * 1e3:.3g} ms")
+        return f"{' '.join(parts)}  {row.provider} ({row.label}){row.reason and ': '}{row.reason}"

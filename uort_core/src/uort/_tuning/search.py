@@ -12,15 +12,24 @@ from uort._errors import UortError
 from uort._host import resources
 from uort._packs.contract import CPU, Candidate, Workload
 from uort._tuning import changes, paired_timing
-from uort._tuning.results import Result
-from uort._tuning.trials import Job, Trial, TrialFailed
+from uort._tuning.forms import Forms
+from uort._tuning.job import Job
+from uort._tuning.results import Row
+from uort._tuning.trials import Trial, TrialFailed
+from uort._verify import metrics
 
 Progress = Callable[[str], None]
 
-_HOPELESS = 0.6
-"""A provider at this share of the leader's speed, after its best ideas, gets no more time."""
 _BEST_IDEAS = 2
-_FINAL_SHARE = 0.15
+_HOPELESS = 0.7
+"""A provider at this share of the leader's speed, after its major changes, gets no more time."""
+_FINAL_SHARE = 0.1
+_CHECK_SHARE = 0.04
+"""Of the budget, for one set-up to run every sample."""
+_FEWEST_KEPT = 8
+_NEAR_MISS = 50
+"""A form is refined if its error is under this many times the tolerance."""
+_THREADS = "intra_op_num_threads"
 
 
 @dataclass
@@ -28,133 +37,194 @@ class _Lane:
     """One provider's best set-up so far, and the changes still to try on it."""
 
     best: Trial
-    ideas: list[Candidate] = field(default_factory=list)
-    tried: int = 0
+    major: list[Candidate]
+    """Its best ideas, its devices, its precisions and the model's forms."""
+    minor: list[Candidate]
     near_misses: dict[str, Trial] = field(default_factory=dict)
     """By the idea's label. Each gets one more timing, if there is time after all the others."""
 
     @property
     def speedup(self) -> float:
-        return self.best.row.speedup or 0
+        return 0 if self.best.row.reason else self.best.row.speedup or 0
 
 
 class Search:
     """At most one worker for each provider is alive, beside the baseline and the challenger."""
 
-    def __init__(self, job: Job, budget: float, progress: Progress) -> None:
-        self._job, self._budget, self._progress = job, budget, progress
+    def __init__(self, job: Job, forms: Forms, budget: float, progress: Progress) -> None:
+        self._job, self._forms, self._budget, self._progress = job, forms, budget, progress
         self._deadline = time.monotonic() + budget
-        self._baseline = Trial(job, CPU, (), None, job.backends.time_limit)
-        self._trials = [self._baseline]
+        self.baseline = Trial(job, CPU)
+        self._trials = [self.baseline]
         self._lanes: list[_Lane] = []
+        self._waiting: list[str] = []
         self._slowest_start = 0.0
+        self._reduces = job.goal.tolerance is not None
+        self.busy = resources.is_busy()
+        self.notes: list[str] = []
+        self.left_out: dict[str, list[str]] = {}
+        """For each obstacle, the forms that it kept from being tried."""
 
-    def run(self, providers: Sequence[str]) -> tuple[Trial, Result]:
-        """The winner, with its compile cache filled, and the table."""
+    @property
+    def rows(self) -> tuple[Row, ...]:
+        """Those that passed, fastest first, and then the others."""
+        rows = (trial.row for trial in self._trials)
+        return tuple(sorted(rows, key=lambda row: (bool(row.reason), -(row.speedup or 0))))
+
+    @property
+    def untried(self) -> int:
+        """How many candidates the budget had no room for."""
+        left = (i.label not in at.near_misses for at in self._lanes for i in at.major + at.minor)
+        return len(self._waiting) + sum(left)
+
+    def run(self, providers: Sequence[str]) -> Trial:
+        """The winner, with its compile cache filled."""
         try:
-            self._open_lane(self._baseline)
-            waiting = [name for name in providers if name != CPU]
-            while waiting and self._time_left() > 0:
-                if trial := self._challenge(waiting.pop(0), (), self._baseline):
+            self._start_baseline()
+            self._waiting = [name for name in providers if name != CPU]
+            while self._waiting and self._time_left() > 0:
+                trial = Trial(self._job, self._waiting.pop(0), (), self.baseline)
+                if self._challenge(trial, self.baseline) and not trial.row.reason:
                     self._open_lane(trial)
             while (lane := self._next_lane()) and self._time_left() > self._reserve():
-                self._try_next_idea(lane)
-            winner = self._final()
+                self._try((lane.major or lane.minor).pop(0), lane)
+            return self._final()
         except TrialFailed as rejection:  # Of the baseline: nothing can be compared with it.
             raise _reason_for(rejection, self._job) from None
         finally:
             for trial in self._trials:
                 trial.stop()
-        rows = sorted((trial.row for trial in self._trials), key=lambda row: -(row.speedup or 0))
-        left = (idea.label not in lane.near_misses for lane in self._lanes for idea in lane.ideas)
-        untried = len(waiting) + sum(left)
-        baseline = statistics.median(self._baseline.times)
-        return winner, Result(
-            winner=winner.row, rows=tuple(rows), baseline=baseline, untried=untried
-        )
+
+    def _start_baseline(self) -> None:
+        job, baseline = self._job, self.baseline
+        self._progress(f"{CPU} ({baseline.row.label})")
+        baseline.start(job.backends.time_limit, None)
+        affordable = max(int(_CHECK_SHARE * self._budget / baseline.time()), _FEWEST_KEPT)
+        if affordable < (count := len(job.samples.feeds)):
+            job.samples = job.samples.thinned(affordable)
+            self.notes.append(f"The budget had room for {affordable} of the {count} samples.")
+        with baseline.judged("during a run"):
+            for feed in job.samples.feeds:
+                want = baseline.answer(None, feed, None)
+            if (accuracy := job.base.accuracy) and job.base.model.original.facts.random_outputs:
+                names = [output.name for output in baseline.description.signature.outputs]
+                errors = metrics.errors(
+                    accuracy, names, baseline.backend.run(None, feed, None), want
+                )
+                if any(error.size > error.bound for error in errors):
+                    self._reduces = False
+                    self.notes.append("Precision was not reduced, as the answers vary by chance.")
+        self._open_lane(baseline)
 
     def _open_lane(self, trial: Trial) -> None:
-        if trial is self._baseline:
-            self._progress(f"{CPU} ({trial.row.label})")
-            trial.start()
-            trial.time()
-        inputs = self._baseline.description.signature.inputs
+        inputs = self.baseline.description.signature.inputs
         workload = Workload(
-            shapes=self._job.shapes,
+            shapes=self._job.samples.shapes,
             dynamic=any(not isinstance(dim, int) or dim < 0 for i in inputs for dim in i.shape),
             cpus=resources.usable_cpus(),
-            reduced_precision=self._job.tolerance is not None,
+            reduced_precision=self._reduces,
+            callers=self._job.goal.callers,
         )
+        lane = _Lane(trial, [], [])
+        decisive = {*trial.provider.device_options, *trial.provider.precision_options}
         with self._surviving(trial):
-            self._lanes.append(_Lane(trial, trial.candidates(workload)))
+            for place, idea in enumerate(trial.candidates(workload)):
+                if idea.form and (obstacle := self._forms.obstacle(idea.form)):
+                    self.left_out.setdefault(obstacle, []).append(idea.form)
+                elif place < _BEST_IDEAS or idea.form or changes.sets_any(idea, decisive):
+                    lane.major.append(idea)
+                else:
+                    lane.minor.append(idea)
+            self._lanes.append(lane)
 
     def _next_lane(self) -> _Lane | None:
-        """Every provider gets its best ideas tried. After that, the fastest goes first."""
-        leader = max(lane.speedup for lane in self._lanes)
+        """Every provider's major changes go first, with the forms last as they take longest."""
         for lane in self._lanes:
             if lane.best.row.reason:
-                lane.ideas.clear()
-            elif lane.tried >= _BEST_IDEAS and lane.speedup < _HOPELESS * leader:
-                lane.ideas = [idea for idea in lane.ideas if self._changes_device(lane, idea)]
-        open_lanes = [lane for lane in self._lanes if lane.ideas]
-        return min(
-            open_lanes, key=lambda lane: (min(lane.tried, _BEST_IDEAS), -lane.speedup), default=None
-        )
+                lane.major.clear()
+        if major := [lane for lane in self._lanes if lane.major]:
+            return min(major, key=lambda lane: (bool(lane.major[0].form), -lane.speedup))
+        for lane in self._lanes:
+            if lane.speedup < _HOPELESS * self._lead():
+                lane.minor.clear()
+        minor = [lane for lane in self._lanes if lane.minor]
+        return max(minor, key=lambda lane: lane.speedup, default=None)
 
-    def _changes_device(self, lane: _Lane, idea: Candidate) -> bool:
-        return any(option in lane.best.provider.device_options for option in idea.options)
-
-    def _try_next_idea(self, lane: _Lane) -> None:
-        lane.tried += 1
-        idea, holder = lane.ideas.pop(0), lane.best
-        trial = self._challenge(holder.provider.name, changes.plus(holder.changes, idea), holder)
-        if trial is None:
+    def _try(self, idea: Candidate, lane: _Lane) -> None:
+        holder = lane.best
+        changed = changes.plus(holder.changes, idea)
+        trial = Trial(self._job, holder.provider.name, changed, self.baseline)
+        if not (gains := self._challenge(trial, holder)):
             return
-        if earlier := lane.near_misses.get(idea.label):
+        won = paired_timing.wins(gains)
+        if won and _THREADS in idea.session and self._job.goal.callers < resources.usable_cpus():
+            self.busy = self.busy or resources.is_busy()
+            if self.busy:
+                trial.note(reason="fewer threads win on a busy machine whatever the model")
+        if trial.row.reason:
+            self._refine(trial, idea, lane)
+        elif earlier := lane.near_misses.get(idea.label):
             self._trials.remove(earlier)
-        elif not trial.won and (trial.row.speedup or 0) > paired_timing.LEAST_GAIN * lane.speedup:
+        elif not won and statistics.median(gains) > paired_timing.LEAST_GAIN:
             lane.near_misses[idea.label] = trial
-            lane.ideas.append(idea)
-        lane.best, loser = (trial, holder) if trial.won else (holder, trial)
-        if loser is not self._baseline:
+            lane.minor.append(idea)
+        lane.best, loser = (trial, holder) if won and not trial.row.reason else (holder, trial)
+        if loser is not self.baseline:
             loser.stop()
 
-    def _challenge(self, provider: str, changed: changes.Changes, holder: Trial) -> Trial | None:
-        """Try a set-up against another. None if either is rejected on the way."""
-        trial = Trial(self._job, provider, changed, self._baseline, self._time_limit())
-        self._progress(f"{provider} ({trial.row.label})")
+    def _refine(self, missed: Trial, idea: Candidate, lane: _Lane) -> None:
+        """A form that would lead if it were more exact comes back, with fewer layers quantised."""
+        excess = max(missed.errors, default=math.inf) / (self._job.goal.tolerance or 1)
+        if idea.form and excess < _NEAR_MISS and (missed.row.speedup or 0) > 1.05 * self._lead():
+            with contextlib.suppress(UortError):
+                if refined := self._forms.refined(idea, max(excess, 1), self._spare_time()):
+                    lane.major.insert(0, refined)
+
+    def _challenge(self, trial: Trial, holder: Trial) -> list[float]:
+        """A set-up's gains over another, by round. None if either fails on the way."""
+        self._progress(f"{trial.provider.name} ({trial.row.label})")
         self._trials.append(trial)
         with self._surviving(trial, holder):
-            began = time.monotonic()
-            self._start(trial)
-            self._slowest_start = max(self._slowest_start, time.monotonic() - began)
-            gains = paired_timing.speedups(holder.time, trial.time, lambda: self._time_left() < 0)
-            self._rank(trial, holder, gains)
-            trial.won = paired_timing.wins(gains)
-            return trial
+            if self._start(trial):
+                gains = paired_timing.speedups(
+                    holder.time,
+                    trial.time,
+                    lambda done: self._time_left() < 0 or (done > 2 and bool(trial.row.reason)),
+                )
+                self._rank(trial, holder, gains)
+                return gains
         if not trial.row.reason:
             trial.stop()
             self._trials.remove(trial)
-        return None
+        return []
 
-    def _start(self, trial: Trial, *, final: bool = False) -> None:
-        """Two copies may not fit on a device. One that makes room keeps its earlier times."""
-        for other in self._trials:
+    def _start(self, trial: Trial, *, final: bool = False) -> bool:
+        """False if the model has nothing for its form to change."""
+        form = None
+        for idea in filter(lambda change: change.form, trial.changes):
+            with trial.judged("to quantise the model"):
+                if (form := self._forms.make(idea, self._spare_time())) is None:
+                    return False
+        for other in self._trials:  # Two copies may not fit on a device.
             if other is not trial and other.on_device and trial.on_device:
                 other.stop()
-        trial.start(final=final)
+        began = time.monotonic()
+        trial.start(max(self._time_limit(), 4 * self._slowest_start * final), form, final=final)
+        self._slowest_start = max(self._slowest_start, time.monotonic() - began)
+        return True
 
     def _final(self) -> Trial:
-        """Time each provider's best afresh, since the search favours those that were lucky."""
+        """Time each provider's best afresh: its first timing may have been lucky, or unlucky."""
         self._progress("the best of each provider")
-        end = time.monotonic() + min(self._time_left() - self._slowest_start, 0.1 * self._budget)
-        finalists = [lane.best for lane in self._lanes if lane.speedup > 1]
+        end = time.monotonic() + _FINAL_SHARE * self._budget
+        contenders = (lane for lane in self._lanes if lane.speedup > _HOPELESS**2 * self._lead())
+        finalists = [lane.best for lane in contenders if lane.best is not self.baseline]
         finalists.sort(key=lambda trial: len(trial.changes))
-        ranking = [self._baseline]
+        ranking = [self.baseline]
         for trial in finalists:
             with self._surviving(trial, ranking[-1]):
                 gains = paired_timing.speedups(
-                    ranking[-1].time, trial.time, lambda: time.monotonic() > end
+                    ranking[-1].time, trial.time, lambda _: time.monotonic() > end, thorough=True
                 )
                 if len(gains) >= 3:
                     self._rank(trial, ranking[-1], gains)
@@ -174,16 +244,9 @@ class Search:
 
     def _holds_from_cache(self, trial: Trial) -> bool:
         """Sessions will load the winner from the compile cache, so fill that and check it too."""
-        if trial is self._baseline or trial.row.reason:
-            return trial is self._baseline
-        trial.stop()
-        limit = max(self._time_limit(), 4 * self._slowest_start)
-        cached = Trial(self._job, trial.provider.name, trial.changes, self._baseline, limit)
-        try:
-            self._start(cached, final=True)
-        except TrialFailed:
-            trial.note(reason=cached.row.reason, speedup=None)
-        cached.stop()
+        if trial is not self.baseline and not trial.row.reason:
+            with self._surviving(trial):
+                self._start(trial, final=True)
         return not trial.row.reason
 
     @contextlib.contextmanager
@@ -192,19 +255,25 @@ class Search:
         try:
             yield
         except TrialFailed as rejection:
-            if rejection.trial is self._baseline or rejection.trial not in trials:
+            if rejection.trial is self.baseline or rejection.trial not in trials:
                 raise
+
+    def _lead(self) -> float:
+        return max(lane.speedup for lane in self._lanes)
 
     def _time_left(self) -> float:
         return self._deadline - time.monotonic()
 
     def _reserve(self) -> float:
-        """Enough to start one more challenger, and then the winner from the cache."""
+        """Enough to start one more challenger, time the finalists, and start the winner again."""
         return 2.5 * self._slowest_start + _FINAL_SHARE * self._budget
+
+    def _spare_time(self) -> float:
+        return max(self._time_left() - self._reserve(), 1)
 
     def _time_limit(self) -> float:
         """A candidate that hangs must leave time for the others."""
-        ordinary = 10 * ((self._baseline.row.startup or 0) + self._baseline.times[0])
+        ordinary = 10 * ((self.baseline.row.startup or 0) + self.baseline.times[0])
         limit = max(min(self._time_left(), max(self._budget / 4, ordinary)), 2)
         return min(limit, self._job.backends.time_limit)
 
@@ -213,7 +282,7 @@ def _reason_for(rejection: TrialFailed, job: Job) -> UortError:
     if isinstance(rejection.cause, UortError):
         return rejection.cause
     if described := getattr(rejection.trial, "description", None):
-        for feed in job.samples:
+        for feed in job.samples.feeds:
             if mistake := error_mapping.of_call(described.signature, None, feed):
                 return mistake
     return UortError(f"tuning starts from the CPU provider, and {rejection.trial.row.reason}")

@@ -5,51 +5,31 @@ import dataclasses
 import math
 import statistics
 import time
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from uort._backends import error_mapping
+from uort._backends import error_mapping, serialization
 from uort._backends.backend import Call, Feed
 from uort._backends.description import Description
-from uort._backends.factory import Backends
-from uort._backends.spec import SessionSpec
+from uort._backends.spec import ALL_OUTPUTS, SessionSpec
 from uort._backends.workers import Launcher
 from uort._cache.verdicts import Verdict
-from uort._packs.contract import Candidate, Shapes, Workload
+from uort._errors import UsageError
+from uort._model.handle import ModelHandle
+from uort._packs.contract import Candidate, Workload
 from uort._sessions import activation, plan
 from uort._tuning.changes import Changes, combined
+from uort._tuning.job import Job
 from uort._tuning.results import Row
-from uort._verify import admission, guards
+from uort._verify import admission, guards, metrics
 from uort._verify.admission import Rejection
 from uort._verify.schedule import Schedule
 
 _BURST = 0.04
-_MOST_FIXED_SHAPES = 4
-
-
-@dataclass(frozen=True)
-class Job:
-    """What is being tuned."""
-
-    backends: Backends
-    base: SessionSpec
-    samples: Sequence[Feed]
-    tolerance: float | None
-
-    @property
-    def shapes(self) -> tuple[Shapes, ...]:
-        """The first few distinct shapes; none if some input is no tensor."""
-        found: list[Shapes] = []
-        for feed in self.samples:
-            if not all(isinstance(value, np.ndarray) for value in feed.values()):
-                return ()
-            shapes = {name: feed[name].shape for name in sorted(feed)}
-            if shapes not in found and (not found or shapes.keys() == found[0].keys()):
-                found.append(shapes)
-        return tuple(found[:_MOST_FIXED_SHAPES])
+_BURST_OF_CALLERS = 0.15
+_ANSWERS_KEPT = 2**30
 
 
 class TrialFailed(Exception):
@@ -61,24 +41,30 @@ class TrialFailed(Exception):
 
 
 class Trial:
-    """Every method raises TrialFailed if the set-up crashes, hangs, fails or is wrong."""
+    """Every method raises TrialFailed if the set-up crashes, hangs, fails or is wrong.
+
+    One that only misses the tolerance has a reason too, but can still be timed.
+    """
 
     description: Description
     backend: Any
 
     def __init__(
-        self, job: Job, provider: str, changes: Changes, baseline: "Trial | None", time_limit: float
+        self, job: Job, provider: str, changes: Changes = (), baseline: "Trial | None" = None
     ) -> None:
         self._job, self.changes, self._baseline = job, changes, baseline
         signature = baseline.description.signature.to_dict() if baseline else None
-        self.record = combined(provider, changes, job.shapes, signature)
+        self.record = combined(provider, changes, job.samples.shapes, signature)
         self.provider = job.backends.registry.provider(provider)
         self.row = Row(provider=provider, label=self.record.label)
         self.times: list[float] = []
-        self.won = False
+        self.errors: list[float] = []
+        """For each sample that can show one."""
         self.timed_against: Trial | None = None
-        limit = job.backends.time_limit if self.provider.slow_build else time_limit
-        self._backends = job.backends.using(Launcher(), limit)
+        self._latencies: list[float] = []
+        self._answers: dict[int, Any] = {}
+        self._room = _ANSWERS_KEPT * bool(job.base.reference.original.facts.nodes)
+        self._backends = job.backends.using(Launcher(), job.backends.time_limit)
 
     @property
     def on_device(self) -> bool:
@@ -86,53 +72,71 @@ class Trial:
         chooses_one = not self.record.options.keys().isdisjoint(self.provider.device_options)
         return chooses_one or not self.provider.on_cpu
 
-    def start(self, *, final: bool = False) -> None:
+    def start(self, time_limit: float, form: ModelHandle | None, *, final: bool = False) -> None:
         """Create the session and check its answers. A final start fills the cache with both."""
         job, name = self._job, self.provider.name
+        self.stop()
+        limit = job.backends.time_limit if self.provider.slow_build else time_limit
+        self._backends = job.backends.using(Launcher(), limit)
+        self.record = self.record._replace(model=form)
         companions = plan.companions(job.backends.registry, name, {})
         spec = job.base._replace(provider=name, companions=companions, cached=final)
         spec = self.record.applied_to(spec, self.provider)
-        with self._judged("to load the model"):
+        with self.judged("to load the model"):
             screening = guards.screen(self.provider, spec.model.original, job.backends.store)
             if screening.refusal:
                 raise Rejection("wrong", screening.refusal)
             self.backend = self._backends.open(spec, isolate=True, tries=1, quiet=True)
             self.description = self.backend.description
             admission.require_nodes(self.provider, self.description)
-        with self._judged("during a run"):
+        with self.judged("during a run"):
             if self._baseline is None:
-                for feed in job.samples:
-                    self.backend.run(None, feed, None)
+                self.answer(None, job.samples.feeds[0], None)
                 self.note(error=0.0, speedup=1.0)
             else:
-                if self.description.precision in ("float16", "bfloat16"):
-                    self.record = self.record._replace(tolerance=job.tolerance)
-                spec = spec._replace(tolerance=self.record.tolerance)
                 unstored = Verdict(job.backends.store, None)
                 verdict = activation.verdict_for(spec, job.backends) if final else unstored
+                spec = spec._replace(accuracy=job.base.accuracy)
                 self._check(spec, verdict, screening.guard, self._baseline)
             self.backend.settle()
-            startup, memory = self.backend.ask("cost")
-            self.note(startup=startup, memory=memory)
+            if not final:
+                startup, memory = self.backend.ask("cost")
+                self.note(startup=startup, memory=memory)
+
+    def answer(self, _names: Any, feed: Feed, _run_options: Any) -> Any:
+        """All outputs. Those of the samples are remembered, as far as there is room."""
+        if (outputs := self._answers.get(id(feed))) is None:
+            outputs = self.backend.run(None, feed, None)
+            if self._room > 0 and any(feed is sample for sample in self._job.samples.feeds):
+                self._room -= sum(getattr(output, "nbytes", 0) for output in outputs)
+                self._answers[id(feed)] = outputs
+        return outputs
 
     def time(self) -> float:
-        """Seconds for one call: the mean over the samples, from a short burst of calls on each."""
-        samples = self._job.samples
+        """Seconds for each call, averaged over the samples, from a short burst of calls."""
         if self._backends.launcher.closed and not self.row.reason:  # It made room on its device.
             return statistics.median(self.times)
-        with self._judged("during a run"):
-            bursts = [
-                self.backend.time(Call(None, feed), _BURST / len(samples)) for feed in samples
-            ]
-        self.times.append(sum(burst.median for burst in bursts) / len(bursts))
+        with self.judged("during a run"):
+            timed = self._job.samples.timed
+            self.times.append(sum(share * self._burst(feed, share) for feed, share in timed))
+        if self._latencies:
+            median, slow = map(float, np.percentile(self._latencies, [50, 95]))
+            self.note(latency=median, latency_p95=slow)
         return self.times[-1]
 
     def candidates(self, workload: Workload) -> list[Candidate]:
-        """What its pack proposes."""
-        with self._judged("to propose candidates"):
+        """What its pack proposes, less what the samples rule out."""
+        with self.judged("to propose candidates"):
             found = self.backend.ask("candidates", self.provider.name, dataclasses.asdict(workload))
         proposed = [Candidate(**fields) for fields in found]
-        return [one for one in proposed if workload.shapes or not one.fixed_shapes]
+        if not self.provider.on_cpu and not any(one.form for one in proposed):
+            proposed.append(Candidate(label="float16 model", form="float16 model"))
+        fixable = workload.shapes and self._job.samples.recur
+        return [
+            one
+            for one in proposed
+            if (fixable or not one.fixed_shapes) and (workload.reduced_precision or not one.form)
+        ]
 
     def note(self, **figures: Any) -> None:
         """Add to its row of the result."""
@@ -142,37 +146,61 @@ class Trial:
         """End its worker."""
         self._backends.launcher.close()
 
-    def _check(
-        self, spec: SessionSpec, verdict: Verdict, guard: guards.Guard | None, baseline: "Trial"
-    ) -> None:
-        errors, real = [], False
-        schedule = Schedule(self.description.signature, verdict.known, warm=False)
-        for feed in self._job.samples:
-            if guard and (reason := guard(feed)):  # Sessions would not run it here.
-                raise Rejection("wrong", reason)
-            began, call = time.perf_counter(), Call(None, feed)
-            found = admission.admit(
-                spec, self.backend, lambda: baseline.backend, verdict, call, measures=True
-            )
-            result, reason = found.judgement
-            errors.append(found.error if result in ("right", "wrong") else None)
-            known = [error for error in errors if error is not None and math.isfinite(error)]
-            self.note(error=max(known) if len(known) == len(errors) else None)
-            if result == "wrong":
-                raise Rejection("wrong", reason)
-            real |= not found.lack
-            if result != "unclear" and not found.lack:
-                verdict.note_check(result, reason, schedule.kind(feed), time.perf_counter() - began)
-        self.record = self.record._replace(checked=real)
-
     @contextlib.contextmanager
-    def _judged(self, doing: str) -> Iterator[None]:
+    def judged(self, doing: str) -> Iterator[None]:
+        """Turn any failure into its row's reason."""
         try:
             yield
         except Exception as error:
             self.stop()
+            if isinstance(error, metrics.MetricFailed):
+                raise UsageError(error.reason) from error.__cause__
             failure = error_mapping.of_provider(
                 self._backends.registry, self.provider.name, error, doing
             )
             self.note(reason=failure.reason, speedup=None)
             raise TrialFailed(self, error) from error
+
+    def _burst(self, feed: Feed, share: float) -> float:
+        if (callers := self._job.goal.callers) == 1:
+            return float(self.backend.time(Call(None, feed), _BURST * share).median)
+        call = serialization.pack_call(Call(None, feed))
+        seconds, latencies = self.backend.ask("load", call, callers, _BURST_OF_CALLERS * share)
+        self._latencies += latencies
+        return float(seconds)
+
+    def _check(
+        self, spec: SessionSpec, verdict: Verdict, guard: guards.Guard | None, baseline: "Trial"
+    ) -> None:
+        reduced = spec.accuracy is not None and admission.is_reduced(spec, self.description)
+        accuracy = spec.accuracy or {ALL_OUTPUTS: ("max", math.inf)}
+        stored = {name: limit for name, limit in accuracy.items() if not callable(limit[0])}
+        schedule = Schedule(self.description.signature, verdict.known, warm=False)
+        self.errors, real = [], False
+        for feed in self._job.samples.feeds:
+            if guard and (reason := guard(feed)):  # Sessions would not run it here.
+                raise Rejection("wrong", reason)
+            began, call = time.perf_counter(), Call(None, feed)
+            found = admission.admit(spec, self.backend, baseline.answer, verdict, call, keeps=True)
+            result, reason = found.judgement
+            if found.compared and result in ("right", "wrong"):
+                errors = metrics.errors(accuracy, *found.compared)
+                self.errors.append(max(error.size for error in errors))
+                self.note(error=max(self.errors) if max(self.errors) < math.inf else None)
+                for name, limit in metrics.stand_ins(accuracy, *found.compared).items():
+                    stored[name] = max(limit, stored.get(name, limit))
+            if reduced and result != "right":
+                if not self.errors or self.errors[-1] == max(self.errors):
+                    self.note(reason=reason)
+            elif result == "wrong":
+                raise Rejection("wrong", reason)
+            real |= not found.lack
+            if result != "unclear" and not (found.lack or self.row.reason):
+                # A later check will not find the CPU provider's answer waiting.
+                seconds = time.perf_counter() - began + min(baseline.times, default=0)
+                verdict.note_check(result, reason, schedule.kind(feed), seconds)
+        self.record = self.record._replace(checked=real)
+        if reduced and (tolerance := self._job.goal.tolerance) and not self.record.accuracy:
+            self.record = self.record._replace(
+                tolerance=tolerance, accuracy={ALL_OUTPUTS: ("max", tolerance), **stored}
+            )

@@ -8,22 +8,26 @@ from pathlib import Path
 from typing import Any
 
 _WANTS_SAMPLES = "record"
+_FEW, _MANY = 16, 48
 
 
 class Folder:
-    """Each session keeps one report here. With `--tune`, each model gets a few samples too."""
+    """Each session keeps one report here. With `--tune`, each model gets samples too."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
 
-    def ask_for_samples(self) -> None:
-        """Have the programs record inputs."""
-        (self.path / _WANTS_SAMPLES).touch()
+    def ask_for_samples(self, *, many: bool) -> None:
+        """Have the programs record inputs: a few for speed, or many to judge accuracy on."""
+        (self.path / _WANTS_SAMPLES).write_text(str(_MANY if many else _FEW))
 
     @property
-    def wants_samples(self) -> bool:
-        """Whether they should."""
-        return (self.path / _WANTS_SAMPLES).exists()
+    def samples_wanted(self) -> int:
+        """How many of each model's."""
+        try:
+            return int((self.path / _WANTS_SAMPLES).read_text())
+        except OSError:
+            return 0
 
     def write(self, name: str, content: bytes) -> None:
         """Save a file whole or not at all. The program must never fail over it."""

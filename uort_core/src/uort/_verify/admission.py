@@ -5,13 +5,14 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
 from uort._backends import error_mapping, stopwatch, tensors
-from uort._backends.backend import Backend, Call
+from uort._backends.backend import Backend, Call, Feed
 from uort._backends.description import Description
-from uort._backends.spec import SessionSpec
+from uort._backends.spec import ALL_OUTPUTS, Accuracy, SessionSpec
 from uort._cache.verdicts import Timing, Verdict
 from uort._errors import ProviderError
+from uort._model.facts import Facts
 from uort._packs.contract import CPU, Provider
-from uort._verify import compare, evidence, timing
+from uort._verify import compare, evidence, metrics, timing
 from uort._verify.judgement import Judgement, judge
 from uort._verify.tolerance import Tolerance
 
@@ -41,8 +42,8 @@ class Admission(NamedTuple):
     """Why that must not be remembered, if it must not."""
     outputs: list[Any]
     """For the caller: the provider's, unless they are in doubt."""
-    error: float | None = None
-    """The largest difference, as a share of that output's largest value, if it was asked for."""
+    compared: tuple[list[str], list[Any], list[Any]] | None = None
+    """If asked for: the names of all outputs, the provider's values and the CPU provider's."""
 
 
 def require_nodes(provider: Provider, description: Description) -> None:
@@ -65,12 +66,12 @@ def first_run(backend: Backend, verdict: Verdict, call: Call) -> list[Any]:
 def admit(
     spec: SessionSpec,
     backend: Backend,
-    reference: Callable[[], Backend],
+    reference: Callable[[Any, Feed, Any], Any],
     verdict: Verdict,
     call: Call,
     *,
     skips: Callable[[evidence.NoEvidence], bool] = lambda _: False,
-    measures: bool = False,
+    keeps: bool = False,
 ) -> Admission:
     """Run a call on the provider and on the CPU provider, and judge it. Raises what either raises.
 
@@ -94,32 +95,36 @@ def admit(
     if lack and skips(lack):
         return Admission(Judgement("unclear", lack.reason), lack, pick(got))
     try:
-        run = reference().run
-        want = run(names, feed, call.run_options)
+        want = reference(names, feed, call.run_options)
     except Exception as error:
         if not (isinstance(error, ProviderError) or error_mapping.out_of_memory(error)):
             raise
         passing = evidence.NoEvidence(error_mapping.summary(error), None)
         return Admission(Judgement("not checkable", passing.reason), passing, pick(got))
-    # Precision that a user allowed must keep to the stated error, whatever rounding explains.
-    allowed = spec.tolerance if description.precision in ("float16", "bfloat16") else None
-    judgement = judge(
-        got,
-        want,
-        feed,
-        names=names,
-        facts=facts,
-        within=Tolerance.for_model(facts, description.precision, allowed),
-        reference=None if allowed else lambda other: run(names, other, call.run_options),
-    )
-    if judgement.result == "wrong" and allowed:
-        reason = f"its error is over the tolerance of {allowed:g}: {judgement.reason}"
-        judgement = Judgement("wrong", reason)
+    if spec.accuracy and is_reduced(spec, description):
+        judgement = _judge_accuracy(
+            spec.accuracy, names, got, want, facts, lambda: reference(names, feed, call.run_options)
+        )
+    else:
+        judgement = judge(
+            got,
+            want,
+            feed,
+            names=names,
+            facts=facts,
+            within=Tolerance.for_model(facts, description.precision),
+            reference=lambda other: reference(names, other, call.run_options),
+        )
     if judgement.result == "wrong" and not evidence.lack(feed):
         lack = None  # Empty outputs where the CPU provider has some.
     doubted = judgement.result in ("wrong", "unclear")
-    error_seen = compare.relative_error(got, want) if measures else None
-    return Admission(judgement, lack, pick(want if doubted else got), error_seen)
+    compared = (names, got, want) if keeps else None
+    return Admission(judgement, lack, pick(want if doubted else got), compared)
+
+
+def is_reduced(spec: SessionSpec, description: Description) -> bool:
+    """Whether a session computes less exactly than any provider would unasked."""
+    return spec.form is not None or description.precision in ("float16", "bfloat16")
 
 
 def time(backend: Backend, reference: Backend, call: Call, earlier: Timing | None) -> Timing:
@@ -133,3 +138,21 @@ def time(backend: Backend, reference: Backend, call: Call, earlier: Timing | Non
         tensors.elements(call.feed) or 1,
         close,
     )
+
+
+def _judge_accuracy(
+    accuracy: Accuracy,
+    names: list[str],
+    got: list[Any],
+    want: list[Any],
+    facts: Facts,
+    again: Callable[[], list[Any]],
+) -> Judgement:
+    """The stated error holds, whatever rounding explains. Chance alone excuses an output."""
+    over = [e for e in metrics.errors(accuracy, names, got, want) if e.size > e.bound]
+    random = {ALL_OUTPUTS, *facts.random_outputs} if facts.random_outputs else set()
+    if over and random.issuperset(error.output for error in over):
+        varying = {e.output for e in metrics.errors(accuracy, names, again(), want) if e.size}
+        if varying.issuperset(error.output for error in over):
+            return Judgement("not checkable", "the model has random operators")
+    return Judgement("wrong", str(over[0])) if over else Judgement("right")

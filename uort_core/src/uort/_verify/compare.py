@@ -13,7 +13,7 @@ from uort._verify.tolerance import Tolerance
 Array = np.ndarray[Any, Any]
 
 _WIDENED = np.dtype(np.float32, metadata={"from": "bfloat16"})
-_SENTINEL = 1e9  # Values this large are masks, and must not set the scale of the others.
+SENTINEL = 1e9  # Values this large are masks, and must not set the scale of the others.
 _PIECE = 2**16  # Elements compared at once, so that a large output needs no large temporaries.
 
 
@@ -31,7 +31,7 @@ def differences(got: Sequence[Any], want: Sequence[Any], within: Tolerance) -> l
     """The outputs that are further apart than rounding explains."""
     found = []
     for index, pair in enumerate(zip(got, want, strict=True)):
-        problems = (_difference(index, a, b, within) for a, b in _leaves(*pair))
+        problems = (_difference(index, a, b, within) for a, b in leaves(*pair))
         if problem := next(filter(None, problems), None):
             found.append(problem)
     return found
@@ -40,10 +40,10 @@ def differences(got: Sequence[Any], want: Sequence[Any], within: Tolerance) -> l
 def largest_gap(got: Any, want: Any) -> float:
     """The largest absolute difference within one output; infinite if its form differs."""
     gaps = (
-        max((float(_gaps(*pair).max()) for pair in _pieces(a, b)), default=0.0)
+        max((float(_gaps(*pair).max()) for pair in pieces(a, b)), default=0.0)
         if a.shape == b.shape and a.dtype == b.dtype
         else np.inf
-        for a, b in _leaves(got, want)
+        for a, b in leaves(got, want)
     )
     return max(gaps, default=0.0)
 
@@ -51,37 +51,28 @@ def largest_gap(got: Any, want: Any) -> float:
 def distance(got: Any, want: Any) -> float:
     """The Euclidean distance between two forms of one output; infinite if its form differs."""
     total = 0.0
-    for a, b in _leaves(got, want):
+    for a, b in leaves(got, want):
         if a.shape != b.shape or a.dtype != b.dtype:
             return np.inf
-        total = math.hypot(total, *(np.hypot.reduce(_gaps(*pair)) for pair in _pieces(a, b)))
+        total = math.hypot(total, *(np.hypot.reduce(_gaps(*pair)) for pair in pieces(a, b)))
     return total
-
-
-def relative_error(got: Sequence[Any], want: Sequence[Any]) -> float:
-    """The largest difference in any output, as a share of that output's largest value."""
-    errors = [0.0]
-    for a, b in _leaves(list(got), list(want)):
-        gap = largest_gap(a, b)
-        errors.append(gap / (_scale(b) or 1) if gap and np.isfinite(gap) else gap)
-    return max(errors)
 
 
 def is_empty(outputs: Sequence[Any]) -> bool:
     """Whether the outputs hold no value at all."""
-    return not any(leaf.size for leaf, _ in _leaves(list(outputs), list(outputs)))
+    return not any(leaf.size for leaf, _ in leaves(list(outputs), list(outputs)))
 
 
-def _leaves(got: Any, want: Any) -> Iterator[tuple[Array, Array]]:
+def leaves(got: Any, want: Any) -> Iterator[tuple[Array, Array]]:
     """The arrays within sequences and maps, side by side. A difference in form is a leaf too."""
     if isinstance(want, Mapping) and isinstance(got, Mapping):
-        yield from _leaves(np.array(sorted(got)), np.array(sorted(want)))
-        yield from _leaves(*(np.array([side[k] for k in sorted(side)]) for side in (got, want)))
+        yield from leaves(np.array(sorted(got)), np.array(sorted(want)))
+        yield from leaves(*(np.array([side[k] for k in sorted(side)]) for side in (got, want)))
     elif isinstance(want, list) and isinstance(got, list):
         if len(got) != len(want):
             yield np.empty(len(got), bool), np.empty(len(want), bool)
         for pair in zip(got, want, strict=False):
-            yield from _leaves(*pair)
+            yield from leaves(*pair)
     elif hasattr(want, "values") and hasattr(got, "values"):  # Sparse tensors.
         yield got.values(), want.values()
     else:
@@ -107,10 +98,10 @@ def _difference(index: int, got: Array, want: Array, within: Tolerance) -> Diffe
     if floats:
         if want.dtype == np.float16 or want.dtype.metadata:
             within = within.stored_as("bfloat16" if want.dtype.metadata else "float16")
-        scale = _scale(want)
-        floor = max(within.shared * scale, 8 * within.step * min(1, 10 * scale + 0.1))
+        largest = scale(want)
+        floor = max(within.shared * largest, 8 * within.step * min(1, 10 * largest + 0.1))
     worst = None
-    for ours, theirs in _pieces(got, want):
+    for ours, theirs in pieces(got, want):
         with np.errstate(all="ignore"):
             if floats and (np.abs(ours - theirs) <= floor).all():  # The usual case, quickly.
                 continue
@@ -123,7 +114,8 @@ def _difference(index: int, got: Array, want: Array, within: Tolerance) -> Diffe
     return worst
 
 
-def _pieces(*arrays: Array) -> Iterator[list[Array]]:
+def pieces(*arrays: Array) -> Iterator[list[Array]]:
+    """The arrays' elements, a part at a time."""
     flat = [array.reshape(-1) for array in arrays]
     for start in range(0, flat[0].size, _PIECE):
         yield [values[start : start + _PIECE] for values in flat]
@@ -140,16 +132,17 @@ def _gaps(got: Array, want: Array) -> Array:
     return np.where((got == want) | ((got != got) & (want != want)), 0, gaps)
 
 
-def _scale(values: Array) -> float:
+def scale(values: Array) -> float:
+    """The largest magnitude, masks aside."""
     if values.dtype.kind not in "fiu":
         return 1.0
     ordinary = finite = 0.0
-    for (piece,) in _pieces(values):
+    for (piece,) in pieces(values):
         sizes = np.abs(piece.astype(np.promote_types(piece.dtype, np.float32), copy=False))
-        if (largest := float(sizes.max())) < _SENTINEL:
+        if (largest := float(sizes.max())) < SENTINEL:
             ordinary = max(ordinary, largest)
         else:
-            ordinary = float(np.max(sizes, where=sizes < _SENTINEL, initial=ordinary))
+            ordinary = float(np.max(sizes, where=sizes < SENTINEL, initial=ordinary))
             finite = float(np.max(sizes, where=np.isfinite(sizes), initial=finite))
     return ordinary or finite
 

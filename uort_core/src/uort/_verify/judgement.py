@@ -44,7 +44,7 @@ def judge(
     names: Sequence[str],
     facts: Facts,
     within: Tolerance,
-    reference: Run | None,
+    reference: Run,
 ) -> Judgement:
     """Compare all of a model's outputs.
 
@@ -52,7 +52,7 @@ def judge(
     """
     differences = compare.differences(got, want, within)
     random = {at for at, name in enumerate(names) if name in facts.random_outputs}
-    if differences and not facts.nodes and reference:  # A graph that UORT cannot read.
+    if differences and not facts.nodes:  # A graph that UORT cannot read.
         random = {found.output for found in compare.differences(reference(feed), want, within)}
     excused = [names[found.output] for found in differences if found.output in random]
     differences = [found for found in differences if found.output not in random]
@@ -60,7 +60,7 @@ def judge(
         return Judgement("not checkable", "the model has random operators")
     if not differences:
         return Judgement("right", f"random operators feed {excused}" if excused else "")
-    noise = _noise(want, feed, within.step, reference) if reference else [_Movement()] * len(want)
+    noise = _noise(want, feed, within.step, reference)
     for found in differences:
         seen = _Movement(found.size, compare.distance(got[found.output], want[found.output]))
         if not _is_rounding(found, seen, noise, facts):

@@ -8,7 +8,7 @@ from uort._backends.backend import Backend, Call, Feed
 from uort._backends.spec import SessionSpec
 from uort._cache.verdicts import Timing, Verdict
 from uort._host import resources
-from uort._verify import admission, evidence
+from uort._verify import admission, evidence, metrics
 from uort._verify.admission import Admission, Rejection
 from uort._verify.reference import Reference
 from uort._verify.schedule import Kind, Schedule
@@ -48,6 +48,7 @@ class Monitor:
         self._always, self._timed_since = always, timed_since
         self._agreed: set[Hashable] = set()
         self._unclear = 0
+        self._allowed = [spec.accuracy] * admission.is_reduced(spec, backend.description)
         self.schedule = Schedule(backend.description.signature, known, warm=prepared)
         self.check: Check = (
             "pending" if known.check is None or known.check == "wrong" else known.check
@@ -67,7 +68,8 @@ class Monitor:
     def notes(self) -> list[str]:
         """What `explain` says about the check."""
         lead = {"pending": "Not checked yet", "right": "Not compared"}.get(self.check)
-        return [f"{lead or 'Not checkable'}: {self.reason}"] if self.reason else []
+        notes = [f"{lead or 'Not checkable'}: {self.reason}"] if self.reason else []
+        return notes + [f"Checks allow {metrics.described(one)}" for one in self._allowed if one]
 
     def time_soon(self) -> None:
         """The program's own calls may have kept a worker from timing it, so time the next one."""
@@ -84,7 +86,7 @@ class Monitor:
         """Answer a call, check it, and time it if that is still open. Raises Rejection."""
         began = time.perf_counter()
         found = admission.admit(
-            self._spec, backend, self._reference.get, self._verdict, call, skips=self._skips
+            self._spec, backend, self._reference.run, self._verdict, call, skips=self._skips
         )
         kind, seconds = self.schedule.kind(call.feed), time.perf_counter() - began
         routine, first = self.schedule.is_routine(kind), self.check == "pending"

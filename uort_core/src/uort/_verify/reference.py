@@ -2,9 +2,10 @@
 
 import contextlib
 import threading
+from typing import Any
 
 from uort._backends import error_mapping, lifetime
-from uort._backends.backend import Backend
+from uort._backends.backend import Backend, Feed
 from uort._backends.factory import TRIES_OF_THE_LAST, Backends
 from uort._backends.spec import SessionSpec
 from uort._errors import ProviderError
@@ -29,6 +30,10 @@ class Reference:
         with self._lock:
             self._backend = backend = self._backend or self._create()
             return backend
+
+    def run(self, output_names: Any, feed: Feed, run_options: Any) -> Any:
+        """Run the session. Raises ProviderError if there can be none."""
+        return self.get().run(output_names, feed, run_options)
 
     def find(self, *, keep: bool = False) -> Backend | None:
         """The session, or None if there can be none. With `keep`, it outlasts each check."""

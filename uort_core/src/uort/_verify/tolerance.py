@@ -21,27 +21,21 @@ class Tolerance(NamedTuple):
     step: float
 
     @classmethod
-    def of(cls, precision: Precision, nodes: int, allowed: float | None = None) -> "Tolerance":
-        """For a model of that many nodes (0 if unknown), or for the error that a user allowed."""
-        if allowed is not None:
-            return cls(0, allowed, 0)  # With no allowance for rounding on top of it.
+    def of(cls, precision: Precision, nodes: int) -> "Tolerance":
+        """For a model of that many nodes, or 0 if that is unknown."""
         gathered = REDUCED.get(precision) or min(max(1e-5 * (nodes or 200), 2e-5), 5e-3)
         return cls(max(1e-3, gathered), gathered, STEP[precision])
 
     @classmethod
-    def for_model(
-        cls, facts: Facts, precision: Precision, allowed: float | None = None
-    ) -> "Tolerance":
+    def for_model(cls, facts: Facts, precision: Precision) -> "Tolerance":
         """For the provider's precision or the model's own, whichever is coarser."""
         coarsest = max(precision, facts.precision, key=lambda each: REDUCED.get(each, 0))
-        found = cls.of(coarsest, facts.nodes, allowed)
-        if facts.quantises and coarsest in REDUCED and allowed is None:
+        found = cls.of(coarsest, facts.nodes)
+        if facts.quantises and coarsest in REDUCED:
             return found._replace(shared=QUANTISED)
         return found
 
     def stored_as(self, precision: Precision) -> "Tolerance":
         """For an output whose own type is that coarse."""
-        if not self.step:
-            return self
         shared = max(self.shared, min(100 * self.shared, REDUCED[precision]))
         return Tolerance(max(self.own, 2 * STEP[precision]), shared, self.step)

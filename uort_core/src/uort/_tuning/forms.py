@@ -1,0 +1,119 @@
+"""Quantised forms of the model: which can be tried, and what to leave in float after a miss."""
+
+import importlib.util
+import itertools
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from uort._model import source
+from uort._model.handle import ModelHandle
+from uort._packs import runtimes
+from uort._packs.contract import Candidate, Form
+from uort._tuning.job import Job
+from uort._worker.errors import WorkerDied
+from uort._worker.process import Worker
+
+_NEEDS: dict[Form, tuple[str, ...]] = {"8-bit weights": ("onnx_ir",), "NNCF int8": ("nncf",)}
+_CALIBRATED = ("static int8", "NNCF int8")
+_OF_PRODUCTS = ("dynamic int8", "8-bit weights")
+_LARGEST = 2 * 10**9  # What one protobuf message holds.
+_AIM = 0.5
+"""Enough layers are left in float to bring the error to about this share of the tolerance."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PartialForm(Candidate):
+    """A form with some layers left in float."""
+
+    in_float: tuple[str, ...]
+
+
+class Forms:
+    """Makes each form once, in a worker, so that the tools' imports and crashes stay there."""
+
+    def __init__(self, job: Job) -> None:
+        self._job, self._model = job, job.base.reference.original
+        self._scratch = tempfile.TemporaryDirectory(prefix="uort-", ignore_cleanup_errors=True)
+        self._worker: Worker | None = None
+        self._layers: list[str] = []
+        self._made: dict[tuple[Form | None, tuple[str, ...]], ModelHandle] = {}
+
+    @staticmethod
+    def calibrates(form: Form | None) -> bool:
+        """Whether a form is fitted to samples."""
+        return form in _CALIBRATED
+
+    def obstacle(self, form: Form) -> str | None:
+        """Why a form cannot be tried, if it cannot."""
+        samples = self._job.samples
+        if not all(map(importlib.util.find_spec, ("onnx", *_NEEDS.get(form, ())))):
+            return "the extra uort-core[quantize] is not installed"
+        if not samples.real:
+            return "only real inputs say anything about accuracy"
+        if form in _CALIBRATED and not samples.calibration:
+            return "it needs one real sample to calibrate on, and another to be judged on"
+        if self._model.facts.quantises or self._model.facts.precision != "float32":
+            return "the model's precision is reduced already"
+        if not self._model.facts.nodes or self._model.size > _LARGEST:
+            return "the tools take only ONNX files of up to 2 GB"
+        if self._job.base.options.key is None:
+            return "the session options may replace weights"
+        return None
+
+    def make(self, idea: Candidate, time_limit: float) -> ModelHandle | None:
+        """The model for a candidate; None if it has no layer for that form. Raises on a failure."""
+        in_float = getattr(idea, "in_float", ())
+        if (idea.form, in_float) not in self._made:
+            self._start(time_limit)
+            kinds = {"MatMul", "Gemm"} if idea.form in _OF_PRODUCTS else set(self._layers)
+            if kinds.isdisjoint(self._layers):
+                return None
+            path = Path(self._scratch.name, f"{len(self._made)}.onnx")
+            samples = self._job.samples.calibration if idea.form in _CALIBRATED else []
+            self._call("make", idea.form, in_float, samples, str(path), time_limit=time_limit)
+            store = self._job.backends.store
+            self._made[idea.form, in_float] = ModelHandle(source.identify(path, store), store)
+        return self._made[idea.form, in_float]
+
+    def refined(self, idea: Candidate, excess: float, time_limit: float) -> PartialForm | None:
+        """The form with its most sensitive layers in float. `excess` is error over tolerance."""
+        before, samples = getattr(idea, "in_float", ()), self._job.samples
+        path = self._made[idea.form, before].original.source
+        feed = (samples.calibration or samples.real)[0]
+        self._start(time_limit)
+        growth = self._call("sensitivity", path, feed, time_limit=time_limit)
+        ranked = sorted(growth.keys() - set(before), key=lambda name: (-growth[name], name))
+        sums = list(itertools.accumulate(growth[name] for name in ranked))
+        needed = 1 + sum(total < sums[-1] * (1 - _AIM / excess) for total in sums)
+        count = max(min(needed, len(growth) // 6), len(before), 1)
+        if count >= len(ranked):
+            return None
+        in_float = (*before, *ranked[:count])
+        label = f"{idea.form} but for {len(in_float)} of {len(growth)} layers"
+        return PartialForm(label=label, form=idea.form, in_float=in_float)
+
+    def close(self) -> None:
+        """End the worker, and delete what was made."""
+        if self._worker:
+            self._worker.kill()
+        self._made.clear()
+        self._scratch.cleanup()
+
+    def _start(self, time_limit: float) -> None:
+        if self._worker is None:
+            variables = {"UORT_RUNTIME": runtimes.STOCK, "UORT_DISABLE": "1"}
+            self._worker = Worker("uort._tuning.quantizer:Quantizer", env=variables, quiet=True)
+            model = self._job.base.reference.current()
+            arguments = model.source, model.data_folder, self._scratch.name
+            self._layers = self._call("load", *arguments, time_limit=time_limit)
+
+    def _call(self, method: str, *arguments: object, time_limit: float) -> Any:
+        assert self._worker
+        try:
+            return self._worker.call(method, *arguments, timeout=time_limit)
+        except Exception as error:
+            if isinstance(error, WorkerDied) or method == "load":
+                self._worker = None
+            raise

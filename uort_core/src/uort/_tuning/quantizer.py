@@ -1,0 +1,126 @@
+"""The makers' quantisation tools, served by a worker. They need the extra `quantize`."""
+
+import copy
+import os
+import sys
+from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import onnx
+import onnxruntime
+from onnx import version_converter
+
+from uort._backends.backend import Feed
+from uort._packs.contract import CPU
+from uort._tuning import sensitivity
+
+_PRODUCTS = ["MatMul", "Gemm"]
+_LAYERS = [*_PRODUCTS, "Conv", "ConvTranspose"]
+_PER_CHANNEL_OPSET = 13
+_PREPARED = "prepared.onnx"
+
+
+class Quantizer:
+    """Works in a folder of its own, since the tools write beside their input and where they are."""
+
+    def load(self, source: str | bytes, data_folder: str, scratch: str) -> list[str]:
+        """Fold constants and name the nodes. Returns the operator of each layer with weights."""
+        os.chdir(scratch)
+        if isinstance(source, str):
+            model = onnx.load(source, format="protobuf", load_external_data=False)
+        else:
+            model = onnx.load_from_string(source)
+        onnx.load_external_data_for_model(model, data_folder)
+        opset = max(one.version for one in model.opset_import if one.domain in ("", "ai.onnx"))
+        if opset < _PER_CHANNEL_OPSET:
+            model = version_converter.convert_version(model, _PER_CHANNEL_OPSET)
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+        options.optimized_model_filepath = _PREPARED
+        # That fusion makes a Gemm, which the tool for 8-bit weights does not know.
+        unfused = {"disabled_optimizers": ["MatMulAddFusion"]}
+        onnxruntime.InferenceSession(model.SerializeToString(), options, [CPU], **unfused)
+        model = onnx.load(_PREPARED)
+        for number, node in enumerate(model.graph.node):
+            node.name = f"{node.op_type}_{number}"
+        onnx.save(model, _PREPARED)
+        weights = {one.name for one in model.graph.initializer if one.data_type == one.FLOAT}
+        layers = (node for node in model.graph.node if node.op_type in _LAYERS)
+        self._layers = [copy.deepcopy(node) for node in layers if weights & set(node.input[:2])]
+        return [layer.op_type for layer in self._layers]
+
+    def make(self, form: str, in_float: list[str], samples: list[Feed], path: str) -> None:
+        """Write one form, with the named nodes left as they are."""
+        maker = {
+            "dynamic int8": _dynamic,
+            "8-bit weights": _weights,
+            "static int8": _static,
+            "NNCF int8": _nncf,
+            "float16 model": _float16,
+        }[form]
+        maker(onnx.load(_PREPARED), in_float, samples, path)
+
+    def sensitivity(self, path: str, feed: Feed) -> dict[str, list[float]]:
+        """For each layer of a form, the harm that it does and the work that it is."""
+        return sensitivity.measure(onnx.load(_PREPARED), onnx.load(path), self._layers, feed)
+
+
+def _dynamic(model: Any, in_float: list[str], _: Sequence[Feed], path: str) -> None:
+    from onnxruntime import quantization
+
+    # The tool turns each Gemm into a MatMul, under a longer name.
+    excluded = [name + suffix for name in in_float for suffix in ("", "_MatMul")]
+    quantization.quantize_dynamic(
+        model, path, op_types_to_quantize=["MatMul"], per_channel=True, nodes_to_exclude=excluded
+    )
+
+
+def _weights(model: Any, in_float: list[str], _: Sequence[Feed], path: str) -> None:
+    from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+
+    compute_in_int8 = 4
+    tool = MatMulNBitsQuantizer(
+        model, bits=8, is_symmetric=True, accuracy_level=compute_in_int8, nodes_to_exclude=in_float
+    )
+    tool.process()
+    onnx.save(tool.model.model, path)
+
+
+def _static(model: Any, in_float: list[str], samples: Sequence[Feed], path: str) -> None:
+    from onnxruntime import quantization
+
+    remaining = iter(samples)
+    quantization.quantize_static(
+        model,
+        path,
+        SimpleNamespace(get_next=lambda: next(remaining, None)),
+        op_types_to_quantize=[*_PRODUCTS, "Conv"],
+        per_channel=True,
+        activation_type=quantization.QuantType.QUInt8,
+        nodes_to_exclude=in_float,
+        extra_options={"QDQKeepRemovableActivations": True},  # The runtime fuses them itself.
+    )
+
+
+def _nncf(model: Any, in_float: list[str], samples: Sequence[Feed], path: str) -> None:
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # It would go online.
+    import nncf
+
+    attends = sum(node.op_type == "Softmax" for node in model.graph.node) > 1
+    made = nncf.quantize(
+        model,
+        nncf.Dataset(samples),
+        subset_size=len(samples),
+        preset=nncf.QuantizationPreset.MIXED,
+        model_type=nncf.ModelType.TRANSFORMER if attends else None,
+        ignored_scope=nncf.IgnoredScope(names=in_float, validate=False),
+    )
+    onnx.save(made, path)
+
+
+def _float16(model: Any, in_float: list[str], _: Sequence[Feed], path: str) -> None:
+    from onnxruntime.transformers import float16
+
+    made = float16.convert_float_to_float16(model, keep_io_types=True, node_block_list=in_float)
+    onnx.save(made, path)
