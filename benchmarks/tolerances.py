@@ -25,7 +25,7 @@ from benchmarks import rounding
 from tests.support import models
 from uort._model import graph
 from uort._model.facts import Facts
-from uort._verify import compare
+from uort._verify import metrics
 from uort._verify.judgement import judge
 from uort._verify.tolerance import Tolerance
 
@@ -96,7 +96,8 @@ def measure(
         largest, judged, of_faults = 0.0, collections.Counter(), collections.Counter()
         for feed in feeds:
             got, want = simulated.run(None, feed), on_cpu(feed)
-            largest = max(largest, compare.relative_error(got, want))
+            errors = metrics.errors(metrics.accuracy(1, "max", None), names, got, want)
+            largest = max(largest, *(error.size for error in errors))
             judged[judge(got, want, feed, **how, reference=on_cpu).result] += 1
             of_faults.update(
                 judge(bad, want, feed, **how, reference=on_cpu).result for bad in faults(got)

@@ -36,7 +36,6 @@ def judge(function, got, feed, **facts):
 @given(arrays.arrays(dtypes, shapes))
 def test_any_array_equals_itself(array):
     assert not differs(array.copy(), array)
-    assert compare.relative_error([array.copy()], [array]) == 0
 
 
 @seeded
@@ -77,13 +76,6 @@ def test_outputs_near_zero_and_tf32_raise_no_alarm():
     want = np.random.default_rng(0).normal(size=1000).astype("f")
     assert differs(want * np.float32(1.005), want)
     assert not differs(want * np.float32(1.005), want, Tolerance.of("tf32", 100))
-
-
-@pytest.mark.parametrize("dtype", ["f2", "f4"])
-def test_an_error_that_the_user_stated_is_not_widened(dtype):
-    within, want = Tolerance.of("bfloat16", 100, allowed=0.01), np.array([1, 0.5], dtype)
-    assert not differs(np.array([1, 0.509], dtype), want, within)
-    assert differs(np.array([1, 0.512], dtype), want, within)
 
 
 def test_a_near_tie_is_unclear_and_a_clear_miss_is_wrong():

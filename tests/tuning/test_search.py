@@ -48,7 +48,7 @@ def test_the_command_shows_a_table_and_writes_a_versioned_record(capfd, tmp_path
     ("inputs", "arguments", "cause"),
     [
         ({"z": np.ones(1)}, {}, "no input 'z'"),
-        ([], {}, "1 to 64 samples"),
+        ([], {}, "1 to 1024 samples"),
         (np.ones(3), {}, "must be a dict"),
         (graphs.rows(), {"budget": float("nan")}, "budget must be a positive number"),
         (graphs.rows(), {"tolerance": -1}, "tolerance must be a positive number"),
@@ -67,7 +67,7 @@ def test_noise_seldom_wins_a_timing_and_a_real_gain_nearly_always(gain, least, m
         return lambda: seconds * rng.lognormvariate(0, 0.03)
 
     won = sum(
-        paired_timing.wins(paired_timing.speedups(timer(gain), timer(1), lambda: False))
+        paired_timing.wins(paired_timing.speedups(timer(gain), timer(1), lambda _: False))
         for _ in range(100)
     )
     assert least <= won <= most

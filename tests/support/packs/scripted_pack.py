@@ -26,6 +26,7 @@ import numpy as np
 import psutil
 
 from uort._backends import local, native
+from uort._host import resources
 from uort._backends.stopwatch import Burst
 from uort._model import samples
 from uort._upstream import sessions

@@ -1,18 +1,18 @@
 """Quantised forms of the model: which can be tried, and what to leave in float after a miss."""
 
 import importlib.util
-import itertools
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from uort._errors import UortError
 from uort._model import source
 from uort._model.handle import ModelHandle
 from uort._packs import runtimes
 from uort._packs.contract import Candidate, Form
 from uort._tuning.job import Job
-from uort._worker.errors import WorkerDied
+from uort._worker.errors import WorkerDied, WorkerTimeout
 from uort._worker.process import Worker
 
 _NEEDS: dict[Form, tuple[str, ...]] = {"8-bit weights": ("onnx_ir",), "NNCF int8": ("nncf",)}
@@ -21,6 +21,16 @@ _OF_PRODUCTS = ("dynamic int8", "8-bit weights")
 _LARGEST = 2 * 10**9  # What one protobuf message holds.
 _AIM = 0.5
 """Enough layers are left in float to bring the error to about this share of the tolerance."""
+_LEAST_WORK = 0.3
+"""A form is given up when no more than this share of its work can stay quantised."""
+
+Errors = dict[int, float]
+"""For each sample that can show one, by its id."""
+
+
+class _Layer(NamedTuple):
+    harm: float
+    work: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,21 +87,29 @@ class Forms:
             self._made[idea.form, in_float] = ModelHandle(source.identify(path, store), store)
         return self._made[idea.form, in_float]
 
-    def refined(self, idea: Candidate, excess: float, time_limit: float) -> PartialForm | None:
-        """The form with its most sensitive layers in float. `excess` is error over tolerance."""
-        before, samples = getattr(idea, "in_float", ()), self._job.samples
-        path = self._made[idea.form, before].original.source
-        feed = (samples.calibration or samples.real)[0]
+    def refined(self, idea: Candidate, errors: Errors, time_limit: float) -> PartialForm | None:
+        """The form with the layers in float that do most harm for their work, if enough is left."""
+        before, goal = getattr(idea, "in_float", ()), self._job.goal
+        seen = self._job.samples.calibration or self._job.samples.real
+        feed = max(seen, key=lambda feed: errors.get(id(feed), 0))
         self._start(time_limit)
-        growth = self._call("sensitivity", path, feed, time_limit=time_limit)
-        ranked = sorted(growth.keys() - set(before), key=lambda name: (-growth[name], name))
-        sums = list(itertools.accumulate(growth[name] for name in ranked))
-        needed = 1 + sum(total < sums[-1] * (1 - _AIM / excess) for total in sums)
-        count = max(min(needed, len(growth) // 6), len(before), 1)
-        if count >= len(ranked):
+        path = self._made[idea.form, before].original.source
+        found = self._call("sensitivity", path, feed, time_limit=time_limit)
+        layers = {name: _Layer(*figures) for name, figures in found.items() if name not in before}
+        # Harm is a squared error, as one minus a cosine is.
+        share = _AIM * (goal.tolerance or 1) / max(errors.values())
+        room = sum(layer.harm for layer in layers.values())
+        room *= min(share, _AIM) ** (1 if goal.metric == "cosine" else 2)
+        kept = set()
+        for name, layer in sorted(layers.items(), key=lambda item: item[1].harm / item[1].work):
+            if layer.harm < room:
+                room -= layer.harm
+                kept.add(name)
+        work = sum(layer.work for layer in layers.values())
+        if sum(layers[name].work for name in kept) <= _LEAST_WORK * work:
             return None
-        in_float = (*before, *ranked[:count])
-        label = f"{idea.form} but for {len(in_float)} of {len(growth)} layers"
+        in_float = (*before, *sorted(layers.keys() - kept))
+        label = f"{idea.form} but for {len(in_float)} of {len(self._layers)} layers"
         return PartialForm(label=label, form=idea.form, in_float=in_float)
 
     def close(self) -> None:
@@ -116,4 +134,6 @@ class Forms:
         except Exception as error:
             if isinstance(error, WorkerDied) or method == "load":
                 self._worker = None
+            if isinstance(error, WorkerTimeout):
+                raise UortError("the budget ran out while the model was quantised") from None
             raise

@@ -106,7 +106,15 @@ def _static(model: Any, in_float: list[str], samples: Sequence[Feed], path: str)
 def _nncf(model: Any, in_float: list[str], samples: Sequence[Feed], path: str) -> None:
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # It would go online.
     import nncf
+    from nncf.quantization import advanced_parameters as advanced
+    from nncf.quantization.range_estimator import RangeEstimatorParametersSet
 
+    # With a few samples, NNCF's defaults give MiniLM seven times the error of these.
+    settings = advanced.AdvancedQuantizationParameters(
+        disable_bias_correction=True,
+        activations_range_estimator_params=RangeEstimatorParametersSet.MINMAX,
+        smooth_quant_alphas=advanced.AdvancedSmoothQuantParameters(matmul=0.6),
+    )
     attends = sum(node.op_type == "Softmax" for node in model.graph.node) > 1
     made = nncf.quantize(
         model,
@@ -115,6 +123,7 @@ def _nncf(model: Any, in_float: list[str], samples: Sequence[Feed], path: str) -
         preset=nncf.QuantizationPreset.MIXED,
         model_type=nncf.ModelType.TRANSFORMER if attends else None,
         ignored_scope=nncf.IgnoredScope(names=in_float, validate=False),
+        advanced_parameters=settings,
     )
     onnx.save(made, path)
 

@@ -174,10 +174,10 @@ class Search:
 
     def _refine(self, missed: Trial, idea: Candidate, lane: _Lane) -> None:
         """A form that would lead if it were more exact comes back, with fewer layers quantised."""
-        excess = max(missed.errors, default=math.inf) / (self._job.goal.tolerance or 1)
+        excess = max(missed.errors.values(), default=math.inf) / (self._job.goal.tolerance or 1)
         if idea.form and excess < _NEAR_MISS and (missed.row.speedup or 0) > 1.05 * self._lead():
             with contextlib.suppress(UortError):
-                if refined := self._forms.refined(idea, max(excess, 1), self._spare_time()):
+                if refined := self._forms.refined(idea, missed.errors, self._spare_time()):
                     lane.major.insert(0, refined)
 
     def _challenge(self, trial: Trial, holder: Trial) -> list[float]:

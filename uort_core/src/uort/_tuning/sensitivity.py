@@ -31,7 +31,7 @@ def measure(original: Any, form: Any, layers: Sequence[Any], feed: Feed) -> dict
         got = session.run(outputs, {**feed, **exact, switch: np.array(False)})
         dims = weights.get(layer.input[1]) or weights[layer.input[0]]
         channels = shape[1 if layer.op_type.startswith("Conv") else -1]
-        work = np.prod(shape, dtype=float) * np.prod(dims, dtype=float) / max(channels, 1)
+        work = np.prod(shape, dtype=float) * np.prod(dims, dtype=float) / max(channels, 1) + 1
         found[layer.name] = [max(map(_squared_error, *_flat(got, want)), default=0), float(work)]
     return found
 

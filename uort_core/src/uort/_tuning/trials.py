@@ -21,6 +21,7 @@ from uort._model.handle import ModelHandle
 from uort._packs.contract import Candidate, Workload
 from uort._sessions import activation, plan
 from uort._tuning.changes import Changes, combined
+from uort._tuning.forms import Errors
 from uort._tuning.job import Job
 from uort._tuning.results import Row
 from uort._verify import admission, guards, metrics
@@ -58,8 +59,7 @@ class Trial:
         self.provider = job.backends.registry.provider(provider)
         self.row = Row(provider=provider, label=self.record.label)
         self.times: list[float] = []
-        self.errors: list[float] = []
-        """For each sample that can show one."""
+        self.errors: Errors = {}
         self.timed_against: Trial | None = None
         self._latencies: list[float] = []
         self._answers: dict[int, Any] = {}
@@ -169,6 +169,11 @@ class Trial:
         self._latencies += latencies
         return float(seconds)
 
+    def _lacks_headroom(self) -> bool:
+        """Quantisation error has a long tail, which a few samples only hint at."""
+        worst, usual = max(self.errors.values()), statistics.median(self.errors.values())
+        return worst + 2 * (worst - usual) > 1.5 * (self._job.goal.tolerance or 0)
+
     def _check(
         self, spec: SessionSpec, verdict: Verdict, guard: guards.Guard | None, baseline: "Trial"
     ) -> None:
@@ -176,7 +181,7 @@ class Trial:
         accuracy = spec.accuracy or {ALL_OUTPUTS: ("max", math.inf)}
         stored = {name: limit for name, limit in accuracy.items() if not callable(limit[0])}
         schedule = Schedule(self.description.signature, verdict.known, warm=False)
-        self.errors, real = [], False
+        self.errors, worst, real = {}, 0.0, False
         for feed in self._job.samples.feeds:
             if guard and (reason := guard(feed)):  # Sessions would not run it here.
                 raise Rejection("wrong", reason)
@@ -185,12 +190,13 @@ class Trial:
             result, reason = found.judgement
             if found.compared and result in ("right", "wrong"):
                 errors = metrics.errors(accuracy, *found.compared)
-                self.errors.append(max(error.size for error in errors))
-                self.note(error=max(self.errors) if max(self.errors) < math.inf else None)
+                self.errors[id(feed)] = max(error.size for error in errors)
+                worst = max(self.errors.values())
+                self.note(error=worst if worst < math.inf else None)
                 for name, limit in metrics.stand_ins(accuracy, *found.compared).items():
                     stored[name] = max(limit, stored.get(name, limit))
             if reduced and result != "right":
-                if not self.errors or self.errors[-1] == max(self.errors):
+                if self.errors.get(id(feed), worst) == worst:
                     self.note(reason=reason)
             elif result == "wrong":
                 raise Rejection("wrong", reason)
@@ -199,6 +205,8 @@ class Trial:
                 # A later check will not find the CPU provider's answer waiting.
                 seconds = time.perf_counter() - began + min(baseline.times, default=0)
                 verdict.note_check(result, reason, schedule.kind(feed), seconds)
+        if spec.form and worst and not self.row.reason and self._lacks_headroom():
+            self.note(reason="its error varies so much that other inputs would exceed the tolerance")
         self.record = self.record._replace(checked=real)
         if reduced and (tolerance := self._job.goal.tolerance) and not self.record.accuracy:
             self.record = self.record._replace(
