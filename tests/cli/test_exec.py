@@ -1,3 +1,4 @@
+import json
 import os
 import signal
 import subprocess
@@ -62,3 +63,16 @@ def test_uort_chooses_for_a_child_that_hard_codes_cpu_and_tunes_for_its_inputs(t
     assert not list(private.iterdir())
     assert len(report(capfd, "cache", "--only", "tuning")["items"]) == 1
     assert "(tuned: " in execute(*program).stderr
+
+
+def test_a_tolerance_gathers_enough_inputs_to_calibrate_and_to_judge(tmp_path, cache_dir):
+    model = graphs.save(tmp_path, graphs.dense())
+    calls = "for n in range(40): session.run(None, {'x': numpy.eye(2, 64, n).tolist()})"
+    program = ["--", sys.executable, "-c", PROGRAM + calls, model]
+    goal = ["--tolerance=0.01", "--metric=cosine"]
+    done = execute("--tune", "--budget=4", *goal, *program)
+    (record,) = cache_dir.glob("tuning/*.json")
+    found = json.loads(record.read_text())["report"]
+    assert (done.returncode, found["tolerance"], found["metric"]) == (0, 0.01, "cosine")
+    assert not [note for note in found["notes"] if "sample" in note or "real" in note]
+    assert "add --tune" in execute(*goal, *program).stderr

@@ -9,8 +9,10 @@ import uort
 from tests.cli.support import report
 from tests.cli.support import uort as command
 from tests.support import graphs
+from tests.support.scripted import ALPHA
 from tests.support.sessions import CPU, OPENVINO, needs_openvino
-from uort._packs.contract import Candidate
+from uort._host import resources
+from uort._packs.contract import Candidate, Workload
 from uort._tuning import changes, paired_timing
 
 
@@ -52,6 +54,10 @@ def test_the_command_shows_a_table_and_writes_a_versioned_record(capfd, tmp_path
         (np.ones(3), {}, "must be a dict"),
         (graphs.rows(), {"budget": float("nan")}, "budget must be a positive number"),
         (graphs.rows(), {"tolerance": -1}, "tolerance must be a positive number"),
+        (graphs.rows(), {"metric": "l2"}, "a metric needs a tolerance"),
+        (graphs.rows(), {"tolerance": 1, "metric": "l1"}, "no metric 'l1'"),
+        (graphs.rows(), {"tolerance": 1, "metric": {"z": "l2"}}, "no output 'z'"),
+        (graphs.rows(), {"callers": 0}, "callers must be 1 to"),
     ],
 )
 def test_the_callers_mistakes(inputs, arguments, cause):
@@ -97,3 +103,44 @@ def test_reduced_precision_wins_only_within_the_tolerance(script, noise, label):
     other = onnxruntime.SessionOptions()
     other.enable_mem_pattern = False
     assert uort.explain(env.create_session(graphs.dense(), other, quiet=True)).check == "pending"
+
+
+def tuned(script, **arguments):
+    env = script.env(workers=True)
+    return uort.tune(graphs.dense(), graphs.rows(), env=env, budget=600, **arguments)
+
+
+def test_a_provider_whose_first_timing_was_unlucky_still_wins(script):
+    script.say(alpha={"seconds": 0.77}, first={"alpha": 1.4})
+    winner = tuned(script, providers="alpha").winner
+    assert (winner.provider, winner.speedup) == (ALPHA, pytest.approx(1 / 0.77))
+
+
+@pytest.mark.skipif(resources.usable_cpus() < 2, reason="there is only one thread count")
+def test_a_busy_machine_warns_and_its_thread_count_is_not_stored(script):
+    script.say(busy=True, **{"threads=1": {"seconds": 0.5}})
+    with pytest.warns(RuntimeWarning, match="busy"):
+        result = tuned(script, providers="cpu")
+    (one,) = (row for row in result.rows if row.label == "1 thread")
+    assert (result.winner.label, one.speedup, "busy" in one.reason) == ("defaults", 2, True)
+
+
+@needs_openvino
+def test_what_the_hardware_rules_out_is_not_proposed():
+    from uort_pack_openvino import candidates
+
+    def labels(**facts):
+        workload = Workload(shapes=(), dynamic=False, reduced_precision=False, **facts)
+        return {idea.label for idea in candidates.propose(workload, [])}
+
+    assert not {"1 thread", "4 streams"} & labels(cpus=1, callers=4)
+    assert {"4 streams", "2 streams"} <= labels(cpus=8, callers=4)
+    threaded = psutil.cpu_count() > psutil.cpu_count(logical=False)
+    assert ("hyper-threading" in labels(cpus=8)) == threaded
+
+
+def test_tuning_for_callers_shows_latencies_and_the_record_says_so(capfd, tmp_path):
+    model = graphs.save(tmp_path, graphs.dense())
+    shown = command(capfd, "tune", model, "--callers=4", "--budget=2", "-p", "cpu").out
+    assert all(word in shown for word in ("Median", "95%", "calls a second from 4 callers"))
+    assert uort.explain(uort.create_session(model, quiet=True)).tuned.endswith("for 4 callers")

@@ -10,10 +10,13 @@ reaches workers and can change between calls. For each provider's short name it 
     seconds   what a timing of it shows, where the CPU provider's shows 1; also for `openvino`
     leaves    whether it leaves a node to the CPU provider
 
-With `"busy": true`, timings show a machine that is. Each compile and run adds a line to SCRIPT.log.
+`seconds` may also stand under a precision, an operator, or `threads=N`. `first` holds, by short name,
+what a process's first three timings show. With `"busy": true`, timings show a machine that is. Each
+compile and run adds a line to SCRIPT.log.
 """
 
 import dataclasses
+import itertools
 import json
 import os
 import signal
@@ -26,8 +29,8 @@ import numpy as np
 import psutil
 
 from uort._backends import local, native
-from uort._host import resources
 from uort._backends.stopwatch import Burst
+from uort._host import resources
 from uort._model import samples
 from uort._upstream import sessions
 from uort.packs import Candidate, Failure, Pack, Provider, Setup, hookimpl
@@ -41,7 +44,7 @@ PROVIDERS = (
     Provider(name="GammaExecutionProvider", short_name="gamma", rank=30, static_rank=15, **GROUP),
 )
 
-alive = weakref.WeakSet()
+alive, timings = weakref.WeakSet(), itertools.count()
 
 
 def script(name=None):
@@ -143,9 +146,18 @@ def timed(backend, call, seconds, real=local.Local.time):
         return real(backend, call, seconds)
     name = backend.description.providers[0].removesuffix("ExecutionProvider").lower()
     told = script(name) | script(backend.description.precision)
-    taken = told.get("seconds", 1 if name == "cpu" else 0.5)
+    for operators in backend.description.operators.values():
+        for operator in operators:
+            told |= script(operator)
+    told |= script(f"threads={backend.stock.get_session_options().intra_op_num_threads}")
+    taken = script().get("first", {}).get(name) if next(timings) < 3 else None
+    taken = taken or told.get("seconds", 1 if name == "cpu" else 0.5)
     log("time", name)
     return Burst(taken, taken, 0.3 if script().get("busy") else 1)
 
 
-native.create, local.Local.time = create, timed
+def is_busy(real=resources.is_busy):
+    return script().get("busy", False) if "SCRIPT" in os.environ else real()
+
+
+native.create, local.Local.time, resources.is_busy = create, timed, is_busy

@@ -61,7 +61,9 @@ def _add_switches(original: Any, form: Any, layers: Sequence[Any]) -> Iterator[A
         graph.node.extend(
             [
                 helper.make_node("Cast", [f"{switch}.exact"], [f"{switch}.cast"], to=kind),
-                helper.make_node("Where", [switch, f"{switch}.cast", f"{switch}.quantised"], [output]),
+                helper.make_node(
+                    "Where", [switch, f"{switch}.cast", f"{switch}.quantised"], [output]
+                ),
                 helper.make_node("Shape", [output], [f"{switch}.shape"]),
             ]
         )
