@@ -1,5 +1,6 @@
 import json
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import onnxruntime as ort
 import pytest
@@ -110,3 +111,18 @@ def test_options_that_serve_a_range_of_shapes_are_left_out_beyond_it(script, mod
     for rows, builds in ((2, 1), (5, 1), (9, 2), (8, 2)):
         assert_matches_cpu(session, model, graphs.rows(rows))
         assert (tuned(session), len(script.events("compile"))) == ((ALPHA, "one profile"), builds)
+
+
+def test_callers_are_inside_a_tuned_session_at_once(script, model):
+    env = script.env()
+    backends, winner = backends_of(env), records.TuningRecord(ALPHA, "streams", callers=4)
+    records.save(backends.registry, backends.store, source.identify(model, Store()), winner, {})
+    session = env.create_session(model, quiet=True)
+    session.run(None, graphs.rows())
+    script.say(alpha={"run": "meet"})
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: session.run(None, graphs.rows()), range(4)))
+    assert (tuned(session), script.pack.meeting.broken) == (
+        (ALPHA, "streams, for 4 callers"),
+        False,
+    )

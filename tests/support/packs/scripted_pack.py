@@ -4,15 +4,15 @@ They compute with the CPU provider. The script is the JSON file that SCRIPT name
 reaches workers and can change between calls. For each provider's short name it may hold:
 
     compile   seconds to take, or a fault: "error", "memory", "crash"
-    run       a fault: "error", "memory", "lost", "crash", "wrong"
+    run       a fault: "error", "memory", "lost", "crash", "wrong"; or "meet", to wait for three more
     only      the number of rows in the only inputs that the fault strikes
     noise     a relative error to add to every float
     seconds   what a timing of it shows, where the CPU provider's shows 1; also for `openvino`
     leaves    whether it leaves a node to the CPU provider
 
-`seconds` may also stand under a precision, an operator, or `threads=N`. `first` holds, by short name,
-what a process's first three timings show. With `"busy": true`, timings show a machine that is. Each
-compile and run adds a line to SCRIPT.log.
+`seconds` may also stand under a precision, an operator, or `threads=N`. `first` holds, by short
+name, what a process's first three timings show. With `"busy": true`, timings show a machine that
+is. Each compile and run adds a line to SCRIPT.log.
 """
 
 import dataclasses
@@ -20,6 +20,7 @@ import itertools
 import json
 import os
 import signal
+import threading
 import time
 import types
 import weakref
@@ -44,7 +45,7 @@ PROVIDERS = (
     Provider(name="GammaExecutionProvider", short_name="gamma", rank=30, static_rank=15, **GROUP),
 )
 
-alive, timings = weakref.WeakSet(), itertools.count()
+alive, timings, meeting = weakref.WeakSet(), itertools.count(), threading.Barrier(4)
 
 
 def script(name=None):
@@ -68,6 +69,8 @@ def copies():
 def strike(fault):
     if fault == "crash":
         os.kill(os.getpid(), signal.SIGTERM if os.name == "nt" else signal.SIGKILL)
+    if fault == "meet":
+        meeting.wait(20)
     if fault in ERRORS:
         raise RuntimeError(ERRORS[fault])
 

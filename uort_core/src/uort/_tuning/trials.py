@@ -206,9 +206,7 @@ class Trial:
                 seconds = time.perf_counter() - began + min(baseline.times, default=0)
                 verdict.note_check(result, reason, schedule.kind(feed), seconds)
         if spec.form and worst and not self.row.reason and self._lacks_headroom():
-            self.note(
-                reason="its error varies so much that other inputs would exceed the tolerance"
-            )
+            self.note(reason="its error varies too much for other inputs to keep to the tolerance")
         self.record = self.record._replace(checked=real)
         if reduced and (tolerance := self._job.goal.tolerance) and not self.record.accuracy:
             self.record = self.record._replace(
