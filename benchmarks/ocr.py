@@ -1,7 +1,7 @@
 """RapidOCR end to end, from a page to its text: by itself, and under `uort exec`.
 
     python -m benchmarks.ocr [--only float32|reduced] [--rounds N] [--budget SECONDS]
-                             [--tolerance T] [--metric NAME]
+                             [--tolerance T] [--metric [OUTPUT=]NAME,...]
 
 The same unmodified program runs in several processes, which take turns to read a page. In float32
 that is always the same page. Under a tolerance, tuning sees 16 pages, and each round has a new one
@@ -101,7 +101,8 @@ def float32(folder: Path, given: argparse.Namespace) -> bool:
 
 def reduced(folder: Path, given: argparse.Namespace) -> bool:
     pages = [str(number) for number in range(SEEN + given.rounds + 1)]
-    accuracy = ["--tolerance", given.tolerance, "--metric", given.metric]
+    metrics = [f"--metric={metric}" for metric in given.metric.split(",")]
+    accuracy = [f"--tolerance={given.tolerance}", *metrics]
     cache = tuned(folder / "reduced", pages[:SEEN], "--budget", given.budget, *accuracy)
     answers = read_in_turns({f"uort exec, after --tune {' '.join(accuracy)}": cache}, pages[SEEN:])
     return show("Unseen pages", answers, 2.8)

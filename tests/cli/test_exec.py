@@ -69,10 +69,10 @@ def test_a_tolerance_gathers_enough_inputs_to_calibrate_and_to_judge(tmp_path, c
     model = graphs.save(tmp_path, graphs.dense())
     calls = "for n in range(40): session.run(None, {'x': numpy.eye(2, 64, n).tolist()})"
     program = ["--", sys.executable, "-c", PROGRAM + calls, model]
-    goal = ["--tolerance=0.01", "--metric=cosine"]
+    goal = ["--tolerance=0.01", "--metric=cosine", "--metric=of_another_model=top1"]
     done = execute("--tune", "--budget=4", *goal, *program)
     (record,) = cache_dir.glob("tuning/*.json")
     found = json.loads(record.read_text())["report"]
-    assert (done.returncode, found["tolerance"], found["metric"]) == (0, 0.01, "cosine")
+    assert (done.returncode, found["tolerance"], found["metric"][:6]) == (0, 0.01, "cosine")
     assert not [note for note in found["notes"] if "sample" in note or "real" in note]
     assert "add --tune" in execute(*goal, *program).stderr

@@ -4,7 +4,7 @@ They compute with the CPU provider. The script is the JSON file that SCRIPT name
 reaches workers and can change between calls. For each provider's short name it may hold:
 
     compile   seconds to take, or a fault: "error", "memory", "crash"
-    run       a fault: "error", "memory", "lost", "crash", "wrong"; or "meet", to wait for three more
+    run       a fault: "error", "memory", "lost", "crash", "wrong"; or "meet" three other calls
     only      the number of rows in the only inputs that the fault strikes
     noise     a relative error to add to every float
     seconds   what a timing of it shows, where the CPU provider's shows 1; also for `openvino`

@@ -6,6 +6,9 @@ from typing import Any
 from uort.packs import Candidate, Workload
 from uort_pack_openvino import devices
 
+_AS_WRITTEN = {"graph_optimization_level": "ORT_DISABLE_ALL"}
+"""OpenVINO recognises some patterns, quantised ones above all, only as their tool wrote them."""
+
 
 def propose(workload: Workload, offers: Sequence[Any]) -> Iterator[Candidate]:
     """The most promising first."""
@@ -26,7 +29,8 @@ def propose(workload: Workload, offers: Sequence[Any]) -> Iterator[Candidate]:
         for label, precision in (("bfloat16", "BF16"), ("float16", "FP16")):
             if precision in devices.capabilities(by_name["CPU"]):
                 yield Candidate(label=label, options={"precision": precision})
-        yield Candidate(label="NNCF int8", form="NNCF int8")
+        yield Candidate(label="static int8", form="static int8", session=_AS_WRITTEN)
+        yield Candidate(label="NNCF int8", form="NNCF int8", session=_AS_WRITTEN)
     if streams > 3:
         yield Candidate(label=f"{streams // 2} streams", options={"num_streams": streams // 2})
     if workload.cpus > 1 and streams == 1:
@@ -35,10 +39,7 @@ def propose(workload: Workload, offers: Sequence[Any]) -> Iterator[Candidate]:
         half = workload.cpus // 2
         yield Candidate(label=f"{half} threads", session={"intra_op_num_threads": half})
     yield Candidate(label="no pinning", options=_on_cpu(ENABLE_CPU_PINNING="NO"))
-    # OpenVINO recognises some patterns only as the exporter wrote them.
-    yield Candidate(
-        label="graph as written", session={"graph_optimization_level": "ORT_DISABLE_ALL"}
-    )
+    yield Candidate(label="graph as written", session=_AS_WRITTEN)
     yield Candidate(label="work stealing", options=_on_cpu(TBB_PARTITIONER="AUTO"))
     yield Candidate(label="no snippets", options=_on_cpu(SNIPPETS_MODE="DISABLE"))
     if workload.hyper_threading:

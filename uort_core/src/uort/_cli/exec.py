@@ -1,6 +1,7 @@
 """`uort exec`."""
 
 import collections
+import dataclasses
 import os
 import tempfile
 from typing import Any
@@ -39,7 +40,7 @@ def command(
         if tune:
             from uort._cli.tune import goal_of
 
-            wanted = goal_of(**aim)
+            wanted = dataclasses.replace(goal_of(**aim), shared=True)
             folder.ask_for_samples(many=wanted.tolerance is not None)
         try:
             status = programs.run(

@@ -90,7 +90,8 @@ def job_for(
     check(goal)
     found = source.identify(model, backends.store)
     wanted, outputs = error_mapping.arguments_of(found, options)
-    accuracy = metrics.accuracy(goal.tolerance, goal.metric, outputs) if goal.tolerance else None
+    known = None if goal.shared else outputs
+    accuracy = metrics.accuracy(goal.tolerance, goal.metric, known) if goal.tolerance else None
     inputs = inputs_for(wanted)
     samples = [inputs] if isinstance(inputs, Mapping) else inputs
     if not isinstance(samples, Sequence) or not all(isinstance(f, Mapping) for f in samples):

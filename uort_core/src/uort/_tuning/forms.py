@@ -110,7 +110,7 @@ class Forms:
             return None
         in_float = (*before, *sorted(layers.keys() - kept))
         label = f"{idea.form} but for {len(in_float)} of {len(self._layers)} layers"
-        return PartialForm(label=label, form=idea.form, in_float=in_float)
+        return PartialForm(**vars(idea) | {"label": label, "in_float": in_float})
 
     def close(self) -> None:
         """End the worker, and delete what was made."""

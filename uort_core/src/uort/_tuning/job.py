@@ -15,6 +15,8 @@ class Goal:
     tolerance: float | None = None
     metric: Metric = "max"
     callers: int = 1
+    shared: bool = False
+    """Whether it is for several models, so that `metric` may name outputs that this one lacks."""
 
 
 @dataclass

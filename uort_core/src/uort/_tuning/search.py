@@ -58,6 +58,7 @@ class Search:
         self._trials = [self.baseline]
         self._lanes: list[_Lane] = []
         self._waiting: list[str] = []
+        self._misses: list[tuple[Trial, Candidate, _Lane]] = []
         self._slowest_start = 0.0
         self._reduces = job.goal.tolerance is not None
         self.busy = resources.is_busy()
@@ -86,7 +87,7 @@ class Search:
                 trial = Trial(self._job, self._waiting.pop(0), (), self.baseline)
                 if self._challenge(trial, self.baseline) and not trial.row.reason:
                     self._open_lane(trial)
-            while (lane := self._next_lane()) and self._time_left() > self._reserve():
+            while self._time_left() > self._reserve() and (lane := self._next_lane()):
                 self._try((lane.major or lane.minor).pop(0), lane)
             return self._final()
         except TrialFailed as rejection:  # Of the baseline: nothing can be compared with it.
@@ -142,6 +143,9 @@ class Search:
         for lane in self._lanes:
             if lane.best.row.reason:
                 lane.major.clear()
+        while self._misses and not any(lane.major for lane in self._lanes):
+            self._misses.sort(key=lambda miss: miss[0].row.speedup or 0)
+            self._refine(*self._misses.pop())
         if major := [lane for lane in self._lanes if lane.major]:
             return min(major, key=lambda lane: (bool(lane.major[0].form), -lane.speedup))
         for lane in self._lanes:
@@ -162,7 +166,7 @@ class Search:
             if self.busy:
                 trial.note(reason="fewer threads win on a busy machine whatever the model")
         if trial.row.reason:
-            self._refine(trial, idea, lane)
+            self._misses.append((trial, idea, lane))
         elif earlier := lane.near_misses.get(idea.label):
             self._trials.remove(earlier)
         elif not won and statistics.median(gains) > paired_timing.LEAST_GAIN:
@@ -178,7 +182,7 @@ class Search:
         if idea.form and excess < _NEAR_MISS and (missed.row.speedup or 0) > 1.05 * self._lead():
             with contextlib.suppress(UortError):
                 if refined := self._forms.refined(idea, missed.errors, self._spare_time()):
-                    lane.major.insert(0, refined)
+                    lane.major.append(refined)
 
     def _challenge(self, trial: Trial, holder: Trial) -> list[float]:
         """A set-up's gains over another, by round. None if either fails on the way."""
