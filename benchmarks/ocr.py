@@ -11,6 +11,7 @@ status is 1 if any text differs or a target is missed.
 
 import argparse
 import contextlib
+import difflib
 import itertools
 import json
 import os
@@ -19,6 +20,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -71,23 +73,30 @@ def read_in_turns(caches: dict[str, Path], pages: list[str]) -> dict[str, list[A
     return {name: [first[name], *later[name]] for name in ways}
 
 
+def unlike(want: list[str], got: list[str]) -> Iterator[tuple[str, str]]:
+    """The lines that are changed, missing or extra."""
+    for kind, a, b, c, d in difflib.SequenceMatcher(None, want, got).get_opcodes():
+        if kind != "equal":
+            yield from itertools.zip_longest(want[a:b], got[c:d], fillvalue="")
+
+
 def show(title: str, answers: dict[str, list[Answer]], target: float) -> bool:
     rows, floors, ceilings = [], [], []
     for name, found in answers.items():
         pairs = list(zip(answers[STOCK], found, strict=True))
         speedup = statistics.median(stock["seconds"] / ours["seconds"] for stock, ours in pairs[1:])
         seconds = statistics.median(ours["seconds"] for ours in found[1:])
-        texts = (itertools.zip_longest(stock["result"], ours["result"]) for stock, ours in pairs)
-        lines = list(itertools.chain.from_iterable(texts))
-        other = [(want, got) for want, got in lines if want != got]
+        other = [one for stock, ours in pairs for one in unlike(stock["result"], ours["result"])]
+        misread = [one for ours in found for one in unlike(ours["drawn"], ours["result"])]
         for want, got in other:
-            harness.say(f"{name} read {got!r} for {want!r}")
+            harness.say(f"read {got!r} for {want!r}")
         times = [f"{seconds * 1e3:.0f}", f"{speedup:.2f}", f"{found[0]['seconds']:.2f}"]
-        rows.append([name, *times, f"{len(other)} of {len(lines)}"])
+        lines = sum(len(ours["drawn"]) for ours in found)
+        rows.append([name, *times, f"{len(other)} of {lines}", str(len(misread))])
         if name != STOCK:
             floors.append((f"{name}: speed", speedup, target))
             ceilings.append((f"{name}: lines that differ", len(other), 0))
-    report.table([title, "ms", "speed", "first page, s", "lines that differ"], rows)
+    report.table([title, "ms", "speed", "first page, s", "lines that differ", "misread"], rows)
     return report.targets(floors, ceilings)
 
 

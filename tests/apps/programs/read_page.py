@@ -52,8 +52,10 @@ def draw(lines):
 
 engine = RapidOCR()
 for request in map(str.strip, sys.stdin):
-    page = draw(manual(int(request)) if request.isdecimal() else LINES)
+    lines = manual(int(request)) if request.isdecimal() else LINES
+    page = draw(lines)
     start = time.perf_counter()
     found, _ = engine(np.asarray(page))
     seconds = time.perf_counter() - start
-    print(json.dumps({"result": [text for _, text, _ in found], "seconds": seconds}), flush=True)
+    read = [text for _, text, _ in found]
+    print(json.dumps({"result": read, "drawn": lines, "seconds": seconds}), flush=True)
