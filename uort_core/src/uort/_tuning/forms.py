@@ -19,8 +19,8 @@ _NEEDS: dict[Form, tuple[str, ...]] = {"8-bit weights": ("onnx_ir",), "NNCF int8
 _CALIBRATED = ("static int8", "NNCF int8")
 _OF_PRODUCTS = ("dynamic int8", "8-bit weights")
 _LARGEST = 2 * 10**9  # What one protobuf message holds.
-_AIM = 0.5
-"""Enough layers are left in float to bring the error to about this share of the tolerance."""
+_AIMS = (0.5, 0.8)
+"""Layers are left in float until the error is about this share of the tolerance, or else that."""
 _LEAST_WORK = 0.3
 """A form is given up when no more than this share of its work can stay quantised."""
 
@@ -97,16 +97,10 @@ class Forms:
         found = self._call("sensitivity", path, feed, time_limit=time_limit)
         layers = {name: _Layer(*figures) for name, figures in found.items() if name not in before}
         # Harm is a squared error, as one minus a cosine is.
-        share = _AIM * (goal.tolerance or 1) / max(errors.values())
-        room = sum(layer.harm for layer in layers.values())
-        room *= min(share, _AIM) ** (1 if goal.metric == "cosine" else 2)
-        kept = set()
-        for name, layer in sorted(layers.items(), key=lambda item: item[1].harm / item[1].work):
-            if layer.harm < room:
-                room -= layer.harm
-                kept.add(name)
-        work = sum(layer.work for layer in layers.values())
-        if sum(layers[name].work for name in kept) <= _LEAST_WORK * work:
+        share = (goal.tolerance or 1) / max(errors.values())
+        power = 1 if goal.metric == "cosine" else 2
+        rooms = (min(aim * share, _AIMS[0]) ** power for aim in _AIMS)
+        if not (kept := next(filter(None, (_fitting(layers, room) for room in rooms)), None)):
             return None
         in_float = (*before, *sorted(layers.keys() - kept))
         label = f"{idea.form} but for {len(in_float)} of {len(self._layers)} layers"
@@ -137,3 +131,14 @@ class Forms:
             if isinstance(error, WorkerTimeout):
                 raise UortError("the budget ran out while the model was quantised") from None
             raise
+
+
+def _fitting(layers: dict[str, _Layer], share: float) -> set[str]:
+    """The most work that stays within a share of the harm; nothing if that is too little to pay."""
+    room, kept = share * sum(layer.harm for layer in layers.values()), set()
+    for name, layer in sorted(layers.items(), key=lambda item: item[1].harm / item[1].work):
+        if layer.harm < room:
+            room -= layer.harm
+            kept.add(name)
+    work = sum(layer.work for layer in layers.values())
+    return kept if sum(layers[name].work for name in kept) > _LEAST_WORK * work else set()

@@ -13,6 +13,7 @@ from uort._verify import evidence
 
 MOST_SAMPLES = 1024
 
+_FEW = 2
 _MOST_SHAPES = 4
 _MOST_TO_CALIBRATE = 32
 
@@ -43,6 +44,12 @@ class Samples:
     def calibration(self) -> list[Feed]:
         """Half of the real ones at most, so that a form is always judged on others too."""
         return self.real[1::2][:_MOST_TO_CALIBRATE]
+
+    @property
+    def few(self) -> list[Feed]:
+        """Enough for a first check of a set-up that should be exact."""
+        chosen = [*self.feeds[:_FEW], *(feed for feed, _ in self.timed)]
+        return list({id(feed): feed for feed in chosen}.values())
 
     def thinned(self, count: int) -> "Samples":
         """That many, evenly spread."""

@@ -247,7 +247,7 @@ class Search:
                 other.note(speedup=other.row.speedup * now / before)
 
     def _holds_from_cache(self, trial: Trial) -> bool:
-        """Sessions will load the winner from the compile cache, so fill that and check it too."""
+        """Sessions will load the winner from the compile cache, so fill that and check it in full."""
         if trial is not self.baseline and not trial.row.reason:
             with self._surviving(trial):
                 self._start(trial, final=True)
@@ -270,7 +270,7 @@ class Search:
 
     def _reserve(self) -> float:
         """Enough to start one more challenger, time the finalists, and start the winner again."""
-        return 2.5 * self._slowest_start + _FINAL_SHARE * self._budget
+        return 2 * self._slowest_start + _FINAL_SHARE * self._budget
 
     def _spare_time(self) -> float:
         return max(self._time_left() - self._reserve(), 1)

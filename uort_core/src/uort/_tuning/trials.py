@@ -97,7 +97,7 @@ class Trial:
                 unstored = Verdict(job.backends.store, None)
                 verdict = activation.verdict_for(spec, job.backends) if final else unstored
                 spec = spec._replace(accuracy=job.base.accuracy)
-                self._check(spec, verdict, screening.guard, self._baseline)
+                self._check(spec, verdict, screening.guard, self._baseline, final=final)
             self.backend.settle()
             if not final:
                 startup, memory = self.backend.ask("cost")
@@ -175,14 +175,20 @@ class Trial:
         return worst + 2 * (worst - usual) > 1.5 * (self._job.goal.tolerance or 0)
 
     def _check(
-        self, spec: SessionSpec, verdict: Verdict, guard: guards.Guard | None, baseline: "Trial"
+        self,
+        spec: SessionSpec,
+        verdict: Verdict,
+        guard: guards.Guard | None,
+        baseline: "Trial",
+        *,
+        final: bool,
     ) -> None:
         reduced = spec.accuracy is not None and admission.is_reduced(spec, self.description)
         accuracy = spec.accuracy or {ALL_OUTPUTS: ("max", math.inf)}
         stored = {name: limit for name, limit in accuracy.items() if not callable(limit[0])}
         schedule = Schedule(self.description.signature, verdict.known, warm=False)
         self.errors, worst, real = {}, 0.0, False
-        for feed in self._job.samples.feeds:
+        for feed in self._job.samples.feeds if reduced or final else self._job.samples.few:
             if guard and (reason := guard(feed)):  # Sessions would not run it here.
                 raise Rejection("wrong", reason)
             began, call = time.perf_counter(), Call(None, feed)

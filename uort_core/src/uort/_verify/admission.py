@@ -155,4 +155,5 @@ def _judge_accuracy(
         varying = {e.output for e in metrics.errors(accuracy, names, again(), want) if e.size}
         if varying.issuperset(error.output for error in over):
             return Judgement("not checkable", "the model has random operators")
-    return Judgement("wrong", str(over[0])) if over else Judgement("right")
+    worst = max(over, key=lambda error: error.size / error.bound, default=None)
+    return Judgement("wrong", str(worst)) if worst else Judgement("right")

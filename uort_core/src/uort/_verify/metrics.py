@@ -128,9 +128,11 @@ def _of_vectors(metric: str, got: Array, want: Array) -> float:
     ours = theirs = both = apart = 0.0
     for a, b in compare.pieces(got, want):
         a, b = a.astype(np.float64), b.astype(np.float64)
-        masks = (np.abs(b) >= compare.SENTINEL) & np.isclose(a, b, rtol=0.01) | np.isnan(b)
-        a[masks] = b[masks] = 0
-        sums = (float(np.sum(x * y)) for x, y in ((a, a), (b, b), (a, b), (a - b, a - b)))
+        if not np.abs(b).max() < compare.SENTINEL:
+            masks = (np.abs(b) >= compare.SENTINEL) & np.isclose(a, b, rtol=0.01) | np.isnan(b)
+            a[masks] = b[masks] = 0
+        gaps = a - b  # `dot` would leave BLAS's threads spinning through the next timing.
+        sums = (float(np.einsum("i,i", x, y)) for x, y in ((a, a), (b, b), (a, b), (gaps, gaps)))
         ours, theirs, both, apart = map(sum, zip((ours, theirs, both, apart), sums, strict=True))
     if not apart:
         return 0.0
