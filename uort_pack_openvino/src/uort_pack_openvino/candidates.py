@@ -20,11 +20,11 @@ def propose(workload: Workload, offers: Sequence[Any]) -> Iterator[Candidate]:
         if device.startswith("GPU"):
             exact = {"device_type": device, "precision": "FP32"}
             yield Candidate(label=f"{device} in float32", options=exact)
+    if workload.dynamic:  # Ahead of streams, which may pay only once the shapes are fixed.
+        yield Candidate(label="fixed shapes", fixed_shapes=True)
     streams = min(workload.callers, workload.cpus)
     if streams > 1:
         yield Candidate(label=f"{streams} streams", options={"num_streams": streams})
-    if workload.dynamic:
-        yield Candidate(label="fixed shapes", fixed_shapes=True)
     if workload.reduced_precision and "CPU" in by_name:
         for label, precision in (("bfloat16", "BF16"), ("float16", "FP16")):
             if precision in devices.capabilities(by_name["CPU"]):
