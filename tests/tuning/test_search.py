@@ -11,9 +11,12 @@ from tests.cli.support import uort as command
 from tests.support import graphs
 from tests.support.scripted import ALPHA
 from tests.support.sessions import CPU, OPENVINO, needs_openvino
+from uort._backends.options import Options
 from uort._host import resources
 from uort._packs.contract import Candidate, Workload
-from uort._tuning import changes, paired_timing
+from uort._sessions.api import backends_of
+from uort._tuning import api, changes, paired_timing
+from uort._tuning.job import Goal
 
 
 @needs_openvino
@@ -114,6 +117,17 @@ def test_a_provider_whose_first_timing_was_unlucky_still_wins(script):
     script.say(alpha={"seconds": 0.77}, first={"alpha": 1.4})
     winner = tuned(script, providers="alpha").winner
     assert (winner.provider, winner.speedup) == (ALPHA, pytest.approx(1 / 0.77))
+
+
+@pytest.mark.parametrize(("seconds", "turns"), [(0.51, 2), (0.6, 1)])
+def test_a_major_change_that_ties_gets_a_second_turn(script, seconds, turns):
+    script.say(float16={"seconds": seconds})
+    backends, steps = backends_of(script.env(workers=True)), []
+    goal, options = Goal(tolerance=0.01), Options.of(None)
+    job = api.job_for(graphs.dense(), lambda _: graphs.rows(), goal, options, backends)
+    result = api.run(job, 600, "alpha", steps.append)
+    assert steps.count(f"{ALPHA} (float16)") == turns
+    assert [row.label for row in result.rows].count("float16") == 1
 
 
 @pytest.mark.skipif(resources.usable_cpus() < 2, reason="there is only one thread count")

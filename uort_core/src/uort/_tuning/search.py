@@ -23,6 +23,8 @@ Progress = Callable[[str], None]
 _BEST_IDEAS = 2
 _HOPELESS = 0.7
 """A provider at this share of the leader's speed, after its major changes, gets no more time."""
+_TIE = 0.95
+"""A major change with this share of the speed may still pay on top of a later one."""
 _FINAL_SHARE = 0.1
 _CHECK_SHARE = 0.04
 """Of the budget, for one set-up to run every sample."""
@@ -41,7 +43,7 @@ class _Lane:
     """Its best ideas, its devices, its precisions and the model's forms."""
     minor: list[Candidate]
     near_misses: dict[str, Trial] = field(default_factory=dict)
-    """By the idea's label. Each gets one more timing, if there is time after all the others."""
+    """By the idea's label. Each gets one more timing among the minor changes."""
 
     @property
     def speedup(self) -> float:
@@ -88,7 +90,7 @@ class Search:
                 if self._challenge(trial, self.baseline) and not trial.row.reason:
                     self._open_lane(trial)
             while self._time_left() > self._reserve() and (lane := self._next_lane()):
-                self._try((lane.major or lane.minor).pop(0), lane)
+                self._try_next(lane)
             return self._final()
         except TrialFailed as rejection:  # Of the baseline: nothing can be compared with it.
             raise _reason_for(rejection, self._job) from None
@@ -154,8 +156,9 @@ class Search:
         minor = [lane for lane in self._lanes if lane.minor]
         return max(minor, key=lambda lane: lane.speedup, default=None)
 
-    def _try(self, idea: Candidate, lane: _Lane) -> None:
-        holder = lane.best
+    def _try_next(self, lane: _Lane) -> None:
+        holder, major = lane.best, bool(lane.major)
+        idea = (lane.major or lane.minor).pop(0)
         changed = changes.plus(holder.changes, idea)
         trial = Trial(self._job, holder.provider.name, changed, self.baseline)
         if not (gains := self._challenge(trial, holder)):
@@ -169,9 +172,9 @@ class Search:
             self._misses.append((trial, idea, lane))
         elif earlier := lane.near_misses.get(idea.label):
             self._trials.remove(earlier)
-        elif not won and statistics.median(gains) > paired_timing.LEAST_GAIN:
+        elif not won and statistics.median(gains) > (_TIE if major else paired_timing.LEAST_GAIN):
             lane.near_misses[idea.label] = trial
-            lane.minor.append(idea)
+            lane.minor.insert(0 if major else len(lane.minor), idea)
         lane.best, loser = (trial, holder) if won and not trial.row.reason else (holder, trial)
         if loser is not self.baseline:
             loser.stop()
@@ -247,7 +250,7 @@ class Search:
                 other.note(speedup=other.row.speedup * now / before)
 
     def _holds_from_cache(self, trial: Trial) -> bool:
-        """Sessions will load the winner from the compile cache, so fill that and check it in full."""
+        """Sessions load the winner from the compile cache, so fill that and check it in full."""
         if trial is not self.baseline and not trial.row.reason:
             with self._surviving(trial):
                 self._start(trial, final=True)
