@@ -1,5 +1,6 @@
 """Quantised forms, made by the real tools. Only the timings are scripted."""
 
+import contextlib
 import importlib.util
 import json
 import shutil
@@ -151,6 +152,17 @@ def test_every_tool_leaves_the_named_layers_alone(tmp_path, form):
         assert 0 < error(on_cpu(part, UNSEEN), model) < error(on_cpu(whole, UNSEEN), model)
     finally:
         forms.close()
+
+
+@pytest.mark.parametrize("form", ["dynamic int8", "static int8", "NNCF int8"])
+def test_int8_products_do_not_overflow_on_this_processor(form):
+    weights = np.random.default_rng(0).uniform(0.9, 1, (64, 64)).astype("f")
+    model = graphs.parse("g (float[N, 64] x) => (float[N, 64] y) { y = MatMul(x, w) }", w=weights)
+    feeds = [{"x": weights[row : row + 8]} for row in range(4)]
+    job = api.job_for(model, lambda _: feeds, Goal(**COSINE), Options(), backends_of(None))
+    with contextlib.closing(Forms(job)) as forms:
+        made = forms.make(Candidate(label=form, form=form), 300).original.source
+        np.testing.assert_allclose(on_cpu(made, feeds[0]), on_cpu(model, feeds[0]), rtol=0.02)
 
 
 def test_a_gpu_provider_is_offered_a_float16_model(script, job, forms):

@@ -104,7 +104,8 @@ class Forms:
             return None
         in_float = (*before, *sorted(layers.keys() - kept))
         label = f"{idea.form} but for {len(in_float)} of {len(self._layers)} layers"
-        return PartialForm(**vars(idea) | {"label": label, "in_float": in_float})
+        fields: dict[str, Any] = {**vars(idea), "label": label, "in_float": in_float}
+        return PartialForm(**fields)
 
     def close(self) -> None:
         """End the worker, and delete what was made."""

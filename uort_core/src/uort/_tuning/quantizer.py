@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 import onnx
 import onnxruntime
-from onnx import version_converter
+from onnx import parser, version_converter
 
 from uort._backends.backend import Feed
 from uort._packs.contract import CPU
@@ -66,13 +67,28 @@ class Quantizer:
         return sensitivity.measure(onnx.load(_PREPARED), onnx.load(path), self._layers, feed)
 
 
+def _saturates() -> bool:
+    """Whether sums of int8 products overflow here, as on x86 without VNNI. 7-bit weights fit."""
+    model = parser.parse_model(
+        '<ir_version: 8, opset_import: ["": 13]> g (uint8[1, 2] x) => (int32[1, 1] y)'
+        "<int8[2, 1] w = {127, 127}> { y = MatMulInteger(x, w) }"
+    )
+    session = onnxruntime.InferenceSession(model.SerializeToString(), providers=[CPU])
+    return bool(session.run(None, {"x": np.full((1, 2), 255, np.uint8)})[0] != 2 * 255 * 127)
+
+
 def _dynamic(model: Any, in_float: list[str], _: Sequence[Feed], path: str) -> None:
     from onnxruntime import quantization
 
     # The tool turns each Gemm into a MatMul, under a longer name.
     excluded = [name + suffix for name in in_float for suffix in ("", "_MatMul")]
     quantization.quantize_dynamic(
-        model, path, op_types_to_quantize=["MatMul"], per_channel=True, nodes_to_exclude=excluded
+        model,
+        path,
+        op_types_to_quantize=["MatMul"],
+        per_channel=True,
+        reduce_range=_saturates(),
+        nodes_to_exclude=excluded,
     )
 
 
@@ -97,6 +113,7 @@ def _static(model: Any, in_float: list[str], samples: Sequence[Feed], path: str)
         SimpleNamespace(get_next=lambda: next(remaining, None)),
         op_types_to_quantize=[*_PRODUCTS, "Conv"],
         per_channel=True,
+        reduce_range=_saturates(),
         activation_type=quantization.QuantType.QUInt8,
         nodes_to_exclude=in_float,
         extra_options={"QDQKeepRemovableActivations": True},  # The runtime fuses them itself.
@@ -112,6 +129,7 @@ def _nncf(model: Any, in_float: list[str], samples: Sequence[Feed], path: str) -
     # With a few samples, NNCF's defaults give MiniLM seven times the error of these.
     settings = advanced.AdvancedQuantizationParameters(
         disable_bias_correction=True,
+        overflow_fix=advanced.OverflowFix.ENABLE if _saturates() else None,
         activations_range_estimator_params=RangeEstimatorParametersSet.MINMAX,
         smooth_quant_alphas=advanced.AdvancedSmoothQuantParameters(matmul=0.6),
     )
