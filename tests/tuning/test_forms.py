@@ -13,7 +13,7 @@ import uort
 from tests.cli.support import report
 from tests.cli.support import uort as command
 from tests.support import graphs
-from tests.support.scripted import ALPHA
+from tests.support.scripted import ALPHA, BETA
 from tests.support.sessions import CPU, OPENVINO, assert_matches_cpu, needs_openvino, on_cpu
 from uort._backends.options import Options
 from uort._model import source
@@ -26,7 +26,7 @@ from uort._tuning import api
 from uort._tuning.forms import Forms
 from uort._tuning.job import Goal
 from uort._tuning.samples import Samples
-from uort._tuning.trials import Trial
+from uort._tuning.trials import Trial, TrialFailed
 from uort._verify.evidence import Generated
 
 SAMPLES = [graphs.rows(8, seed=seed) for seed in range(16)]
@@ -179,6 +179,19 @@ def test_a_gpu_provider_is_offered_a_float16_model(script, job, forms):
         assert (0 < trial.row.error < 1e-4, trial.row.reason) == (True, "")
     finally:
         baseline.stop()
+
+
+def test_a_reduced_set_up_that_crawls_does_not_get_every_sample(script, job):
+    script.say(float16={"run": 1})
+    job.backends = backends_of(script.env(workers=True))
+    baseline, idea = Trial(job, CPU), Candidate(label="half", options={"precision": "float16"})
+    try:
+        baseline.start(60, None)
+        with pytest.raises(TrialFailed, match="too slow to run every sample"):
+            Trial(job, BETA, (idea,), baseline).start(5, None)
+    finally:
+        baseline.stop()
+    assert len(script.events("run")) < len(SAMPLES)
 
 
 def test_calibration_never_takes_every_sample_or_a_generated_one(job, model):

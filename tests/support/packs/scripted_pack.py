@@ -4,7 +4,8 @@ They compute with the CPU provider. The script is the JSON file that SCRIPT name
 reaches workers and can change between calls. For each provider's short name it may hold:
 
     compile   seconds to take, or a fault: "error", "memory", "crash"
-    run       a fault: "error", "memory", "lost", "crash", "wrong"; or "meet" three other calls
+    run       a fault: "error", "memory", "lost", "crash", "wrong"; or "meet" three other calls;
+              or seconds to take
     only      the number of rows in the only inputs that the fault strikes
     noise     a relative error to add to every float
     seconds   what a timing of it shows, where the CPU provider's shows 1; also for `openvino`
@@ -67,6 +68,8 @@ def copies():
 
 
 def strike(fault):
+    if isinstance(fault, int | float):
+        time.sleep(fault)
     if fault == "crash":
         os.kill(os.getpid(), signal.SIGTERM if os.name == "nt" else signal.SIGKILL)
     if fault == "meet":
@@ -110,9 +113,7 @@ def create(model, options, provider, setups, shapes, keywords, real=native.creat
     name, engine = provider.short_name, setup.config.get("scripted.engine")
     if not is_probe and not (engine and os.path.exists(engine)):
         log("compile", name, copies())
-        action = script(name).get("compile", 0)
-        time.sleep(0 if isinstance(action, str) else action)
-        strike(action)
+        strike(script(name).get("compile"))
         if engine:
             Path(engine).write_text("compiled")
 

@@ -16,7 +16,7 @@ from uort._backends.description import Description
 from uort._backends.spec import ALL_OUTPUTS, SessionSpec
 from uort._backends.workers import Launcher
 from uort._cache.verdicts import Verdict
-from uort._errors import UsageError
+from uort._errors import UortError, UsageError
 from uort._model.handle import ModelHandle
 from uort._packs.contract import Candidate, Workload
 from uort._sessions import activation, plan
@@ -188,7 +188,10 @@ class Trial:
         stored = {name: limit for name, limit in accuracy.items() if not callable(limit[0])}
         schedule = Schedule(self.description.signature, verdict.known, warm=False)
         self.errors, worst, real = {}, 0.0, False
+        end = time.monotonic() + self._backends.time_limit
         for feed in self._job.samples.feeds if reduced or final else self._job.samples.few:
+            if reduced and not final and time.monotonic() > end:
+                raise UortError("it is too slow to run every sample within the budget")
             if guard and (reason := guard(feed)):  # Sessions would not run it here.
                 raise Rejection("wrong", reason)
             began, call = time.perf_counter(), Call(None, feed)
