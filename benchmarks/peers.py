@@ -28,6 +28,7 @@ from benchmarks.real_inputs import SEEN, UNSEEN
 from benchmarks.report import DEFAULT
 from benchmarks.workloads import Workload
 from tests.support import models
+from uort._host import resources
 from uort._worker.process import RemoteError, Worker, WorkerDied
 
 TRANSFORMERS = ("minilm", "minilm-int8", "whisper-encoder")
@@ -53,10 +54,13 @@ PEERS = {
 
 
 def ways(workload: Workload) -> dict[str, Way]:
-    """The peers whose models can be made."""
+    """The peers whose models can be made, less bfloat16 where OpenVINO would only emulate it."""
     files = {form: _made(workload, form) for form in {form for form, _ in PEERS.values()}}
+    native = "bf16" in (resources.instruction_sets() or "bf16")
     return {
-        name: way._replace(model=files[form]) for name, (form, way) in PEERS.items() if files[form]
+        name: way._replace(model=files[form])
+        for name, (form, way) in PEERS.items()
+        if files[form] and (native or not name.startswith("bfloat16"))
     }
 
 

@@ -41,7 +41,7 @@ class Figures(report.Figures):
 
     def cell(self, name: str) -> str:
         if name not in self.times:
-            return "fails"
+            return ""
         worst = f"{max(self.errors[name]):.1e}"
         return f"{self.speedup(name):.2f} ({f'**{worst}**' if name in self.wrong else worst})"
 
@@ -76,7 +76,8 @@ def measure(workload: Workload, folder: Path, rounds: int, budget: float) -> Fig
 
 def show(figures: list[Figures]) -> bool:
     print("Speed, and the worst error on unseen inputs: in bold where it is over the tolerance.\n")
-    report.speeds(figures, [*list(peers.PEERS)[1:], TUNED])
+    ran = [name for name in peers.PEERS if any(name in f.times for f in figures)]
+    report.speeds(figures, [*ran[1:], TUNED])
     header = ["Workload", "Tuned set-up", "precision", "tuning, s", "over default", "best peer"]
     header += ["over best peer", "worst error", f"beyond {1.5 * TOLERANCE:g}"]
     rows = [
