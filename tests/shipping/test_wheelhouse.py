@@ -135,6 +135,7 @@ def test_own_names_come_from_an_index_only_on_request(arguments, index, tmp_path
 
 
 def test_own_names_are_not_reached_through_another_distribution(arguments, index, tmp_path):
+    make_wheel(tmp_path / "built", "uort-pack-openvino")  # Or the installed one is packed up.
     index.publish("app", needs=["uort-pack-other"])
     index.publish("uort-pack-other")
     refused(support.uort(*arguments, "app"), "uort-pack-other", "--uort-from-index")
@@ -208,6 +209,7 @@ def test_an_installation_with_either_tool_packs_itself_up(tmp_path, tool):
 
 @pytest.mark.parametrize(("pack", "version"), [([], "1.32.0"), (["uort-pack-cuda12"], "1.26.0")])
 def test_a_package_that_requires_a_build_gets_a_stand_in(arguments, index, tmp_path, pack, version):
+    make_wheel(tmp_path / "built", "uort-pack-openvino")  # Or the installed one is packed up.
     index.publish("app", needs=["onnxruntime-gpu[cuda,cudnn]>=1.17"])
     index.publish("onnxruntime-gpu", "1.99")
     refused(support.uort(*arguments, "app"), "no wheel of uort-pack-cuda")

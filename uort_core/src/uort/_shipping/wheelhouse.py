@@ -11,6 +11,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from uort._errors import UortError, UsageError
+from uort._install.catalog import CATALOG
 from uort._install.components import Component, Digest, Inventory
 from uort._install.distributions import is_own
 from uort._install.settings import Sources, local_path
@@ -25,6 +26,7 @@ from uort._shipping.resolution import Resolver, Wheel
 
 LOCK = "requirements.txt"
 EVERYTHING = "uort-all"
+_BUILDS = {build for entry in CATALOG for build in entry.replaces}
 
 _LOCK_HEADER = "# uort lock file, format"
 _LOCK_FORMAT = 1
@@ -65,20 +67,28 @@ def build(
         kept = [folder / name for name in intact]
         at_hand = [*sources.wheels(), *kept]
         own = own_wheels.gather(wanted, at_hand, installed, target, scratch, progress)
-        if not all(map(is_own, wanted)):  # It may lead to a build of onnxruntime.
-            own = own_wheels.with_stand_ins(
-                own, wanted, at_hand, installed, target, scratch, progress
-            )
         progress.step(f"Resolving {' '.join(wanted.values())} for {target}")
-        resolver = Resolver(
-            tools.uv, target, own, [] if upgrade else kept, () if upgrade else listed, scratch
-        )
-        wheels = []
-        if kept and not upgrade:  # A wheelhouse that lacks nothing needs no network.
-            with contextlib.suppress(UortError):
-                offline = dataclasses.replace(sources, no_index=True)
-                wheels = resolver.resolve(list(wanted.values()), offline)
-        wheels = wheels or resolver.resolve(list(wanted.values()), sources)
+
+        def resolve(own: dict[str, list[Path]]) -> list[Wheel]:
+            resolver = Resolver(
+                tools.uv, target, own, [] if upgrade else kept, () if upgrade else listed, scratch
+            )
+            if kept and not upgrade:  # A wheelhouse that lacks nothing needs no network.
+                with contextlib.suppress(UortError):
+                    offline = dataclasses.replace(sources, no_index=True)
+                    return resolver.resolve(list(wanted.values()), offline)
+            return resolver.resolve(list(wanted.values()), sources)
+
+        try:
+            wheels = resolve(own)
+        except UortError:
+            if all(map(is_own, wanted)):  # Only others' packages lead to a build of onnxruntime.
+                raise
+            wheels = []
+        # Stand-ins come only where they may matter, since packing up an installed pack is slow.
+        if not wheels or any(wheel.name in _BUILDS for wheel in wheels):
+            found = own, wanted, at_hand, installed, target, scratch, progress
+            wheels = resolve(own_wheels.with_stand_ins(*found))
 
         files = _already_there(folder, wheels, intact, progress)
         missing = [wheel for wheel in wheels if wheel.file not in files]
