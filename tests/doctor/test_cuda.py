@@ -17,7 +17,7 @@ def installation(everything, tmp_path):
     """A copy to break, on a machine with a GPU that the pack suits."""
     venv = support.copy_of(everything.venv, tmp_path / "venv")
     venv.uninstall("uort-all", "uort-pack-openvino")
-    installation = support.Installation(venv, "uort-all", "uort-pack-cuda12")
+    installation = support.Installation(venv, "uort-all", "uort-all-cuda12")
     installation.env |= fake_driver.variables(fake_driver.ADA, stub_cuda=True)
     return installation
 
