@@ -79,7 +79,9 @@ def tests(session: nox.Session) -> None:
 def oldest(session: nox.Session) -> None:
     """Run the tests that lean on onnxruntime's own behaviour, on its oldest supported release."""
     install_uort(session, OLDEST_RUNTIME)
-    pytest(session, "not (slow or wine or ray or wheels or gpu)", "tests/dropin", "tests/sessions")
+    markers = "not (slow or wine or ray or wheels or gpu)"
+    names = ("checking", "choosing", "coming_up", "compile_cache")
+    pytest(session, markers, "tests/dropin", *(f"tests/sessions/test_{name}.py" for name in names))
 
 
 @nox.session

@@ -30,6 +30,7 @@ def test_a_wheelhouse_is_verified_and_needs_nothing_added(wheelhouse):
     assert (again["added"], again["removed"]) == ([], [])
 
 
+@pytest.mark.slow
 def test_a_wheelhouse_gives_a_bundle_that_runs(wheelhouse, tmp_path):
     assert support.report("bundle", tmp_path, "--wheelhouse", wheelhouse)["requested"]
     assert_runs(tmp_path / "onnxruntime", tmp_path)

@@ -86,7 +86,8 @@ def test_a_missing_wheel_is_named(installation):
     assert "RTX 4090" in cuda["devices"][0]
 
 
-@pytest.mark.parametrize("wheel", ["a small one", pytest.param("NVIDIA's", marks=slow)])
+@slow
+@pytest.mark.parametrize("wheel", ["a small one", "NVIDIA's"])
 def test_cudnn_overwritten_by_the_other_release(installation, tmp_path, wheel):
     size = (installation.site / CUDNN).stat().st_size
     small = make_wheel(tmp_path, "nvidia-cudnn-cu12", "9.10", files={CUDNN: "for CUDA 12"})

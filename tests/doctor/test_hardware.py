@@ -83,6 +83,7 @@ def test_the_sizes_are_those_of_the_wheels(name):
 
 
 @pytest.mark.wheels
+@pytest.mark.slow
 def test_a_gpu_on_the_bus_gets_its_pack(bare, tmp_path):
     if wheels.call("sh", "-c", "unshare --map-root-user --mount true", check=False).returncode:
         pytest.skip("faking the PCI bus needs a mount namespace")

@@ -40,15 +40,16 @@ def lost(bare):
     return bare
 
 
+@slow
 @pytest.mark.parametrize(
     ("route", "installer"),
     [
         ("clone", "uv"),
-        pytest.param("git", "uv", marks=slow),
-        pytest.param("editable", "uv", marks=slow),
-        pytest.param("clone", "pip", marks=slow),
-        pytest.param("git", "pip", marks=slow),
-        pytest.param("wheel", "pip", marks=slow),
+        ("git", "uv"),
+        ("editable", "uv"),
+        ("clone", "pip"),
+        ("git", "pip"),
+        ("wheel", "pip"),
     ],
 )
 def test_adding_and_repairing_a_pack(lost, clone, tmp_path, route, installer):  # noqa: F811

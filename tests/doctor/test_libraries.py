@@ -47,6 +47,7 @@ def test_a_missing_import_is_named_with_its_wheel(installation):
 
 @pytest.mark.wheels
 @pytest.mark.parametrize("fault", ["is truncated", "is built for aarch64"])
+@pytest.mark.slow
 def test_a_damaged_library(installation, fault):
     library = installation.file("uort_pack_openvino/lib/libopenvino.so.*")
     if "truncated" in fault:

@@ -15,10 +15,11 @@ BINDING = "onnxruntime/capi/onnxruntime_pybind11_state*.so"
 @pytest.mark.parametrize(
     ("rival", "successor"),
     [
-        pytest.param("onnxruntime-gpu", "uort-pack-cuda", marks=pytest.mark.slow),
+        ("onnxruntime-gpu", "uort-pack-cuda"),
         ("onnxruntime-openvino", "uort-pack-openvino"),
     ],
 )
+@pytest.mark.slow
 def test_overwritten_by_another_build(bare, rival, successor):
     bare.env["PIP_FIND_LINKS"] = wheels.find_links(successor)
     bare.venv.install("--no-deps", support.donor(successor) if "gpu" in rival else rival)
@@ -38,6 +39,7 @@ def test_overwritten_by_another_build(bare, rival, successor):
     assert report["runtime"]["version"] == report["packages"]["onnxruntime"]
 
 
+@pytest.mark.slow
 def test_left_hollow_by_uninstalling_another_build(bare):
     bare.venv.install("--no-deps", "onnxruntime-openvino").uninstall("onnxruntime-openvino")
     wheels.uv("pip", "check", "--python", bare.venv.python)

@@ -18,6 +18,7 @@ result = "OpenVINOExecutionProvider" in onnxruntime.get_available_providers()
 """
 
 
+@pytest.mark.slow
 def test_a_pack_of_another_release_than_the_core(bare, tmp_path):
     old = make_wheel(tmp_path / "old", "uort-pack-openvino", "0.0.9", files={
         "old_pack.py": "from uort.packs import *\n"

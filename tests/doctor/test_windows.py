@@ -9,7 +9,7 @@ import pytest
 from tests.doctor import support
 from tests.support import wheels, wine
 
-pytestmark = pytest.mark.wine
+pytestmark = [pytest.mark.wine, pytest.mark.slow]
 
 
 @pytest.fixture
@@ -55,7 +55,6 @@ def test_on_a_legacy_code_page(windows):
     assert "Working: openvino, cpu." in done.stdout
 
 
-@pytest.mark.slow
 def test_overwritten_by_directml(installation, tmp_path):
     installation.venv.uninstall("uort-pack-openvino")
     installation.venv.install("--no-deps", "onnxruntime-directml")
@@ -92,7 +91,6 @@ def test_error_126_is_traced_to_a_file(installation):
     assert installation.repair(finding).provider("openvino")["state"] == "working"
 
 
-@pytest.mark.slow
 def test_a_copied_folder(installation, tmp_path):
     copy = tmp_path / "my libs" / "onnxruntime"
     shutil.copytree(installation.site / "onnxruntime", copy, copy_function=os.link)
@@ -100,7 +98,6 @@ def test_a_copied_folder(installation, tmp_path):
     installation.repair(installation.diagnose().only("runtime-shadowed"))
 
 
-@pytest.mark.slow
 def test_a_missing_cpp_runtime(installation, no_cpp_runtime):
     report = installation.diagnose()
     assert "DLL load failed" in report["runtime"]["reason"]
@@ -112,7 +109,6 @@ def test_a_missing_cpp_runtime(installation, no_cpp_runtime):
     assert installation.diagnose().faults == []
 
 
-@pytest.mark.slow
 def test_an_old_cpp_runtime_beside_python(installation, no_cpp_runtime, tmp_path):
     home, system32 = no_cpp_runtime
     old = tmp_path / "old"

@@ -209,6 +209,7 @@ sys.exit(main(["install", "openvino", "--yes"]))
         ("TWO_GPUS", "uort-pack-cuda12"),
     ],
 )
+@pytest.mark.slow
 def test_a_dry_run_picks_for_each_machine(healthy, tmp_path, machine, pack):
     for name in ("uort-pack-cuda", "uort-pack-cuda12"):
         make_wheel(tmp_path, name, __version__)

@@ -50,6 +50,7 @@ def model(tmp_path):
 
 
 @needs_wheels
+@pytest.mark.slow
 def test_a_program_takes_up_a_folder_while_it_runs(bare, model, tmp_path):
     folder = tmp_path / "my packs"
     assert report(bare, "openvino", "--target", folder, "--yes")["changed"]

@@ -6,7 +6,7 @@ from tests.doctor.support import Installation, copy_of
 from tests.install.support import report
 from tests.support import fake_driver
 
-pytestmark = pytest.mark.wine
+pytestmark = [pytest.mark.wine, pytest.mark.slow]
 
 
 def test_a_dry_run_picks_for_each_machine(windows, tmp_path):

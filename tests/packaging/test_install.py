@@ -148,6 +148,7 @@ def test_directml_says_that_it_is_for_windows(from_wheels):
     assert "Traceback" not in done.stdout + done.stderr
 
 
+@pytest.mark.slow
 def test_what_remains_works_after_each_removal(tmp_path):
     venv = wheels.Venv(tmp_path / "venv").install("uort-pack-openvino")
 
@@ -202,13 +203,9 @@ def interpreter(version):
 
 
 @pytest.mark.parametrize(
-    "version",
-    [
-        pytest.param(version, marks=[pytest.mark.slow] * (version != repository.PYTHONS[-1]))
-        for version in repository.PYTHONS
-        if version != sysconfig.get_python_version()
-    ],
+    "version", [one for one in repository.PYTHONS if one != sysconfig.get_python_version()]
 )
+@pytest.mark.slow
 def test_the_pure_core_runs_on_every_supported_python(version, tmp_path):
     core = wheels.build("uort-core", Target(python=version))
     venv = wheels.Venv(tmp_path / "venv", interpreter(version))

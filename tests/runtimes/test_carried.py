@@ -14,6 +14,7 @@ def runtime(request):
     return {"UORT_RUNTIME": request.param} | fake.variables(fake.TURING)
 
 
+@pytest.mark.slow
 def test_the_subpackages_come_from_the_runtime_and_work(cuda, runtime, tmp_path):
     code = f"""{SIGMOID}
 import onnx, os, sys

@@ -122,6 +122,7 @@ def test_damage_is_caught_by_verify_and_before_loading(bundle, bare, model, tmp_
     assert "run `uort bundle` again" in done.stderr
 
 
+@pytest.mark.slow
 def test_an_environment_gives_the_same_bundle_as_its_wheelhouse(bundle, wheelhouse, tmp_path):
     venv = wheels.Venv(tmp_path / "venv")
     venv.install("--no-index", "--find-links", wheelhouse, "-r", wheelhouse / "requirements.txt")

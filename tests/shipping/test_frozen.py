@@ -26,7 +26,8 @@ def freeze(venv, source, *options, **more):
     return next(file for file in (folder / "dist").glob("**/app*") if file.is_file())
 
 
-@pytest.mark.parametrize("mode", ["--onedir", pytest.param("--onefile", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("mode", ["--onedir", "--onefile"])
+@pytest.mark.slow
 def test_a_frozen_app_finds_its_pack_and_starts_workers(mode, model, tmp_path):
     venv = wheels.Venv(tmp_path / "venv").install("uort-pack-openvino", "pyinstaller")
     done = support.offline(venv, freeze(venv, APP, mode), model, tmp_path / "log")

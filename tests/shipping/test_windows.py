@@ -8,7 +8,7 @@ from tests.shipping import support
 from tests.shipping.windows import Offline, gather
 from tests.support import wheels, wine
 
-pytestmark = [pytest.mark.wheels, pytest.mark.wine]
+pytestmark = [pytest.mark.wheels, pytest.mark.wine, pytest.mark.slow]
 
 
 def embedded(folder, *names):

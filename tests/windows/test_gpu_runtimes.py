@@ -8,7 +8,7 @@ import pytest
 from tests.support import fake_driver, wine
 from tests.windows.support import AWKWARD, CPU, CUDA, DML, OPENVINO, Application
 
-pytestmark = [pytest.mark.wheels, pytest.mark.wine]
+pytestmark = [pytest.mark.wheels, pytest.mark.wine, pytest.mark.slow]
 
 CREATING_THE_DEVICE = {CUDA: ("CUDA failure", "cudaSetDevice"), DML: ("Direct3D 12", "80004002")}
 
@@ -40,9 +40,7 @@ def test_an_amd_gpu_gets_the_directml_runtime_and_openvino_works_under_it(app):
     assert_reached_its_device(report, DML)
 
 
-@pytest.mark.parametrize(
-    ("asked", "runtime"), [("", "cuda"), pytest.param("dml", "dml", marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize(("asked", "runtime"), [("", "cuda"), ("dml", "dml")])
 def test_one_program_reaches_both_runtimes(app, asked, runtime):
     expression = f"ort.InferenceSession(model, providers={[CUDA, DML, OPENVINO, CPU]})"
 
@@ -55,7 +53,6 @@ def test_one_program_reaches_both_runtimes(app, asked, runtime):
     assert len(report["warnings"]) == 2
 
 
-@pytest.mark.slow
 def test_a_pascal_gpu_gets_the_cuda_12_runtime(home, tmp_path):
     venv = wine.Venv(tmp_path / "venv").install("uort-all-cuda12")
     app = Application(venv, home / f"{AWKWARD}.onnx", tmp_path / AWKWARD)
