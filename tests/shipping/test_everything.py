@@ -60,4 +60,4 @@ def test_one_program_reaches_cuda_and_directml_from_a_windows_bundle(model, tmp_
     assert {"CUDAExecutionProvider", "DmlExecutionProvider"} < set(providers)
     # Each runtime gets as far as asking for the device, which the fake driver cannot give.
     assert "CUDA failure" in cuda
-    assert "dml_provider_factory" in directml
+    assert "does not offer Direct3D 12" in directml
