@@ -58,5 +58,5 @@ class Result:
         if self.tolerance:
             parts.append("       -" if row.error is None else f"{row.error:8.1e}")
         if row.latency and row.latency_p95:
-            parts.append(f"{row.latency * 1e3:8.3g} ms, 95% in {row.latency_p95 * 1e3:.3g} ms")
+            parts.append(f"{row.latency * 1e3:9.2f} ms, 95% in {row.latency_p95 * 1e3:.2f} ms")
         return f"{' '.join(parts)}  {row.provider} ({row.label}){row.reason and ': '}{row.reason}"
