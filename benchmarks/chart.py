@@ -50,7 +50,8 @@ def panel(axes: Any, saved: dict[str, Any], title: str, series: dict[str, tuple[
     axes.axhline(1, color="black", linewidth=0.8, label="default onnxruntime")
     axes.margins(y=0.25)
     axes.set_ylabel("Speed (higher is better)")
-    axes.set_title(title, loc="left")
+    machines = sorted({entry["machine"] for entry in saved.values()})
+    axes.set_title(f"{title}\nOn {' and '.join(machines)}.", loc="left")
     axes.legend(frameon=False, loc="upper right", ncols=len(series) + 1, fontsize=8)
     axes.spines[["top", "right"]].set_visible(False)
 
@@ -64,10 +65,8 @@ def main() -> None:
     for benchmark, found in saved.items():
         if missing := ",".join(w.title for w in WORKLOADS if w.title not in found):
             sys.exit(f'first run: python -m benchmarks.{benchmark} --only "{missing}"')
-    machines = {entry["machine"] for found in saved.values() for entry in found.values()}
     pyplot.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "", "font.size": 9})
     figure, panels = pyplot.subplots(len(PANELS), figsize=(9.5, 6.2), layout="constrained")
-    figure.suptitle("; ".join(sorted(machines)))
     for axes, (benchmark, (title, series)) in zip(panels, PANELS.items(), strict=True):
         panel(axes, saved[benchmark], title, series)
     figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)
