@@ -228,15 +228,23 @@ def test_a_weakness_that_makes_no_sense_is_refused(fields):
 ENDS = st.sampled_from([-INF, -1e300, -(2.0**40), -1.5, 0.0, 0.1, 3.0, 255.0, 2.0**40, 1e300, INF])
 
 
-@settings(derandomize=True, deadline=None, max_examples=250)
+def swapped(values):
+    return values.astype(values.dtype.newbyteorder())
+
+
+def unaligned(values):
+    return np.frombuffer(b"\0" + values.tobytes(), values.dtype, offset=1).reshape(values.shape)
+
+
+@settings(derandomize=True, deadline=None, max_examples=500)
 @given(
     arrays.arrays(
         st.sampled_from(["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "?"]),
         arrays.array_shapes(min_dims=0, min_side=0, max_side=3),
     ),
     st.tuples(ENDS, ENDS, *[st.booleans()] * 3, st.sampled_from([None, None, (), (1,), (2, 1)])),
-    st.booleans(),
+    st.sampled_from([np.asarray, np.transpose, swapped, unaligned]),
 )
-def test_the_native_scan_agrees_with_numpy(values, fields, transposed):
-    feed, box = {"x": values.T if transposed else values}, (extents.Extent("x", *fields),)
+def test_the_native_scan_agrees_with_numpy(values, fields, layout):
+    feed, box = {"x": layout(values)}, (extents.Extent("x", *fields),)
     assert extents.within(feed, box) == extents.within_by_numpy(feed, box)

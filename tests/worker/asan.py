@@ -1,4 +1,4 @@
-"""Build the C++ module with AddressSanitizer and UBSan, and run the channel's tests on it.
+"""Build the C++ module with AddressSanitizer and UBSan, and run its tests.
 
     python tests/worker/asan.py [PYTEST OPTIONS]
 
@@ -16,7 +16,11 @@ import pybind11
 
 ROOT = Path(__file__).resolve().parents[2]
 CORE = ROOT / "uort_core"
-TESTS = ("tests/worker/test_codec.py", "tests/worker/test_calls.py")
+TESTS = (
+    "tests/worker/test_codec.py",
+    "tests/worker/test_calls.py",
+    "tests/guards/test_screening.py::test_the_native_scan_agrees_with_numpy",
+)
 
 # The module has to be the checked one, and an overrun by it has to be caught.
 CANARY = """

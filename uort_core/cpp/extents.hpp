@@ -1,16 +1,33 @@
 // Whether a call's inputs lie within their extents: `within_by_numpy` of uort._verify.extents.
 #pragma once
 
+#include <pybind11/numpy.h>
+
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
-#include <cstring>
 #include <limits>
 #include <optional>
 
 #include "python.hpp"
 
 namespace uort {
+
+// Read from the array's own fields, which is several times quicker than the buffer protocol.
+struct View {
+    const void* data;
+    const py::ssize_t* shape;
+    py::ssize_t ndim, size;
+    char type;  // NumPy's letter, or zero unless the values are aligned, in a row and in our order.
+
+    explicit View(const py::array& array)
+        : data(array.data()), shape(array.shape()), ndim(array.ndim()), size(array.size()) {
+        constexpr int plain = py::array::c_style | py::detail::npy_api::NPY_ARRAY_ALIGNED_;
+        const py::dtype dtype = array.dtype();
+        const bool ordered = dtype.byteorder() == '=' || dtype.byteorder() == '|';
+        type = ordered && (array.flags() & plain) == plain ? dtype.char_() : '\0';
+    }
+};
 
 struct Extent {
     double low, high;
@@ -25,10 +42,10 @@ struct Extent {
           empty(PyTuple_GET_ITEM(fields, 5) == Py_True),
           shape(PyTuple_GET_ITEM(fields, 6)) {}
 
-    bool admits_shape(const Py_buffer& view) const {
+    bool admits_shape(const View& view) const {
         if (!PyTuple_Check(shape)) return true;
         bool same = PyTuple_GET_SIZE(shape) == view.ndim;
-        for (int axis = 0; same && axis < view.ndim; ++axis) {
+        for (py::ssize_t axis = 0; same && axis < view.ndim; ++axis) {
             same = PyLong_AsSsize_t(PyTuple_GET_ITEM(shape, axis)) == view.shape[axis];
         }
         return same;
@@ -52,19 +69,19 @@ T from(double low) {
 
 // Whether a whole row is minus infinity, along the last axis that is longer than 1.
 template <class T>
-bool has_masked_row(const Py_buffer& view) {
+bool has_masked_row(const View& view) {
     Py_ssize_t row = 1;
-    for (int axis = view.ndim - 1; axis >= 0 && row == 1; --axis) row = view.shape[axis];
+    for (auto axis = view.ndim - 1; axis >= 0 && row == 1; --axis) row = view.shape[axis];
     const auto masked = [](T value) { return value == -std::numeric_limits<T>::infinity(); };
-    const T* start = static_cast<const T*>(view.buf);
-    for (const T* end = start + view.len / view.itemsize; start < end; start += row) {
+    const T* start = static_cast<const T*>(view.data);
+    for (const T* end = start + view.size; start < end; start += row) {
         if (std::all_of(start, start + row, masked)) return true;
     }
     return false;
 }
 
 template <class T>
-bool scan(const Py_buffer& view, const Extent& extent) {
+bool scan(const View& view, const Extent& extent) {
     using Type = std::numeric_limits<T>;
     T high;
     if constexpr (Type::is_integer) {
@@ -78,8 +95,8 @@ bool scan(const Py_buffer& view, const Extent& extent) {
     const T low = from<T>(extent.low);
 
     // With no early exit, compilers turn these loops into vector code.
-    const T* values = static_cast<const T*>(view.buf);
-    const Py_ssize_t count = view.len / view.itemsize;
+    const T* values = static_cast<const T*>(view.data);
+    const Py_ssize_t count = view.size;
     int inside = -1;
     if (extent.nan) {
         for (Py_ssize_t i = 0; i < count; ++i) inside &= -!(values[i] < low) & -!(values[i] > high);
@@ -89,16 +106,11 @@ bool scan(const Py_buffer& view, const Extent& extent) {
     return inside != 0;
 }
 
-using Scan = bool (*)(const Py_buffer&, const Extent&);
+using Scan = bool (*)(const View&, const Extent&);
 
 // None for an array that is left to NumPy, such as a strided one or one of float16.
-inline Scan scan_for(const Py_buffer& view) {
-    const auto size = static_cast<std::uintptr_t>(view.itemsize);
-    if (!view.format || std::strlen(view.format) != 1 || !PyBuffer_IsContiguous(&view, 'C') ||
-        reinterpret_cast<std::uintptr_t>(view.buf) % size != 0) {
-        return nullptr;
-    }
-    switch (view.format[0]) {
+inline Scan scan_for(char type) {
+    switch (type) {
         case 'f': return scan<float>;
         case 'd': return scan<double>;
         case 'b': return scan<signed char>;
@@ -117,26 +129,17 @@ inline Scan scan_for(const Py_buffer& view) {
 }
 
 // Nothing for an array that is left to NumPy.
-inline std::optional<bool> lies_within(PyObject* array, const Extent& extent) {
-    constexpr Py_ssize_t worth_releasing_the_gil = 1 << 20;
-    Py_buffer view;
-    if (PyObject_GetBuffer(array, &view, PyBUF_STRIDES | PyBUF_FORMAT) != 0) {
-        PyErr_Clear();
-        return std::nullopt;
-    }
-    std::optional<bool> answer;
-    if (!extent.admits_shape(view)) {
-        answer = false;
-    } else if (view.len == 0) {
-        answer = extent.empty;
-    } else if (extent.admits_all()) {
-        answer = true;
-    } else if (Scan check = scan_for(view); check && view.len < worth_releasing_the_gil) {
-        answer = check(view, extent);
-    } else if (check) {
-        without_gil([&] { answer = check(view, extent); });
-    }
-    PyBuffer_Release(&view);
+inline std::optional<bool> lies_within(const py::array& array, const Extent& extent) {
+    constexpr py::ssize_t worth_releasing_the_gil = 1 << 18;
+    const View view(array);
+    if (!extent.admits_shape(view)) return false;
+    if (view.size == 0) return extent.empty;
+    if (extent.admits_all()) return true;
+    const Scan check = scan_for(view.type);
+    if (!check) return std::nullopt;
+    if (view.size < worth_releasing_the_gil) return check(view, extent);
+    bool answer = false;
+    without_gil([&] { answer = check(view, extent); });
     return answer;
 }
 
@@ -151,8 +154,8 @@ inline bool within(py::handle otherwise, py::handle feed, const py::tuple& box) 
         const Extent extent(fields.ptr());
         if (PyErr_Occurred()) throw py::error_already_set();
         PyObject* array = PyDict_GetItem(feed.ptr(), PyTuple_GET_ITEM(fields.ptr(), 0));
-        if (!array || !PyObject_CheckBuffer(array)) return false;
-        std::optional<bool> answer = lies_within(array, extent);
+        if (!array || !py::isinstance<py::array>(array)) return false;
+        std::optional<bool> answer = lies_within(py::reinterpret_borrow<py::array>(array), extent);
         if (!answer) answer = call(otherwise, feed, py::make_tuple(fields)).ptr() == Py_True;
         if (!*answer) return false;
     }

@@ -79,6 +79,8 @@ class Local:
             return functools.partial(_refuse_after_fork, self._provider.name)
         if self._provider.serial or not self.description.on_cpu:
             method = functools.partial(_on_device, self._provider, self._pack, method)
+        elif name == "run":
+            method = sessions.quick_run(self.stock)
         return lifetime.guarded(method)
 
     def attributes(self) -> dict[str, Any]:

@@ -15,6 +15,11 @@ _OBSERVED = (
     *("bind_cpu_input", "bind_input", "bind_ortvalue_input", "clear_binding_inputs"),
     *("bind_output", "bind_ortvalue_output", "clear_binding_outputs"),
 )
+_NAMES_IN_RUN = frozenset(
+    {"_validate_graph_capture_run_api", "_validate_input", "_validate_ortvalue_ownership"}
+    | {"list", "keys", "values", "_outputs_meta", "name", "_sess", "run", "C", "EPFail", "print"}
+    | {"_enable_fallback", "_providers", "_fallback_providers", "set_providers", "disable_fallback"}
+)
 _OF_THE_CALLER = (
     *("_model_path", "_model_bytes", "_enable_fallback", "_read_config_from_model"),
     *("_sess_options", "_sess_options_initial", "_providers", "_provider_options", "borrowed"),
@@ -87,6 +92,32 @@ def keep_options(session: Any, options: Any) -> None:
 def native_method(held: dict[str, Any], name: str) -> Any:
     """A method of the C++ session among these attributes."""
     return getattr(held["_sess"], name)
+
+
+def quick_run(session: Any) -> Callable[[Any, Any, Any], Any]:
+    """The `run` of a stock session on the processor, less checks that could find nothing.
+
+    Upstream makes them in Python, which takes about as long as UORT's own work on a call.
+    """
+    import numpy as np
+
+    checked: Callable[[Any, Any, Any], Any] = session.run
+    names = getattr(getattr(checked, "__code__", None), "co_names", ())
+    if "_sess" not in names or not _NAMES_IN_RUN.issuperset(names):
+        return checked
+    native, array = session._sess.run, np.ndarray
+    inputs = [argument.name for argument in session.get_inputs()]
+    outputs = [argument.name for argument in session.get_outputs()]
+
+    def run(output_names: Any, feed: Any, run_options: Any) -> Any:
+        if type(feed) is not dict or len(feed) != len(inputs):
+            return checked(output_names, feed, run_options)
+        for name in inputs:
+            if type(feed.get(name)) is not array:
+                return checked(output_names, feed, run_options)
+        return native(output_names or outputs, feed, run_options)
+
+    return run
 
 
 def set_output(binding: Any, name: str, value: Any) -> None:

@@ -1,7 +1,6 @@
 """When a provider that has passed its first check is checked again."""
 
 import math
-import operator
 from collections.abc import Sequence
 
 from uort._backends import tensors
@@ -18,7 +17,6 @@ _SHARE = 0.02
 _GRACE = 0.02
 """After that, checks may take this share of the session's running time, plus these seconds."""
 _MOST_SEEN = 4096
-_SHAPE = operator.attrgetter("shape")
 
 
 class Schedule:
@@ -31,6 +29,7 @@ class Schedule:
             if not (argument.shape and all(isinstance(n, int) and n >= 0 for n in argument.shape))
         ]
         self._seen: set[Kind] = set()
+        self._recent: tuple[tuple[str, object], ...] = tuple((name, None) for name in self._names)
         self._scales: set[int] = set()
         self._warm, self._spent, self._cost = warm, 0.0, 0.0
         self._next_call = 2
@@ -51,12 +50,16 @@ class Schedule:
         self.calls += 1
         if self.calls >= self._next_call and self.busy >= self._affordable_at:
             return True
-        try:  # The usual case, of arrays, without a call into Python.
-            if not self._names or tuple(map(_SHAPE, map(feed.get, self._names))) in self._seen:
+        try:  # The usual case, of arrays in the shapes of the call before.
+            for name, shape in self._recent:
+                if name not in feed or feed[name].shape != shape:
+                    break
+            else:
                 return False
         except (AttributeError, TypeError):
             pass
         if (kind := self.kind(feed)) in self._seen:
+            self._recent = tuple(zip(self._names, kind, strict=True))
             return False
         far = self._scales.isdisjoint(range(_scale(kind) - 1, _scale(kind) + 2))
         return far or not self._warm or self.busy >= self._affordable_at
