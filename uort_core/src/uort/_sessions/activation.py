@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import time
+from typing import Literal
 
 from uort._backends import error_mapping, keys, probes
 from uort._backends.backend import Backend
@@ -12,6 +13,7 @@ from uort._backends.workers import NoWorker
 from uort._cache import compiled
 from uort._cache.verdicts import Timing, Verdict
 from uort._errors import UortError
+from uort._packs.contract import Precision
 from uort._verify import admission, guards, monitor
 from uort._verify.admission import Rejection
 from uort._verify.monitor import Monitor
@@ -36,6 +38,14 @@ class ActiveProvider:
     def pid(self) -> int | None:
         """The worker's process id, if it runs in one."""
         return None if self.released else self.backend.pid
+
+    @property
+    def precision(self) -> Precision | Literal["int8"]:
+        """The lowest that it computes in."""
+        if self.spec.form == "float16 model":
+            return "float16"
+        quantised = self.spec.form or self.spec.model.original.facts.quantises
+        return "int8" if quantised else self.description.precision
 
     def settle(self) -> None:
         """A run has succeeded."""

@@ -37,7 +37,6 @@ class State(enum.Enum):
 
 
 _RUNNING = State.RUNNING
-_PRECISIONS: dict[str | None, Any] = {None: None, "float16 model": "float16"}
 
 
 class FallbackChain:
@@ -157,7 +156,7 @@ class FallbackChain:
             tuned=active.spec.tuned,
             from_cache=described.from_cache,
             worker_pid=active.pid,
-            precision=_PRECISIONS.get(active.spec.form, "int8") or described.precision,
+            precision=active.precision,
             calls=self._calls,
             checked_calls=self._checked_calls,
             diverted_calls=self._diverted_calls,
