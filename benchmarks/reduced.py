@@ -11,6 +11,7 @@ count, or are far behind, leave after three rounds. The status is 1 if a target 
 import os
 import sys
 import time
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import geometric_mean
@@ -32,6 +33,7 @@ FAR_BEHIND = 0.7
 @dataclass
 class Figures(report.Figures):
     errors: dict[str, list[float]] = field(default_factory=dict)
+    entered: Collection[str] = ()
     tuning: float = 0
     precision: str = ""
 
@@ -41,7 +43,7 @@ class Figures(report.Figures):
 
     def cell(self, name: str) -> str:
         if name not in self.times:
-            return ""
+            return "fails" if name in self.entered else ""
         worst = f"{max(self.errors[name]):.1e}"
         return f"{self.speedup(name):.2f} ({f'**{worst}**' if name in self.wrong else worst})"
 
@@ -53,6 +55,7 @@ class Figures(report.Figures):
 def measure(workload: Workload, folder: Path, rounds: int, budget: float) -> Figures:
     out, model = Figures(workload.title), str(workload.path)
     ways = peers.ways(workload) | {TUNED: harness.ours(folder / "tuned")}
+    out.entered = ways.keys()
     samples = [workload.real(index) for index in SEEN]
     env, start = uort.Environment(cache_dir=folder / "tuned"), time.perf_counter()
     result = uort.tune(model, samples, budget=budget, tolerance=TOLERANCE, metric="cosine", env=env)

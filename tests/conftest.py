@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 
@@ -6,6 +7,8 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 # nox sets these, and a uv command meant for a test's environment would then change ours.
 os.environ.pop("UV_PYTHON", None)
 os.environ.pop("UV_PROJECT_ENVIRONMENT", None)
+# A shell's `&` has SIGINT ignored, and the commands that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

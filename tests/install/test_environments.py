@@ -1,6 +1,5 @@
 """`uort install` in real environments, with pip and with uv."""
 
-import functools
 import os
 import signal
 import subprocess
@@ -135,8 +134,7 @@ def test_ctrl_c_during_a_download_changes_nothing(mixed, index, tmp_path):  # no
     options = ["-y", "-f", tmp_path / "links", "--index-url", index.url]
     command = [mixed.venv.python, "-m", "uort", "install", *options]
     env = os.environ | {"PATH": os.defpath}
-    heeds = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # Also under `&`.
-    with subprocess.Popen(command, env=env, start_new_session=True, preexec_fn=heeds) as process:
+    with subprocess.Popen(command, env=env, start_new_session=True) as process:
         while not any(index.stalled in path for path in index.requests):
             with pytest.raises(subprocess.TimeoutExpired):
                 process.wait(0.1)

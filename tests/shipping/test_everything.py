@@ -58,6 +58,5 @@ def test_one_program_reaches_cuda_and_directml_from_a_windows_bundle(model, tmp_
     variables = fake_driver.variables(fake_driver.TURING, windows=True)
     providers, cuda, directml = venv.evaluate(code, model, env=variables)
     assert {"CUDAExecutionProvider", "DmlExecutionProvider"} < set(providers)
-    # Each runtime gets as far as asking for the device, which the fake driver cannot give.
-    assert "CUDA failure" in cuda
-    assert "does not offer Direct3D 12" in directml
+    assert fake_driver.refused_the_device("CUDAExecutionProvider", cuda), cuda
+    assert fake_driver.refused_the_device("DmlExecutionProvider", directml), directml

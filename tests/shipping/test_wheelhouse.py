@@ -112,8 +112,7 @@ def test_an_interrupted_run_keeps_its_finished_wheels(arguments, index, tmp_path
     index.publish("slow")
     index.stalled = "slow-1.0"
     command = [sys.executable, "-m", "uort", *map(str, arguments), "uort-core", "slow"]
-    heeds = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # Also under `&`.
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heeds) as process:
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         while "everywhere" not in held(tmp_path) and process.poll() is None:
             time.sleep(0.02)
         process.send_signal(signal.SIGINT)

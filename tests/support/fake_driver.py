@@ -103,6 +103,15 @@ def variables(machine, *, windows=False, stub_cuda=False):
     return {"LD_LIBRARY_PATH": ":".join(map(str, [*([_stub()] if stub_cuda else []), folder]))}
 
 
+def refused_the_device(provider, reason):
+    """Whether the runtime got as far as asking for the device, which no fake can give."""
+    words = {
+        "CUDAExecutionProvider": ("CUDA failure", "cudaSetDevice"),
+        "DmlExecutionProvider": ("Direct3D 12", "80004002"),
+    }
+    return all(word in reason for word in words[provider])
+
+
 def _header(machine):
     nvidia = [gpu for gpu in machine.gpus if gpu.capability]
     newest_first = sorted(range(len(nvidia)), key=lambda index: -nvidia[index].capability)

@@ -10,13 +10,11 @@ from tests.windows.support import AWKWARD, CPU, CUDA, DML, OPENVINO, Application
 
 pytestmark = [pytest.mark.wheels, pytest.mark.wine, pytest.mark.slow]
 
-CREATING_THE_DEVICE = {CUDA: ("CUDA failure", "cudaSetDevice"), DML: ("Direct3D 12", "80004002")}
-
 
 def assert_reached_its_device(report, provider):
     attempt = report["attempts"][provider]
     assert attempt["outcome"] == "failed"
-    assert all(words in attempt["reason"] for words in CREATING_THE_DEVICE[provider]), attempt
+    assert fake_driver.refused_the_device(provider, attempt["reason"]), attempt
     assert attempt["fix"]
 
 

@@ -161,6 +161,7 @@ CATALOG = (
 ALIASES = {"directml": "dml", "trt": "tensorrt", "rtx": "tensorrt-rtx"}
 
 BY_DISTRIBUTION = {entry.distribution: entry for entry in CATALOG}
+REPLACED_BUILDS = {build for entry in CATALOG for build in entry.replaces}
 NEWEST_RUNTIME = BY_DISTRIBUTION["uort-pack-cuda"].runtime
 PROVIDERS = {short: full for entry in CATALOG for short, full in entry.providers.items()}
 

@@ -11,7 +11,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from uort._errors import UortError, UsageError
-from uort._install.catalog import CATALOG
+from uort._install.catalog import REPLACED_BUILDS
 from uort._install.components import Component, Digest, Inventory
 from uort._install.distributions import is_own
 from uort._install.settings import Sources, local_path
@@ -26,7 +26,6 @@ from uort._shipping.resolution import Resolver, Wheel
 
 LOCK = "requirements.txt"
 EVERYTHING = "uort-all"
-_BUILDS = {build for entry in CATALOG for build in entry.replaces}
 
 _LOCK_HEADER = "# uort lock file, format"
 _LOCK_FORMAT = 1
@@ -86,7 +85,7 @@ def build(
                 raise
             wheels = []
         # Stand-ins come only where they may matter, since packing up an installed pack is slow.
-        if not wheels or any(wheel.name in _BUILDS for wheel in wheels):
+        if not wheels or any(wheel.name in REPLACED_BUILDS for wheel in wheels):
             found = own, wanted, at_hand, installed, target, scratch, progress
             wheels = resolve(own_wheels.with_stand_ins(*found))
 
