@@ -97,7 +97,7 @@ def show(figures: list[Figures]) -> bool:
 
 
 def main() -> int:
-    given = harness.options(__doc__, rounds=9, budget=40).parse_args()
+    given = harness.options(__doc__, rounds=9, budget=120).parse_args()
     figures = harness.for_each(
         given.only, lambda workload, folder: measure(workload, folder, given.rounds, given.budget)
     )

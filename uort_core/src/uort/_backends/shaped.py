@@ -33,7 +33,7 @@ class Shaped:
 
     def run(self, output_names: Any, feed: Feed, run_options: Any) -> Any:
         """Run the session that fits the input."""
-        key = tensors.shapes(feed, self._names) if isinstance(feed, dict | Mapping) else ()
+        key = tensors.shapes(feed, self._names) if isinstance(feed, (dict, Mapping)) else ()
         session = self._sessions.get(key) or self._fitting(key)
         return session.run(output_names, feed, run_options)
 
