@@ -120,6 +120,12 @@ def test_a_timing_stops_as_soon_as_it_is_clear(ratio, share, outcome, rounds):
     assert (found.outcome, len(found.ratios)) == (outcome, rounds)
 
 
+def test_one_lucky_round_does_not_keep_a_slower_provider():
+    times = iter([0.77, 1.15, 1.16, 1.14, 1.2])
+    found = timing.measure(lambda _: Burst(t := next(times), t, 1), lambda _: Burst(1, 1, 1), 0)
+    assert (found.outcome, found.ratio) == ("slower", 1.15)
+
+
 def test_a_busy_machine_decides_nothing_and_those_that_start_together_agree(script, chosen):
     script.say(alpha={"seconds": 1.4}, busy=True)
     first, second = (script.env().create_session(MODEL, quiet=True) for _ in range(2))

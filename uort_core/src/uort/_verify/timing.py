@@ -9,8 +9,8 @@ from uort._cache.verdicts import Timing
 
 _BURST = 0.005
 _BUDGET = 0.4
-_CLEAR = ((0.8, 1.5), (0.95, 1.15), (1.0, 1.05), (1.0, 1.05))
-"""After each round, the ratios that every round must be under to win, or over to lose."""
+_CLEAR = (1.5, 1.15, 1.05, 1.05)
+"""After each round, the factor by which one side must have won them all. One can be 30% off."""
 _SLOWER = 1.05
 """After more rounds than that, the median decides."""
 _UNDISTURBED = 0.8
@@ -35,9 +35,9 @@ def measure(
         timing = Timing("close", ratios or [1.0], elements, time.time())
         if len(ratios) > len(_CLEAR):
             return timing._replace(outcome="slower" if timing.ratio > _SLOWER else "faster")
-        if ratios and max(ratios) < _CLEAR[len(ratios) - 1][0]:
+        if ratios and max(ratios) < 1 / _CLEAR[len(ratios) - 1]:
             return timing._replace(outcome="faster")
-        if ratios and min(ratios) > _CLEAR[len(ratios) - 1][1]:
+        if ratios and min(ratios) > _CLEAR[len(ratios) - 1]:
             return timing._replace(outcome="slower")
         if not ratios and rounds == _BUSY_ROUNDS:
             break
