@@ -257,6 +257,18 @@ def test_another_provider_and_a_chosen_precision_get_the_original(stored, model)
     assert uort.explain(exact).precision == "float32"
 
 
+@needs_openvino
+def test_a_tuned_precision_that_the_caller_overrides_is_not_claimed(job, model):
+    options = {"precision": "BF16"}
+    winner = records.TuningRecord(OPENVINO, "bfloat16", options, tolerance=0.05, checked=True)
+    records.save(job.backends.registry, job.backends.store, job.base.model.original, winner, REPORT)
+    assert uort.explain(ort.InferenceSession(model, providers=[OPENVINO])).tuned == "bfloat16"
+    exact = ort.InferenceSession(model, providers=[(OPENVINO, {"precision": "FP32"})])
+    assert_matches_cpu(exact, model, UNSEEN)
+    told = uort.explain(exact)
+    assert (told.tuned, told.precision) == ("without its precision", "float32")
+
+
 def test_clearing_the_records_removes_their_forms(stored, cache_dir, capfd):
     stored()
     command(capfd, "cache", "clear", "--only", "tuning")
