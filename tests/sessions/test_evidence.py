@@ -126,6 +126,13 @@ def test_one_lucky_round_does_not_keep_a_slower_provider():
     assert (found.outcome, found.ratio) == ("slower", 1.15)
 
 
+@pytest.mark.parametrize(("ratio", "outcome", "rounds"), [(0.9, "close", 1), (1.1, "slower", 2)])
+def test_with_no_time_for_more_rounds_a_losing_provider_goes(monkeypatch, ratio, outcome, rounds):
+    monkeypatch.setattr(timing, "_BUDGET", -1)
+    found = timing.measure(lambda _: Burst(ratio, ratio, 1), lambda _: Burst(1, 1, 1), 0)
+    assert (found.outcome, len(found.ratios)) == (outcome, rounds)
+
+
 def test_a_busy_machine_decides_nothing_and_those_that_start_together_agree(script, chosen):
     script.say(alpha={"seconds": 1.4}, busy=True)
     first, second = (script.env().create_session(MODEL, quiet=True) for _ in range(2))

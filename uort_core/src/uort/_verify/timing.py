@@ -1,6 +1,5 @@
 """Timing a provider against the CPU provider, for no longer than the result is in doubt."""
 
-import itertools
 import time
 from collections.abc import Callable, Sequence
 
@@ -15,6 +14,7 @@ _SLOWER = 1.05
 """After more rounds than that, the median decides."""
 _UNDISTURBED = 0.8
 _BUSY_ROUNDS = 3
+_MOST_ROUNDS = 8
 _BRIEF = 1e-4
 """Of many calls this short, the fastest was not interrupted however busy the machine is."""
 
@@ -27,7 +27,7 @@ def measure(
 ) -> Timing:
     """Add rounds to the earlier ones. Each has a ratio of its own, as a machine's speed drifts."""
     began, ratios = time.perf_counter(), list(earlier)
-    for rounds in itertools.count(1):
+    for rounds in range(1, _MOST_ROUNDS + 1):
         ours, theirs = provider(_BURST), cpu(_BURST)
         # The CPU provider computes on the calling thread, which waits only if it is pushed aside.
         busy = theirs.share < _UNDISTURBED and max(ours.least, theirs.least) > _BRIEF
@@ -42,6 +42,9 @@ def measure(
         if not ratios and rounds == _BUSY_ROUNDS:
             break
         # A provider that seems to be losing gets longer, since staying would cost the program.
-        if time.perf_counter() - began > _BUDGET * (3 if timing.ratio > _SLOWER else 1):
+        spent, losing = time.perf_counter() - began, timing.ratio > _SLOWER
+        if losing and len(ratios) > 1 and spent > 3 * _BUDGET:
+            return timing._replace(outcome="slower")
+        if not losing and spent > _BUDGET:
             break
     return timing._replace(outcome="close" if ratios else "busy")
