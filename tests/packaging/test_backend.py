@@ -155,7 +155,8 @@ def test_the_donor_comes_from_uvs_sources_when_uv_installs(toy, tmp_path, where)
 def test_the_sdist_alone_builds_the_same_wheel(toy, tmp_path):
     expected = toy.build().read_bytes()
     with tarfile.open(toy.build("build_sdist")) as sdist:
-        sdist.extractall(tmp_path / "unpacked", filter="data")
+        sdist.extraction_filter = lambda member, _: member  # Python 3.11.2 has no `filter=`.
+        sdist.extractall(tmp_path / "unpacked")
     shutil.rmtree(toy.source)
     (toy.source,) = (tmp_path / "unpacked").iterdir()
 

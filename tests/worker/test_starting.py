@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from tests.worker.support import output_of, posix_only
 
 
@@ -89,6 +91,7 @@ def test_a_frozen_app_without_the_hook_is_not_started_again(program):
 
 
 @posix_only
+@pytest.mark.skipif(sys.version_info < (3, 11, 4), reason="Popen itself leaks descriptors")
 def test_running_out_of_descriptors_is_an_error_that_leaks_none(program):
     process = program("""
         import gc, psutil, resource
