@@ -4,9 +4,6 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from hypothesis.extra import numpy as arrays
 
 from benchmarks.workloads import WORKLOADS
 from tests.support import graphs, models
@@ -14,7 +11,7 @@ from tests.support.sessions import evaluate, needs_openvino
 from uort._cache.store import Store
 from uort._model import source
 from uort._packs.registry import Registry
-from uort._verify import extents, guards
+from uort._verify import guards
 from uort.packs import Provider, Weakness
 
 NARROW = Provider(name="Narrow", short_name="narrow", narrows=("int64", "float64"))
@@ -223,28 +220,3 @@ def test_a_warm_start_reads_no_graph_and_a_new_table_is_analysed_again(tmp_path)
 def test_a_weakness_that_makes_no_sense_is_refused(fields):
     with pytest.raises((ValueError, TypeError), match=r"when|operators"):
         Weakness(reason="it errs", **fields)
-
-
-ENDS = st.sampled_from([-INF, -1e300, -(2.0**40), -1.5, 0.0, 0.1, 3.0, 255.0, 2.0**40, 1e300, INF])
-
-
-def swapped(values):
-    return values.astype(values.dtype.newbyteorder())
-
-
-def unaligned(values):
-    return np.frombuffer(b"\0" + values.tobytes(), values.dtype, offset=1).reshape(values.shape)
-
-
-@settings(derandomize=True, deadline=None, max_examples=500)
-@given(
-    arrays.arrays(
-        st.sampled_from(["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "?"]),
-        arrays.array_shapes(min_dims=0, min_side=0, max_side=3),
-    ),
-    st.tuples(ENDS, ENDS, *[st.booleans()] * 3, st.sampled_from([None, None, (), (1,), (2, 1)])),
-    st.sampled_from([np.asarray, np.transpose, swapped, unaligned]),
-)
-def test_the_native_scan_agrees_with_numpy(values, fields, layout):
-    feed, box = {"x": layout(values)}, (extents.Extent("x", *fields),)
-    assert extents.within(feed, box) == extents.within_by_numpy(feed, box)

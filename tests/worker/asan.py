@@ -19,7 +19,7 @@ CORE = ROOT / "uort_core"
 TESTS = (
     "tests/worker/test_codec.py",
     "tests/worker/test_calls.py",
-    "tests/guards/test_screening.py::test_the_native_scan_agrees_with_numpy",
+    "tests/worker/test_extents.py",
 )
 
 # The module has to be the checked one, and an overrun by it has to be caught.
