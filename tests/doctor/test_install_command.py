@@ -81,7 +81,7 @@ def test_adding_and_repairing_a_pack(lost, clone, tmp_path, route, installer):  
 def test_a_wheelhouse_beside_the_environment_needs_no_index(lost, tmp_path):
     house = shutil.copytree(lost.links, tmp_path / "wheelhouse", copy_function=os.link)
     (house / "uort-manifest.json").touch()
-    (house / "uort_pack_openvino-0.1.0-py3-none-win_arm64.whl").touch()
+    (house / "uort_pack_openvino-0.2.0-py3-none-win_arm64.whl").touch()
     (house / "uort_pack_openvino-broken.whl").touch()
     assert f"--no-index --find-links {house} " in command(lost, "uort-core", PACK)
     offline(lost.venv, "sh", "-c", command(lost, PACK), env=lost.env, input="y")

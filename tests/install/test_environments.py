@@ -83,7 +83,7 @@ def test_a_project_on_onnxruntime_openvino(tool, tmp_path):
     assert state(venv) == before
     done = install(installation, input="y\n", env={"PIP_LOG": log}, check=True)
     assert (
-        "uort-pack-openvino==0.1.0 (50 MB): it does the job of onnxruntime-openvino" in done.stdout
+        "uort-pack-openvino==0.2.0 (50 MB): it does the job of onnxruntime-openvino" in done.stdout
     )
     assert "openvino ran a model" in done.stdout
     assert log.exists() == (tool == "pip")
