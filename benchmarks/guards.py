@@ -23,9 +23,9 @@ import uort
 from benchmarks.contenders import OPENVINO
 from benchmarks.workloads import WORKLOADS, Workload
 from uort._cache.store import Store
+from uort._guards import guards
 from uort._model import source
 from uort._packs.registry import Registry
-from uort._verify import guards
 
 
 def seconds(function: Callable[..., object], *arguments: Any, times: int = 1) -> float:

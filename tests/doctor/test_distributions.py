@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tests.support import wheels
-from uort._install import distributions
+from uort._packs import distributions
 
 
 @pytest.mark.parametrize(

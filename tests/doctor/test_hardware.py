@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from tests.support import wheels
 from uort._doctor import advice
-from uort._install import catalog, hardware
-from uort._install.hardware import Accelerator
+from uort._packs import catalog
+from uort._packs.supply import hardware
+from uort._packs.supply.hardware import Accelerator
 
 LINUX, WINDOWS = "linux-x86_64", "windows-x86_64"
 

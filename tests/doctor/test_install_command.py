@@ -161,6 +161,6 @@ def test_a_bundle(lost, tmp_path):
 
 
 def test_it_is_light_to_import():
-    code = "import sys, uort._install.commands; print(*sys.modules)"
+    code = "import sys, uort._packs.supply.commands; print(*sys.modules)"
     loaded = wheels.call(sys.executable, "-c", code).stdout.split()
     assert {"importlib_metadata", "packaging", "configparser"}.isdisjoint(loaded)

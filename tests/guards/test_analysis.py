@@ -6,11 +6,11 @@ import numpy as np
 import onnxruntime
 import pytest
 
+from uort._guards import extents
 from uort._model import graph, terms
 from uort._model.analysis import flow
 from uort._model.analysis.spans import Basis
 from uort._model.analysis.values import INTEGERS
-from uort._verify import extents
 from uort.testing import _cases, _formulas
 
 STEPS = [

@@ -9,9 +9,9 @@ from benchmarks.workloads import WORKLOADS
 from tests.support import graphs, models
 from tests.support.sessions import evaluate, needs_openvino
 from uort._cache.store import Store
+from uort._guards import guards
 from uort._model import source
 from uort._packs.registry import Registry
-from uort._verify import guards
 from uort.packs import Provider, Weakness
 
 NARROW = Provider(name="Narrow", short_name="narrow", narrows=("int64", "float64"))
@@ -202,7 +202,7 @@ def test_a_warm_start_reads_no_graph_and_a_new_table_is_analysed_again(tmp_path)
         import sys
         from uort._cache.store import Store
         from uort._model import source
-        from uort._verify import guards
+        from uort._guards import guards
         from uort.packs import Provider, Weakness
         table = (Weakness(reason="small", when="large", limit=int(sys.argv[2])),)
         provider = Provider(name="P", short_name="p", weaknesses=table)

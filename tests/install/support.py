@@ -5,10 +5,11 @@ import zipfile
 
 from tests.shipping.support import make_wheel
 from tests.support import wheels
-from uort._install import catalog, plan
+from uort._install import plan
 from uort._install.components import Inventory
-from uort._install.settings import Sources
 from uort._install.survey import Survey
+from uort._packs import catalog
+from uort._packs.supply.settings import Sources
 from uort._version import __version__
 
 INIT = "onnxruntime/__init__.py"

@@ -10,8 +10,7 @@ from onnxruntime.capi import _pybind_state as binding
 
 from tests.runtimes.test_adopted import BY_THE_GUIDANCE, install
 from tests.support import wheels
-from uort._install import distributions
-from uort._packs import adopted, builtin
+from uort._packs import adopted, builtin, distributions
 from uort.packs import Request
 
 FOLDER = Path("cache")

@@ -14,8 +14,9 @@ from tests.runtimes.conftest import source  # noqa: F401
 from tests.shipping.support import make_wheel
 from tests.support import wheels
 from uort import UortError, UsageError
-from uort._install import catalog, hardware
-from uort._install.hardware import Accelerator
+from uort._packs import catalog
+from uort._packs.supply import hardware
+from uort._packs.supply.hardware import Accelerator
 from uort_build import repository
 
 CUDA, CUDA12 = "install uort-pack-cuda", "install uort-pack-cuda12"

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from uort._verify import extents
+from uort._guards import extents
 
 ENDS = st.sampled_from([-inf, -1e300, -(2.0**40), -1.5, 0.0, 0.1, 3.0, 255.0, 2.0**40, 1e300, inf])
 

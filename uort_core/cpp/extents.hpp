@@ -1,4 +1,4 @@
-// Whether a call's inputs lie within their extents: `within_by_numpy` of uort._verify.extents.
+// Whether a call's inputs lie within their extents: `within_by_numpy` of uort._guards.extents.
 #pragma once
 
 #include <pybind11/numpy.h>

@@ -3,7 +3,6 @@
 from uort._errors import ProviderError, UsageError
 from uort._host.devices import devices as pci_devices
 from uort._host.search import find_library
-from uort._install.commands import install_command, uninstall_command
 from uort._packs.contract import (
     Availability,
     Candidate,
@@ -16,6 +15,7 @@ from uort._packs.contract import (
     Workload,
     hookimpl,
 )
+from uort._packs.supply.commands import install_command, uninstall_command
 from uort._packs.turns import turn
 from uort._packs.weaknesses import Weakness
 

@@ -10,8 +10,7 @@ from collections.abc import Iterable
 from uort._cache import digests
 from uort._cache.store import Store
 from uort._errors import ProviderError
-from uort._install import distributions
-from uort._packs import discovery, runtimes
+from uort._packs import discovery, distributions, runtimes
 from uort._packs.loaded import LoadedPack
 from uort._packs.registry import Registry
 from uort._worker.errors import RemoteError, WorkerDied

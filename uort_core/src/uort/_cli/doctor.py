@@ -10,7 +10,7 @@ from uort._cli.parser import Parser
 from uort._doctor.diagnosis import diagnose
 from uort._doctor.report import ProviderStatus, Report
 from uort._errors import UsageError
-from uort._install import catalog
+from uort._packs import catalog
 
 
 def configure(parser: Parser) -> None:

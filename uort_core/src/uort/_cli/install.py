@@ -12,7 +12,7 @@ from uort._host import programs
 from uort._install import apply, plan, tools, uv_project
 from uort._install.plan import Plan, PlanStep
 from uort._install.survey import Survey
-from uort._install.targets import Target
+from uort._packs.supply.targets import Target
 from uort._shipping import packs_folder
 
 

@@ -7,7 +7,7 @@ from rich import progress
 
 from uort._cli import output
 from uort._cli.parser import Parser
-from uort._install.settings import Sources
+from uort._packs.supply.settings import Sources
 from uort._shipping.manifest import Manifest
 from uort._shipping.progress import Progress
 

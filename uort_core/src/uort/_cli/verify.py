@@ -4,7 +4,7 @@ from pathlib import Path
 
 from uort._cli import output
 from uort._cli.parser import Parser
-from uort._install.commands import install_command
+from uort._packs.supply.commands import install_command
 from uort._shipping import folders
 from uort._shipping.verify import Verification, verify
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 
-from uort._install import hardware
-from uort._install.catalog import Entry
-from uort._install.commands import install_command
-from uort._install.hardware import Accelerator
+from uort._packs.catalog import Entry
 from uort._packs.contract import Finding
+from uort._packs.supply import hardware
+from uort._packs.supply.commands import install_command
+from uort._packs.supply.hardware import Accelerator
 
 
 def recommend(idle: Mapping[Accelerator, list[Entry]], platform: str) -> Iterator[Finding]:

@@ -8,12 +8,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from uort._host import shell
-from uort._install import distributions, selection
-from uort._install.catalog import RUNTIME
-from uort._install.commands import uort_install
+from uort._install import selection
 from uort._install.components import Component
 from uort._install.survey import Survey
+from uort._packs import distributions
+from uort._packs.catalog import RUNTIME
 from uort._packs.contract import Finding
+from uort._packs.supply.commands import uort_install
 
 
 def imported() -> Path | None:

@@ -13,12 +13,13 @@ from uort._doctor.inspection import Inspection, inspect
 from uort._doctor.report import Machine, ProviderStatus, Report
 from uort._errors import for_reader
 from uort._host import binaries, drivers, linker, resources, system
-from uort._install import catalog, selection
-from uort._install.catalog import CORE, RUNTIME
-from uort._install.commands import install_command, sealed
+from uort._install import selection
 from uort._install.components import Component, Inventory
 from uort._install.survey import Survey
+from uort._packs import catalog
+from uort._packs.catalog import CORE, RUNTIME
 from uort._packs.contract import Finding
+from uort._packs.supply.commands import install_command, sealed
 from uort._version import __version__
 
 _SEVERITIES = ("error", "warning", "advice")

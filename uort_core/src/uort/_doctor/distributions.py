@@ -8,11 +8,11 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from uort._host import binaries
-from uort._install.catalog import CORE, RUNTIME
-from uort._install.commands import install_command, uort_install
 from uort._install.components import Component, Inventory
-from uort._install.provenance import IN_REPOSITORY
+from uort._packs.catalog import CORE, RUNTIME
 from uort._packs.contract import Finding
+from uort._packs.supply.commands import install_command, uort_install
+from uort._packs.supply.provenance import IN_REPOSITORY
 
 
 def parts(installed: Inventory) -> list[Component]:

@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from uort._doctor.report import Placement, ProviderStatus, Runtime
 from uort._errors import ModelError, UortError
-from uort._install import distributions
-from uort._install.commands import install_command, uninstall_command
-from uort._packs import runtimes
+from uort._packs import distributions, runtimes
 from uort._packs.contract import CPU, Finding
+from uort._packs.supply.commands import install_command, uninstall_command
 from uort._worker.errors import RemoteError
 
 if TYPE_CHECKING:

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from uort._errors import ProviderError, UortError
 from uort._host import binaries, resources
-from uort._install import distributions
-from uort._packs import discovery, runtimes
+from uort._packs import discovery, distributions, runtimes
 from uort._packs.contract import CPU, Provider
 from uort._packs.loaded import LoadedPack, SetAside
 

@@ -8,10 +8,10 @@ from packaging.utils import canonicalize_name
 
 from uort._doctor import distributions
 from uort._host import binaries, linker, shell, system
-from uort._install import suppliers
-from uort._install.commands import install_command
 from uort._install.components import Component
 from uort._packs.contract import Finding
+from uort._packs.supply import suppliers
+from uort._packs.supply.commands import install_command
 
 
 class Libraries:

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from uort._install.hardware import Accelerator
 from uort._packs.contract import Finding
+from uort._packs.supply.hardware import Accelerator
 
 State = Literal["not installed", "installed", "available", "working"]
 

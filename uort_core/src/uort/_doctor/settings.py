@@ -9,10 +9,10 @@ from pathlib import Path
 
 from uort._cache import store
 from uort._host import shell, system
-from uort._install.catalog import CORE
-from uort._install.commands import install_command
 from uort._install.components import Inventory
+from uort._packs.catalog import CORE
 from uort._packs.contract import Finding
+from uort._packs.supply.commands import install_command
 
 _HOOK_FILE = "uort.pth"
 

@@ -21,7 +21,8 @@ def warn_if_mixed(folder: str) -> None:
         return
     if sum(name.endswith(".dist-info") and "+uort" not in name for name in names) < 2:
         return
-    from uort._install import commands, distributions
+    from uort._packs import distributions
+    from uort._packs.supply import commands
 
     builds = [f"{d.name} {d.version}" for d in distributions.installed([site]) if d.is_build]
     if builds[1:] and os.environ.get(_WARNED) != folder and not commands.sealed():
@@ -33,7 +34,7 @@ def warn_if_mixed(folder: str) -> None:
 
 def hollow(spec: ModuleSpec | None) -> ModuleSpec | None:
     """For a package with no `__init__.py`: a spec that fails with advice, if a build lists one."""
-    from uort._install import distributions
+    from uort._packs import distributions
 
     owner = next((found for found in distributions.installed() if found.is_build), None)
     if owner is None and not any(os.path.isdir(f"{f}/capi") for f in _folders(spec)):
@@ -47,7 +48,7 @@ def _folders(spec: ModuleSpec | None) -> list[str]:
 
 class _Hollow:
     def create_module(self, spec: ModuleSpec) -> None:
-        from uort._install import commands
+        from uort._packs.supply import commands
 
         reason = (
             "onnxruntime's files are gone, as when a build that shared its folder is uninstalled"

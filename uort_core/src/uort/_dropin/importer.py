@@ -24,7 +24,7 @@ def enable(packs_dir: str | os.PathLike[str] | None = None) -> None:
     It works before or after `import onnxruntime`, but only before can it choose a carried runtime.
     """
     import _uort_hook
-    from uort._install import packs_dir as folders
+    from uort._packs import packs_dir as folders
 
     folders.use(packs_dir)
     if _uort_hook.Finder not in sys.meta_path:
@@ -115,7 +115,7 @@ def _try_carried(
 
 
 def _report(reason: str, culprit: runtimes.Carried | None) -> None:
-    from uort._install.commands import install_command
+    from uort._packs.supply.commands import install_command
 
     if culprit is None:
         fault = UortError(reason, f"set {runtimes.VARIABLE} to one of those, or unset it")

@@ -16,14 +16,14 @@ from packaging.requirements import Requirement
 
 from uort._errors import UortError
 from uort._install import installers
-from uort._install.catalog import CORE
 from uort._install.components import Component, Inventory
-from uort._install.distributions import canonical, is_own
 from uort._install.installers import Installer
 from uort._install.plan import Plan, PlanStep, unmet
 from uort._install.survey import Survey
 from uort._install.tools import Tools
 from uort._install.workspace import workspace
+from uort._packs.catalog import CORE
+from uort._packs.distributions import canonical, is_own
 
 
 def require_changeable() -> None:

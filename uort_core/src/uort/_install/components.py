@@ -17,8 +17,8 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from uort._errors import UortError, UsageError
-from uort._install import catalog, distributions
-from uort._install.catalog import CORE, RUNTIME
+from uort._packs import catalog, distributions
+from uort._packs.catalog import CORE, RUNTIME
 
 _CHUNK = 1 << 20
 _WHEEL_DATA = re.compile(r"[^/]+\.data/(?:(?:purelib|platlib)/(.+)|.+)")

@@ -10,11 +10,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from uort._errors import UortError
-from uort._install import pip_command, tools
-from uort._install.distributions import canonical
-from uort._install.provenance import Location
-from uort._install.settings import Sources
+from uort._install import tools
 from uort._install.tools import Tools
+from uort._packs.distributions import canonical
+from uort._packs.supply import pip_command
+from uort._packs.supply.provenance import Location
+from uort._packs.supply.settings import Sources
 
 
 class Installer(abc.ABC):

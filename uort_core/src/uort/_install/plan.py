@@ -8,15 +8,17 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from uort._errors import UortError, UsageError
-from uort._install import catalog, provenance, selection
-from uort._install.catalog import CORE, RUNTIME
+from uort._install import selection
 from uort._install.components import Component
-from uort._install.distributions import STAND_IN_LABEL, canonical, is_own
-from uort._install.provenance import Location
 from uort._install.selection import Selected, Selection
-from uort._install.settings import Sources, local_path
 from uort._install.stand_ins import StandIn
 from uort._install.survey import Survey
+from uort._packs import catalog
+from uort._packs.catalog import CORE, RUNTIME
+from uort._packs.distributions import STAND_IN_LABEL, canonical, is_own
+from uort._packs.supply import provenance
+from uort._packs.supply.provenance import Location
+from uort._packs.supply.settings import Sources, local_path
 from uort._version import __version__
 
 

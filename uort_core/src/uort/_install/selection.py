@@ -5,12 +5,13 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from uort._errors import UsageError
-from uort._install import catalog, hardware
-from uort._install.catalog import Entry
-from uort._install.commands import uort_install
-from uort._install.distributions import canonical, is_own
-from uort._install.hardware import Accelerator
 from uort._install.survey import Survey
+from uort._packs import catalog
+from uort._packs.catalog import Entry
+from uort._packs.distributions import canonical, is_own
+from uort._packs.supply import hardware
+from uort._packs.supply.commands import uort_install
+from uort._packs.supply.hardware import Accelerator
 
 
 class Selected(NamedTuple):

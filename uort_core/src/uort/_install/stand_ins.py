@@ -9,9 +9,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from uort._install.catalog import RUNTIME, Entry
 from uort._install.components import Digest, record_line
-from uort._install.distributions import STAND_IN_LABEL
+from uort._packs.catalog import RUNTIME, Entry
+from uort._packs.distributions import STAND_IN_LABEL
 
 # The builds' own extras. A pack always brings the libraries that the first two name.
 _EXTRAS = {"cuda": (), "cudnn": (), "symbolic": ("sympy",), "quantization": ("ml_dtypes",)}

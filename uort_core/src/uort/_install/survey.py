@@ -10,11 +10,12 @@ from typing import NamedTuple
 
 from packaging.requirements import Requirement
 
-from uort._install import catalog, hardware
-from uort._install.catalog import RUNTIME, Entry
 from uort._install.components import Component, Inventory
-from uort._install.distributions import canonical
-from uort._install.hardware import Accelerator
+from uort._packs import catalog
+from uort._packs.catalog import RUNTIME, Entry
+from uort._packs.distributions import canonical
+from uort._packs.supply import hardware
+from uort._packs.supply.hardware import Accelerator
 
 
 class Pin(NamedTuple):

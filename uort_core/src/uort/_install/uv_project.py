@@ -14,14 +14,16 @@ from typing import Any, NamedTuple
 from packaging.requirements import Requirement
 
 from uort._errors import UortError
-from uort._install import catalog, provenance, tools
-from uort._install.catalog import CORE
-from uort._install.distributions import canonical, is_own
+from uort._install import tools
 from uort._install.plan import Plan, not_at_hand
-from uort._install.provenance import Location
 from uort._install.stand_ins import StandIn
 from uort._install.survey import Survey
 from uort._install.tools import Tools
+from uort._packs import catalog
+from uort._packs.catalog import CORE
+from uort._packs.distributions import canonical, is_own
+from uort._packs.supply import provenance
+from uort._packs.supply.provenance import Location
 
 STAND_INS = "uort-stand-ins"
 

@@ -1,1 +1,1 @@
-"""The pack contract, and finding the packs and runtimes that are installed."""
+"""The pack contract, the catalog of packs that exist, and finding those that are installed."""

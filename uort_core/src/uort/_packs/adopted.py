@@ -15,10 +15,9 @@ from typing import Any
 
 from uort._errors import ProviderError
 from uort._host import binaries, libraries
-from uort._install import catalog, distributions
-from uort._install.commands import install_command
-from uort._packs import adopted_weaknesses, defaults, known
+from uort._packs import adopted_weaknesses, catalog, defaults, distributions, known
 from uort._packs.contract import Availability, Pack, Provider, Request, Setup, hookimpl
+from uort._packs.supply.commands import install_command
 
 
 class PluginWheel:

@@ -6,8 +6,7 @@ import types
 from collections.abc import Callable, Iterable, Iterator
 
 from uort._errors import UortError
-from uort._install import distributions
-from uort._packs import adopted
+from uort._packs import adopted, distributions
 from uort._packs.loaded import LoadedPack, Origin, SetAside
 
 Vet = Callable[[distributions.Distribution], None]

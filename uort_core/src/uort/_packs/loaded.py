@@ -14,7 +14,6 @@ import pluggy
 
 from uort._errors import ProviderError, UsageError
 from uort._host import binaries, libraries
-from uort._install.commands import install_command
 from uort._packs import defaults
 from uort._packs.contract import (
     Availability,
@@ -28,6 +27,7 @@ from uort._packs.contract import (
     Setup,
     Workload,
 )
+from uort._packs.supply.commands import install_command
 from uort._version import __version__
 
 _loading = threading.RLock()

@@ -3,11 +3,10 @@
 from collections.abc import Iterable
 
 from uort._errors import ProviderError, UsageError
-from uort._install import catalog
-from uort._install.commands import install_command
-from uort._packs import builtin, discovery
+from uort._packs import builtin, catalog, discovery
 from uort._packs.contract import Availability, Provider
 from uort._packs.loaded import LoadedPack, Origin, SetAside
+from uort._packs.supply.commands import install_command
 
 
 class Registry:

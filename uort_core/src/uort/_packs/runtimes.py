@@ -93,7 +93,7 @@ def choose() -> Choice:
     named = {carried.name: carried for carried in installed()}
     if not asked:
         return _best(list(named.values()))
-    from uort._install import catalog
+    from uort._packs import catalog
 
     if (asked := catalog.ALIASES.get(asked, asked)) in named:
         return Choice(named[asked], f"{VARIABLE} is {asked}")

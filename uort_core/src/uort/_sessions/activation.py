@@ -13,8 +13,9 @@ from uort._backends.workers import NoWorker
 from uort._cache import compiled
 from uort._cache.verdicts import Timing, Verdict
 from uort._errors import UortError
+from uort._guards import guards
 from uort._packs.contract import Precision
-from uort._verify import admission, guards, monitor
+from uort._verify import admission, monitor
 from uort._verify.admission import Rejection
 from uort._verify.monitor import Monitor
 from uort._verify.reference import WRITES_FILES, Reference

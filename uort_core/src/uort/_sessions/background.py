@@ -12,11 +12,11 @@ from uort._backends import error_mapping, tensors
 from uort._backends.backend import Call, Feed
 from uort._backends.workers import Launcher
 from uort._cache import compiled
+from uort._guards.guards import Guard
 from uort._sessions import activation
 from uort._sessions.attempts import Attempts
 from uort._verify import admission, evidence
 from uort._verify.admission import Rejection
-from uort._verify.guards import Guard
 from uort._verify.reference import Reference
 from uort._worker.errors import WorkerDied
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy
 
 from uort._errors import InputError, UsageError
-from uort._install import catalog
+from uort._packs import catalog
 
 _KEPT = 8
 """How many sessions a process keeps for the predictors that it has been sent."""

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from uort._errors import UortError, UsageError
-from uort._install.catalog import CORE, RUNTIME
 from uort._install.components import Component, File, Inventory
-from uort._install.targets import Target
 from uort._install.workspace import workspace
+from uort._packs.catalog import CORE, RUNTIME
+from uort._packs.supply.targets import Target
 from uort._shipping import folders, layout, licences, manifest, msvc, verify
 from uort._shipping.manifest import Manifest
 from uort._shipping.progress import Progress

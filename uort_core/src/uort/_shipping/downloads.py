@@ -10,8 +10,8 @@ from pathlib import Path
 from uort._errors import UortError
 from uort._install import tools
 from uort._install.components import Digest
-from uort._install.settings import Sources, local_path
-from uort._install.targets import Target
+from uort._packs.supply.settings import Sources, local_path
+from uort._packs.supply.targets import Target
 from uort._shipping.progress import Progress
 from uort._shipping.resolution import Wheel
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from uort._install.catalog import CORE, RUNTIME
 from uort._install.components import Component, Inventory
+from uort._packs.catalog import CORE, RUNTIME
 from uort._shipping import layout, verify
 
 FOR_LATER_PACKS = (

@@ -17,9 +17,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
 from uort._errors import UortError
-from uort._install.catalog import CORE, RUNTIME
 from uort._install.components import Component, Digest, File, Inventory, record_line
-from uort._install.targets import Target
+from uort._packs.catalog import CORE, RUNTIME
+from uort._packs.supply.targets import Target
 from uort._shipping import licences, vendoring
 
 PRIVATE = "_uort"

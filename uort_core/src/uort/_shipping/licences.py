@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from uort._install import suppliers
 from uort._install.components import Component
+from uort._packs.supply import suppliers
 
 SUMMARY = "LICENSES.md"
 FOLDER = "licenses"

@@ -9,7 +9,7 @@ from typing import Any, Literal, get_args
 
 from uort._errors import UortError
 from uort._install.components import Digest, stays_inside
-from uort._install.distributions import MANIFEST
+from uort._packs.distributions import MANIFEST
 from uort._version import __version__
 
 NAME = MANIFEST

@@ -5,7 +5,7 @@ import struct
 from pathlib import Path
 
 from uort._errors import UsageError
-from uort._install.targets import Target
+from uort._packs.supply.targets import Target
 
 _WANTED = re.compile(r"(msvcp|vcruntime|concrt)140(_[a-z\d_]+)?(?<!d)\.dll")
 _REQUIRED = ("msvcp140.dll", "msvcp140_1.dll", "vcruntime140.dll")

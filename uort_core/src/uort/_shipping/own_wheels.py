@@ -16,12 +16,12 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from uort._errors import UortError
-from uort._install import catalog
-from uort._install.catalog import RUNTIME
 from uort._install.components import Component, record_line
-from uort._install.distributions import is_own
 from uort._install.stand_ins import StandIn
-from uort._install.targets import Target
+from uort._packs import catalog
+from uort._packs.catalog import RUNTIME
+from uort._packs.distributions import is_own
+from uort._packs.supply.targets import Target
 from uort._shipping.progress import Progress
 
 

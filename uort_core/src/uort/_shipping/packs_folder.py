@@ -9,18 +9,19 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from uort._errors import UsageError
-from uort._install import hardware, installers, provenance, selection
-from uort._install.catalog import CORE, RUNTIME
+from uort._install import installers, selection
 from uort._install.components import Component, Inventory
-from uort._install.distributions import is_own
 from uort._install.plan import Plan, PlanStep, not_at_hand
-from uort._install.provenance import Location
-from uort._install.settings import Sources, local_path
 from uort._install.stand_ins import StandIn
 from uort._install.survey import Survey
-from uort._install.targets import Target
 from uort._install.tools import Tools
 from uort._install.workspace import workspace
+from uort._packs.catalog import CORE, RUNTIME
+from uort._packs.distributions import is_own
+from uort._packs.supply import hardware, provenance
+from uort._packs.supply.provenance import Location
+from uort._packs.supply.settings import Sources, local_path
+from uort._packs.supply.targets import Target
 from uort._shipping import folders, layout, licences, own_wheels, verify
 from uort._shipping.downloads import Fetcher
 from uort._shipping.manifest import Manifest

@@ -11,10 +11,11 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from uort._errors import UortError
-from uort._install import provenance, tools
-from uort._install.distributions import is_own
-from uort._install.settings import Sources, local_path
-from uort._install.targets import Target
+from uort._install import tools
+from uort._packs.distributions import is_own
+from uort._packs.supply import provenance
+from uort._packs.supply.settings import Sources, local_path
+from uort._packs.supply.targets import Target
 from uort._shipping import own_wheels
 
 _WELL_KNOWN = {"uort-all", *provenance.IN_REPOSITORY}

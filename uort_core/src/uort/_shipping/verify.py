@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from uort._errors import UsageError
-from uort._install.catalog import CORE, RUNTIME
 from uort._install.components import Digest, Inventory
+from uort._packs.catalog import CORE, RUNTIME
 from uort._shipping import manifest
 from uort._shipping.manifest import Manifest
 

@@ -11,13 +11,13 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from uort._errors import UortError, UsageError
-from uort._install.catalog import REPLACED_BUILDS
 from uort._install.components import Component, Digest, Inventory
-from uort._install.distributions import is_own
-from uort._install.settings import Sources, local_path
-from uort._install.targets import Target
 from uort._install.tools import Tools
 from uort._install.workspace import workspace
+from uort._packs.catalog import REPLACED_BUILDS
+from uort._packs.distributions import is_own
+from uort._packs.supply.settings import Sources, local_path
+from uort._packs.supply.targets import Target
 from uort._shipping import manifest, own_wheels, verify
 from uort._shipping.downloads import Fetcher
 from uort._shipping.manifest import Manifest

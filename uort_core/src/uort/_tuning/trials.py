@@ -17,6 +17,7 @@ from uort._backends.spec import ALL_OUTPUTS, SessionSpec
 from uort._backends.workers import Launcher
 from uort._cache.verdicts import Verdict
 from uort._errors import UortError, UsageError
+from uort._guards import guards
 from uort._model.handle import ModelHandle
 from uort._packs.contract import Candidate, Workload
 from uort._sessions import activation, plan
@@ -24,7 +25,7 @@ from uort._tuning.changes import Changes, combined
 from uort._tuning.forms import Errors
 from uort._tuning.job import Job
 from uort._tuning.results import Row
-from uort._verify import admission, guards, metrics
+from uort._verify import admission, metrics
 from uort._verify.admission import Rejection
 from uort._verify.schedule import Schedule
 

@@ -8,8 +8,8 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from uort._errors import UortError
-from uort._install.distributions import ENTRY_POINT_GROUP
 from uort._packs import runtimes
+from uort._packs.distributions import ENTRY_POINT_GROUP
 from uort._worker.process import Worker
 
 _TIME_LIMIT = 300

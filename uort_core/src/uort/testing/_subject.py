@@ -12,8 +12,8 @@ from pathlib import Path
 
 from uort._errors import ProviderError
 from uort._host import binaries
-from uort._install.distributions import ENTRY_POINT_GROUP
 from uort._packs.contract import CPU, Provider, Request, Setup, Workload
+from uort._packs.distributions import ENTRY_POINT_GROUP
 from uort._packs.loaded import LoadedPack, Origin
 
 Entry = tuple[str, str]

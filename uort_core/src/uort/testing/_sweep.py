@@ -10,10 +10,10 @@ import numpy as np
 
 from uort._cache.store import Store
 from uort._errors import ProviderError, UsageError
+from uort._guards import guards
 from uort._model import samples, source
 from uort._packs.contract import Provider
 from uort._packs.registry import Registry
-from uort._verify import guards
 from uort.testing import _cases, _formulas
 from uort.testing._cases import Feed
 from uort.testing._trials import CRASHED, RAISED, Child

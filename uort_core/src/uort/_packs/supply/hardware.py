@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from uort._host import devices, dxgi, nvml, system
-from uort._install import catalog
-from uort._install.catalog import Entry
+from uort._packs import catalog
+from uort._packs.catalog import Entry
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,9 +13,9 @@ from packaging import tags, utils
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
-from uort._install import catalog, distributions
-from uort._install.catalog import CORE
-from uort._install.settings import Sources, local_path
+from uort._packs import catalog, distributions
+from uort._packs.catalog import CORE
+from uort._packs.supply.settings import Sources, local_path
 
 IN_REPOSITORY = (CORE, *filter(distributions.is_own, catalog.BY_DISTRIBUTION))
 """The distributions that are built from UORT's repository."""

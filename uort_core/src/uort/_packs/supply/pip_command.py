@@ -12,11 +12,12 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
 from uort._host import system
-from uort._install import catalog, distributions, provenance
-from uort._install.catalog import CORE
-from uort._install.distributions import is_own
-from uort._install.provenance import Location
-from uort._install.settings import Sources
+from uort._packs import catalog, distributions
+from uort._packs.catalog import CORE
+from uort._packs.distributions import is_own
+from uort._packs.supply import provenance
+from uort._packs.supply.provenance import Location
+from uort._packs.supply.settings import Sources
 
 _UNKNOWN_FOLDER = "WHEELHOUSE"
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
+from uort._guards import triggers
+from uort._guards.limits import Limits
 from uort._model import terms
 from uort._model.analysis import flow
 from uort._model.graph import Node, Structure
 from uort._packs.weaknesses import Weakness
-from uort._verify import triggers
-from uort._verify.limits import Limits
 
 
 def limits(table: Sequence[Weakness], model: Structure, folder: str) -> Limits:

@@ -6,7 +6,7 @@ import sys
 
 from uort._errors import UsageError
 from uort._host import system
-from uort._install.distributions import MANIFEST
+from uort._packs.distributions import MANIFEST
 
 VARIABLE = "UORT_PACKS_DIR"
 """The folders in use. It is how they reach the workers of a frozen app."""
@@ -29,7 +29,7 @@ def use(folder: str | os.PathLike[str] | None) -> None:
 def _check(manifest: str) -> None:
     import json
 
-    from uort._install.targets import Target
+    from uort._packs.supply.targets import Target
 
     try:
         with open(manifest, "rb") as file:

@@ -11,7 +11,7 @@ from packaging import tags
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from uort._errors import UsageError
-from uort._install import hardware
+from uort._packs.supply import hardware
 
 _OLDEST_PYTHON = 11
 _OLDEST_GLIBC = 28

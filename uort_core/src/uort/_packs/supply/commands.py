@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from uort._host import system
-from uort._install import catalog, distributions
+from uort._packs import catalog, distributions
 
 
 def install_command(*distributions: str, reinstall: bool = False) -> str:
@@ -28,7 +28,7 @@ def install_command(*distributions: str, reinstall: bool = False) -> str:
             packs.append(entry.name + bracket + extras)
     if packs and len(packs) == len(distributions):
         return uort_install(*packs)
-    from uort._install import pip_command
+    from uort._packs.supply import pip_command
 
     return pip_command.install(distributions, reinstall)
 
@@ -37,7 +37,7 @@ def uninstall_command(*distributions: str) -> str:
     """A command line that removes the distributions from this environment."""
     if advice := sealed(f"uninstall {' and '.join(distributions)}"):
         return advice
-    from uort._install import pip_command
+    from uort._packs.supply import pip_command
 
     return pip_command.line("uninstall", *distributions)
 

@@ -5,9 +5,9 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from uort._guards import extents
+from uort._guards.extents import Array, Extent
 from uort._model import terms
-from uort._verify import extents
-from uort._verify.extents import Array, Extent
 
 _MOST_SHAPES = 1024
 

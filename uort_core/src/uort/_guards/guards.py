@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 from uort._cache import digests
 from uort._cache.store import Store
+from uort._guards import extents
+from uort._guards.limits import InputGuard, Limits
 from uort._model import source
 from uort._model.source import Model
 from uort._packs.contract import Provider
 from uort._packs.weaknesses import NARROWED, Weakness
-from uort._verify import extents
-from uort._verify.limits import InputGuard, Limits
 from uort._version import __version__
 
 Guard = Callable[[Mapping[str, Any]], str | None]
@@ -51,7 +51,7 @@ def screen(provider: Provider, model: Model, store: Store) -> Screening:
 
 def _analysed(table: Sequence[Weakness], model: Model, store: Store) -> Limits | None:
     """None for a model whose graph cannot be read, or whose file has changed."""
-    from uort._verify import screening
+    from uort._guards import screening
 
     if not (model.digest and model.facts.ir_version):
         return None

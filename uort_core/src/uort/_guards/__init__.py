@@ -1,0 +1,1 @@
+"""Before anything runs: which nodes a provider may take, and on which inputs."""
