@@ -32,13 +32,13 @@ def importing(onnxruntime: ModuleType) -> Iterator[None]:
     @functools.wraps(make_device)
     def make(ort_device_name: str, *args: Any, **kwargs: Any) -> Any:
         if ort_device_name in ("cuda", "gpu"):
-            _load()
+            load_libraries()
         return make_device(ort_device_name, *args, **kwargs)
 
     @functools.wraps(register_allocator)
     def create_and_register_allocator_v2(provider: str, *args: Any) -> Any:
         if provider == "CUDAExecutionProvider":
-            _load()
+            load_libraries()
         return register_allocator(provider, *args)
 
     # Upstream's looks for NVIDIA's wheels beside its own folder, which here is a private one.
@@ -62,7 +62,8 @@ def importing(onnxruntime: ModuleType) -> Iterator[None]:
 
 
 @functools.cache
-def _load() -> None:
+def load_libraries() -> None:
+    """Load NVIDIA's libraries, for a program that reaches CUDA without a session of UORT's."""
     from . import libraries
 
     libraries.load()

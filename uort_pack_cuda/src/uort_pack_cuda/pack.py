@@ -27,6 +27,7 @@ def uort_pack() -> Pack:
         short_name="cuda",
         rank=200,
         runtime=build.NAME,
+        upstream=True,
         device_group=devices.GROUP,
         precision_options=("use_tf32",),
         process_options=(

@@ -44,6 +44,7 @@ def uort_pack() -> Pack:
         rank=300,
         list_rank=450,
         runtime="dml",
+        upstream=True,
         exclusive=True,
         serial=True,
         weaknesses=WEAKNESSES,

@@ -63,6 +63,7 @@ def provider() -> Provider:
         short_name="tensorrt",
         rank=100,
         runtime=build.NAME,
+        upstream=True,
         companions=("CUDAExecutionProvider",),
         narrows=("float64",),
         slow_build=True,

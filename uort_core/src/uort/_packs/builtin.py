@@ -28,7 +28,7 @@ def uort_pack() -> Pack:
     names = (name for name in binding.providers() if name not in (CPU, *plugins))
     # The one that is never chosen by itself is in every build, and belongs to no pack.
     others = [p for p in map(_provider, names) if stock or not p.automatic]
-    cpu = Provider(name=CPU, short_name="cpu", rank=1000, on_cpu=True)
+    cpu = Provider(name=CPU, short_name="cpu", rank=1000, upstream=True, on_cpu=True)
     return Pack(name="onnxruntime", providers=(*others, cpu))
 
 
@@ -87,4 +87,4 @@ def _threads(count: int) -> str:
 def _provider(name: str) -> Provider:
     short_name = name.removesuffix("ExecutionProvider").lower()
     traits = known.BUILT_IN.get(name, known.Traits())
-    return traits.describe(Provider(name=name, short_name=short_name, rank=600))
+    return traits.describe(Provider(name=name, short_name=short_name, rank=600, upstream=True))

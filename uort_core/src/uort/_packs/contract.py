@@ -50,6 +50,15 @@ class Provider:
     """The 64-bit types that it computes in 32 bits."""
     weaknesses: tuple[Weakness, ...] = ()
     """What it is known to get wrong. The core holds these against each model and each input."""
+    proved: Path | None = None
+    """The list of operators that it is proved on, as `python -m uort.testing --prove` writes it.
+
+    Other nodes stay on the CPU provider. With no list it takes every node, less its weaknesses.
+    """
+    upstream: bool = False
+    """Whether it is ONNX Runtime's own, which upstream tests against the CPU provider's tests."""
+    always_compared: bool = False
+    """Whether its answers are compared with the CPU provider's even when the program named it."""
     on_cpu: bool = False
     """Whether its default device is the CPU. If not, a program that lists it first keeps it."""
     slow_build: bool = False
@@ -62,6 +71,11 @@ class Provider:
     """The options that hold an address in this process. Their values stay out of cache keys."""
     precision_options: tuple[str, ...] = ("precision",)
     """The options that can set its precision. A caller who sets one gets no quantised model."""
+
+    @property
+    def needs_comparison(self) -> bool:
+        """Whether a program that names it still has its answers compared."""
+        return self.always_compared or not (self.upstream or self.proved)
 
 
 @dataclass(frozen=True, kw_only=True)
