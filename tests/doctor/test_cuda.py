@@ -2,9 +2,9 @@
 
 import pytest
 
+from tests import emulator
 from tests.doctor import support
 from tests.shipping.support import make_wheel
-from tests.support import fake_driver
 
 pytestmark = pytest.mark.wheels
 
@@ -18,16 +18,16 @@ def installation(everything, tmp_path):
     venv = support.copy_of(everything.venv, tmp_path / "venv")
     venv.uninstall("uort-all", "uort-pack-openvino")
     installation = support.Installation(venv, "uort-all", "uort-all-cuda12")
-    installation.env |= fake_driver.variables(fake_driver.ADA, stub_cuda=True)
+    installation.env |= emulator.variables(emulator.ADA, stub_cuda=True)
     return installation
 
 
 def on(machine, installation, **variables):
-    return installation.diagnose(env=fake_driver.variables(machine) | variables)
+    return installation.diagnose(env=emulator.variables(machine) | variables)
 
 
 def test_with_no_gpu_each_provider_is_explained(everything):
-    report = on(fake_driver.NO_DRIVER, everything)
+    report = on(emulator.NO_DRIVER, everything)
     assert report.faults == []
     assert "no NVIDIA driver" in report["runtime"]["reason"]
     for name in ("tensorrt", "tensorrt-rtx", "cuda"):
@@ -39,7 +39,7 @@ def test_with_no_gpu_each_provider_is_explained(everything):
 
 
 def test_a_container_started_without_its_gpu(everything):
-    report = on(fake_driver.NO_DRIVER, everything, KUBERNETES_SERVICE_HOST="set")
+    report = on(emulator.NO_DRIVER, everything, KUBERNETES_SERVICE_HOST="set")
     (finding,) = (f for f in report["findings"] if f["code"] == "container-without-gpu")
     assert "--gpus all" in finding["fix"]
 
@@ -47,13 +47,11 @@ def test_a_container_started_without_its_gpu(everything):
 @pytest.mark.parametrize(
     ("machine", "code", "problem", "fix"),
     [
-        (fake_driver.PASCAL, "gpu-too-old", "GTX 1060", "uort install cuda12"),
-        (fake_driver.OLD_DRIVER, "driver-too-old", "550.163.01", "uort install cuda12"),
-        (fake_driver.BLACKWELL_SERVER, "gpu-unsupported", "B200", "uort install cuda12"),
-        pytest.param(fake_driver.ANCIENT_DRIVER, "driver-too-old", "470", "driver 580", marks=slow),
-        pytest.param(
-            fake_driver.DRIVER_UPDATED, "driver-mismatch", "updated", "restart", marks=slow
-        ),
+        (emulator.PASCAL, "gpu-too-old", "GTX 1060", "uort install cuda12"),
+        (emulator.OLD_DRIVER, "driver-too-old", "550.163.01", "uort install cuda12"),
+        (emulator.BLACKWELL_SERVER, "gpu-unsupported", "B200", "uort install cuda12"),
+        pytest.param(emulator.ANCIENT_DRIVER, "driver-too-old", "470", "driver 580", marks=slow),
+        pytest.param(emulator.DRIVER_UPDATED, "driver-mismatch", "updated", "restart", marks=slow),
     ],
 )
 def test_an_unsuitable_driver_or_gpu(everything, machine, code, problem, fix):
@@ -66,7 +64,7 @@ def test_an_unsuitable_driver_or_gpu(everything, machine, code, problem, fix):
 
 @slow
 def test_the_other_pack_fixes_an_old_gpu(installation):
-    installation.env |= fake_driver.variables(fake_driver.PASCAL)
+    installation.env |= emulator.variables(emulator.PASCAL)
     report = installation.repair(installation.diagnose().only("gpu-too-old"))
     assert report.provider("cuda")["state"] == "available"
     assert (report["runtime"]["name"], report["runtime"]["version"]) == ("cuda12", "1.26.0")

@@ -4,9 +4,10 @@ import sys
 
 import pytest
 
+from tests import emulator
 from tests.kit import build
 from tests.shipping import support
-from tests.support import fake_driver, wheels
+from tests.support import wheels
 
 STEPS = ["assemble", "install", "doctor", "benchmark", "conformance", "sweep", "tests"]
 
@@ -83,7 +84,7 @@ def test_it_runs_offline_on_openvino(tmp_path):
 @pytest.mark.slow
 @pytest.mark.wheels
 def test_it_runs_offline_as_far_as_cudas_driver(tmp_path):
-    stub = fake_driver.variables(fake_driver.HOPPER, stub_cuda=True)
+    stub = emulator.variables(emulator.HOPPER, stub_cuda=True)
 
     steps = offline(tmp_path, "uort-pack-cuda", env=os.environ | stub)
 

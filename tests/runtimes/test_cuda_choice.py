@@ -5,25 +5,25 @@ import zipfile
 
 import pytest
 
+from tests import emulator
 from tests.runtimes.support import MAPPED, PROVIDERS, SIGMOID, STATE, configure
-from tests.support import fake_driver as fake
 from tests.support import wheels
 
 pytestmark = pytest.mark.wheels
 
 
 def survey(venv, machine, **variables):
-    return venv.evaluate(PROVIDERS, env=fake.variables(machine) | variables)
+    return venv.evaluate(PROVIDERS, env=emulator.variables(machine) | variables)
 
 
 @pytest.mark.parametrize(
     ("machine", "has_rtx"),
     [
-        (fake.TURING, False),
-        (fake.ADA, True),
-        (fake.HOPPER, False),
-        (fake.BLACKWELL, True),
-        (fake.FORWARD_COMPATIBLE, False),
+        (emulator.TURING, False),
+        (emulator.ADA, True),
+        (emulator.HOPPER, False),
+        (emulator.BLACKWELL, True),
+        (emulator.FORWARD_COMPATIBLE, False),
     ],
     ids=["Turing", "Ada", "Hopper", "Blackwell", "forward-compatible driver"],
 )
@@ -41,15 +41,19 @@ def test_a_gpu_that_the_build_has_code_for_gets_the_cuda_runtime(cuda, machine, 
 @pytest.mark.parametrize(
     ("machine", "reason", "fix"),
     [
-        (fake.NO_DRIVER, "no NVIDIA driver", "GPU"),
-        (fake.NO_GPU, "found no GPU", "GPU"),
-        (fake.PASCAL, "GTX 1060 (compute capability 6.1); uort-pack-cuda12 is", "cuda12"),
-        (fake.OLD_DRIVER, "too old: CUDA 13 needs 580 or newer; uort-pack-cuda12 is", "cuda12"),
-        (fake.BLACKWELL_SERVER, "B200 (compute capability 10.0); uort-pack-cuda12 is", "cuda12"),
-        (fake.ANCIENT_DRIVER, "470.256.02 is too old", "install NVIDIA driver 580"),
-        (fake.KEPLER, "not for Tesla K80", "no CUDA pack has code"),
-        (fake.DRIVER_UPDATED, "the old one is still running", "restart"),
-        (fake.OLD_DRIVER._replace(cuda=12040), "550.163.01 is too old", "cuda12"),
+        (emulator.NO_DRIVER, "no NVIDIA driver", "GPU"),
+        (emulator.NO_GPU, "found no GPU", "GPU"),
+        (emulator.PASCAL, "GTX 1060 (compute capability 6.1); uort-pack-cuda12 is", "cuda12"),
+        (emulator.OLD_DRIVER, "too old: CUDA 13 needs 580 or newer; uort-pack-cuda12 is", "cuda12"),
+        (
+            emulator.BLACKWELL_SERVER,
+            "B200 (compute capability 10.0); uort-pack-cuda12 is",
+            "cuda12",
+        ),
+        (emulator.ANCIENT_DRIVER, "470.256.02 is too old", "install NVIDIA driver 580"),
+        (emulator.KEPLER, "not for Tesla K80", "no CUDA pack has code"),
+        (emulator.DRIVER_UPDATED, "the old one is still running", "restart"),
+        (emulator.OLD_DRIVER._replace(cuda=12040), "550.163.01 is too old", "cuda12"),
     ],
     ids=[
         "no driver",
@@ -74,16 +78,16 @@ def test_any_other_machine_gets_stock_and_the_way_forward(cuda, machine, reason,
 @pytest.mark.parametrize(
     ("machine", "name"),
     [
-        (fake.PASCAL, "cuda12"),
-        (fake.OLD_DRIVER, "cuda12"),
-        (fake.BLACKWELL_SERVER, "cuda12"),
-        (fake.ANCIENT_DRIVER, "stock"),
-        (fake.KEPLER, "stock"),
+        (emulator.PASCAL, "cuda12"),
+        (emulator.OLD_DRIVER, "cuda12"),
+        (emulator.BLACKWELL_SERVER, "cuda12"),
+        (emulator.ANCIENT_DRIVER, "stock"),
+        (emulator.KEPLER, "stock"),
     ],
     ids=["Pascal", "old driver", "B200 by PTX", "470", "Kepler"],
 )
 def test_the_cuda_12_pack_serves_the_older_machines(cuda12, machine, name):
-    assert cuda12.evaluate(STATE, env=fake.variables(machine))["name"] == name
+    assert cuda12.evaluate(STATE, env=emulator.variables(machine))["name"] == name
 
 
 @pytest.mark.parametrize(
@@ -93,12 +97,12 @@ def test_the_cuda_12_pack_serves_the_older_machines(cuda12, machine, name):
         ({"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}, 1),
         ({"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": "1"}, 0),
         ({"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": "0"}, None),
-        ({"CUDA_VISIBLE_DEVICES": fake.uuid(0)}, None),
+        ({"CUDA_VISIBLE_DEVICES": emulator.uuid(0)}, None),
         ({"CUDA_VISIBLE_DEVICES": "-1"}, None),
     ],
 )
 def test_of_two_different_gpus_only_a_visible_and_suitable_one_counts(cuda, variables, device_id):
-    found = survey(cuda, fake.TWO_GPUS, **variables)
+    found = survey(cuda, emulator.TWO_GPUS, **variables)
     rtx_4090 = f"device_id {device_id}: NVIDIA GeForce RTX 4090 (compute capability 8.9)"
     expected = ("stock", []) if device_id is None else ("cuda", [rtx_4090])
     assert (found["name"], found["cuda"]["devices"]) == expected
@@ -106,10 +110,10 @@ def test_of_two_different_gpus_only_a_visible_and_suitable_one_counts(cuda, vari
 
 def test_among_unlike_gpus_cuda_itself_says_which_device_id_is_which(cuda):
     # CUDA rates the older V100 faster, and so numbers it first.
-    machine = fake.Machine((fake.T4, fake.V100), ordinals=(1, 0))
+    machine = emulator.Machine((emulator.T4, emulator.V100), ordinals=(1, 0))
     asked = [{}, {"device_id": "1"}, {"device_id": 0}, {"device_id": 2}, {"device_id": -1}]
     default, named, unsuited, absent, negative = configure(
-        cuda, "uort_pack_cuda", *asked, env=fake.variables(machine)
+        cuda, "uort_pack_cuda", *asked, env=emulator.variables(machine)
     )
     assert default["options"] == named["options"] == {"device_id": "1"}
     assert "not for Tesla V100" in unsuited["reason"]
@@ -123,12 +127,12 @@ def test_importing_and_listing_load_nothing_of_cuda(cuda):
 onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"]).run(None, feed)
 result = result["name"], mapped("libcu", "libnvrtc", "tensorrt", "providers_cuda")
 """
-    assert cuda.evaluate(code, env=fake.variables(fake.ADA)) == ["cuda", []]
+    assert cuda.evaluate(code, env=emulator.variables(emulator.ADA)) == ["cuda", []]
 
 
 @pytest.mark.parametrize(
     ("machine", "name"),
-    [(fake.PASCAL, "cuda12"), (fake.ADA, "cuda")],
+    [(emulator.PASCAL, "cuda12"), (emulator.ADA, "cuda")],
     ids=["Pascal", "Ada"],
 )
 def test_both_cuda_packs_together_are_reported(cuda, cuda12, tmp_path, machine, name):

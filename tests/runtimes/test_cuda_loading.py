@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from tests import emulator
 from tests.runtimes.support import MAPPED, PROVIDERS, SIGMOID, configure, damaged, hollow_libraries
-from tests.support import fake_driver as fake
 from tests.support import wheels
 
 pytestmark = pytest.mark.wheels
@@ -30,7 +30,7 @@ for file in sorted(pathlib.Path(__file__).with_name("lib").iterdir()):
 
 @pytest.fixture
 def stub():
-    return fake.variables(fake.TURING, stub_cuda=True)
+    return emulator.variables(emulator.TURING, stub_cuda=True)
 
 
 def another_cudnn(cuda, folder):
@@ -146,9 +146,9 @@ def test_options_pass_through_and_set_the_precision(cuda):
     }
     asked = (given, {"use_tf32": False}, {"use_tf32": "maybe"})
     passed, exact, mistaken = configure(
-        cuda, "uort_pack_cuda", *asked, env=fake.variables(fake.ADA)
+        cuda, "uort_pack_cuda", *asked, env=emulator.variables(emulator.ADA)
     )
-    (turing,) = configure(cuda, "uort_pack_cuda", {}, env=fake.variables(fake.TURING))
+    (turing,) = configure(cuda, "uort_pack_cuda", {}, env=emulator.variables(emulator.TURING))
     assert passed["options"] == given | {"gpu_mem_limit": "8589934592", "prefer_nhwc": "1"}
     assert [setup["precision"] for setup in (passed, exact, turing)] == ["tf32", *["float32"] * 2]
     assert (mistaken["error"], mistaken["reason"]) == ("UsageError", "use_tf32 is 'maybe'")

@@ -2,8 +2,8 @@
 
 import pytest
 
+from tests import emulator
 from tests.runtimes.support import PROVIDERS, SIGMOID, STATE, configure, damaged
-from tests.support import fake_driver as fake
 from tests.support import wine
 
 pytestmark = pytest.mark.wine
@@ -19,21 +19,21 @@ def dml(tmp_path_factory):
 
 @pytest.fixture
 def laptop():
-    return fake.variables(fake.AMD_LAPTOP, windows=True)
+    return emulator.variables(emulator.AMD_LAPTOP, windows=True)
 
 
 @pytest.mark.parametrize(
     ("machine", "name", "reason"),
     [
-        (fake.ADA, "cuda", "the best installed runtime"),
-        (fake.PASCAL, "dml", "not for NVIDIA GeForce GTX 1060"),
-        (fake.HOPPER, "dml", "not for NVIDIA H100"),  # The Windows build has no code for it.
-        (fake.NO_DRIVER, "stock", "only the software adapter Microsoft Basic Render Driver"),
+        (emulator.ADA, "cuda", "the best installed runtime"),
+        (emulator.PASCAL, "dml", "not for NVIDIA GeForce GTX 1060"),
+        (emulator.HOPPER, "dml", "not for NVIDIA H100"),  # The Windows build has no code for it.
+        (emulator.NO_DRIVER, "stock", "only the software adapter Microsoft Basic Render Driver"),
     ],
     ids=["Ada", "Pascal", "Hopper", "no GPU"],
 )
 def test_cuda_comes_before_directml_and_that_before_stock(dml, machine, name, reason):
-    found = dml.evaluate(STATE, env=fake.variables(machine, windows=True))
+    found = dml.evaluate(STATE, env=emulator.variables(machine, windows=True))
     assert (found["name"], found["warnings"]) == (name, [])
     assert reason in found["reason"]
 
@@ -80,7 +80,7 @@ def test_each_session_gets_the_set_up_that_directml_needs(dml, laptop):
 
 
 def test_with_dxcore_the_provider_chooses_the_gpu_and_mistakes_are_the_callers(dml):
-    laptop = fake.variables(fake.AMD_LAPTOP._replace(dxcore=True), windows=True)
+    laptop = emulator.variables(emulator.AMD_LAPTOP._replace(dxcore=True), windows=True)
     unset = [{}, {"device_id": ""}, {"enable_graph_capture": True}]
     mistakes = [
         {"performance_preference": "fast"},

@@ -2,8 +2,8 @@
 
 import pytest
 
+from tests import emulator
 from tests.runtimes.support import MAPPED, PROVIDERS, SIGMOID, configure, damaged, hollow_libraries
-from tests.support import fake_driver as fake
 from tests.support import graphs, wheels
 
 pytestmark = pytest.mark.wheels
@@ -16,7 +16,7 @@ ATTEMPTS = "result = [(a.provider, a.reason, a.fix) for a in uort.explain(sessio
 
 @pytest.fixture
 def stub():
-    return fake.variables(fake.ADA, stub_cuda=True)
+    return emulator.variables(emulator.ADA, stub_cuda=True)
 
 
 @pytest.fixture
@@ -63,7 +63,7 @@ result = [[name for name in names if name in {(CUDA, RTX)}] for names in tried]
 
 
 def test_it_needs_compute_capability_7_5(cuda):
-    found = cuda.evaluate(PROVIDERS, env=fake.variables(fake.Machine((fake.V100,))))
+    found = cuda.evaluate(PROVIDERS, env=emulator.variables(emulator.Machine((emulator.V100,))))
     assert "7.5 or later, not for Tesla V100" in found["tensorrt"]["reason"]
 
 
@@ -130,7 +130,7 @@ result["cudart"] = mapped("libcudart")
 
 def test_cuda_12_has_a_pack_of_its_own(cuda12):
     cuda12.install("--no-deps", "uort-pack-tensorrt-cuda12")
-    found = cuda12.evaluate(PROVIDERS, env=fake.variables(fake.OLD_DRIVER))
+    found = cuda12.evaluate(PROVIDERS, env=emulator.variables(emulator.OLD_DRIVER))
     cuda12.uninstall("uort-pack-tensorrt-cuda12")
     assert "uort-pack-tensorrt-cuda12[full]" in found["tensorrt"]["reason"]
     assert "nvidia-cuda-runtime-cu12" in found["tensorrt-rtx"]["reason"]
@@ -154,7 +154,7 @@ def test_switches_and_integers_are_spelt_as_the_provider_reads_them(cuda):
     }
     asked = (given, {}, {"trt_int8_enable": 2})
     passed, default, mistaken = configure(
-        cuda, "uort_pack_tensorrt", *asked, env=fake.variables(fake.ADA)
+        cuda, "uort_pack_tensorrt", *asked, env=emulator.variables(emulator.ADA)
     )
     assert list(passed["options"].values()) == ["True", "False", "True", "4294967296", "0"]
     assert (passed["precision"], default["precision"]) == ("float16", "tf32")
@@ -207,5 +207,5 @@ request = Request(provider=pack.uort_pack().providers[1], options=options, devic
 setup = pack.uort_configure(request)
 result = setup.options, setup.devices == offered[:1]
 """
-    two = fake.variables(fake.Machine((fake.RTX_4090, fake.RTX_4090)))
+    two = emulator.variables(emulator.Machine((emulator.RTX_4090, emulator.RTX_4090)))
     assert cuda.evaluate(code, env=two) == [{"enable_cuda_graph": "1"}, True]

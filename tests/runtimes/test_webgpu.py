@@ -4,8 +4,9 @@ import json
 
 import pytest
 
+from tests import emulator
 from tests.runtimes.support import PROVIDERS
-from tests.support import fake_driver, models
+from tests.support import models
 
 pytestmark = pytest.mark.wheels
 
@@ -22,7 +23,7 @@ def error(session):
 
 @pytest.fixture(scope="module")
 def lavapipe():
-    return fake_driver.lavapipe()
+    return emulator.lavapipe()
 
 
 def test_it_is_listed_ahead_of_the_cpu_provider_with_its_device(webgpu, lavapipe):

@@ -5,7 +5,8 @@ import functools
 import numpy as np
 import onnxruntime
 
-from tests.support import fake_driver, models
+from tests import emulator
+from tests.support import models
 
 CPU, OPENVINO = "CPUExecutionProvider", "OpenVINOExecutionProvider"
 CUDA, DML = "CUDAExecutionProvider", "DmlExecutionProvider"
@@ -45,7 +46,7 @@ class Application:
     def run(self, expression, machine=None, **variables):
         """Run the session that `expression` makes, check its output, and give its explanation."""
         variables |= {"UORT_CACHE_DIR": self.cache, "PYTHONUTF8": "0"}
-        variables |= fake_driver.variables(machine, windows=True) if machine else {}
+        variables |= emulator.variables(machine, windows=True) if machine else {}
         program = _PROGRAM.format(expression=expression)
         report = self.venv.evaluate(program, self.model, env=variables, cwd=self.folder)
         np.testing.assert_allclose(np.load(self.folder / "output.npy"), _expected(), atol=1e-4)

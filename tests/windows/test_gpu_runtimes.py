@@ -5,7 +5,8 @@ A fake driver says that a GPU is there. Each runtime then loads, and fails when 
 
 import pytest
 
-from tests.support import fake_driver, wine
+from tests import emulator
+from tests.support import wine
 from tests.windows.support import AWKWARD, CPU, CUDA, DML, OPENVINO, Application
 
 pytestmark = [pytest.mark.wheels, pytest.mark.wine, pytest.mark.slow]
@@ -14,7 +15,7 @@ pytestmark = [pytest.mark.wheels, pytest.mark.wine, pytest.mark.slow]
 def assert_reached_its_device(report, provider):
     attempt = report["attempts"][provider]
     assert attempt["outcome"] == "failed"
-    assert fake_driver.refused_the_device(provider, attempt["reason"]), attempt
+    assert emulator.refused_the_device(provider, attempt["reason"]), attempt
     assert attempt["fix"]
 
 
@@ -29,9 +30,7 @@ def test_with_no_gpu_the_stock_runtime_runs_on_the_cpu_and_says_why(app):
 
 
 def test_an_amd_gpu_gets_the_directml_runtime_and_openvino_works_under_it(app):
-    report = app.run(
-        "uort.create_session(model, prefer=['dml', 'openvino'])", fake_driver.AMD_LAPTOP
-    )
+    report = app.run("uort.create_session(model, prefer=['dml', 'openvino'])", emulator.AMD_LAPTOP)
 
     assert (report["provider"], report["runtime"]["name"]) == (OPENVINO, "dml")
     assert report["available"] == [OPENVINO, DML, CPU]
@@ -42,7 +41,7 @@ def test_an_amd_gpu_gets_the_directml_runtime_and_openvino_works_under_it(app):
 def test_one_program_reaches_both_runtimes(app, asked, runtime):
     expression = f"ort.InferenceSession(model, providers={[CUDA, DML, OPENVINO, CPU]})"
 
-    report = app.run(expression, fake_driver.ADA, UORT_RUNTIME=asked)
+    report = app.run(expression, emulator.ADA, UORT_RUNTIME=asked)
 
     assert (report["provider"], report["runtime"]["name"]) == (OPENVINO, runtime)
     assert report["available"][-5:] == [CUDA, "NvTensorRTRTXExecutionProvider", OPENVINO, DML, CPU]
@@ -55,7 +54,7 @@ def test_a_pascal_gpu_gets_the_cuda_12_runtime(home, tmp_path):
     venv = wine.Venv(tmp_path / "venv").install("uort-all-cuda12")
     app = Application(venv, home / f"{AWKWARD}.onnx", tmp_path / AWKWARD)
 
-    report = app.run("uort.create_session(model, prefer=['cuda', 'openvino'])", fake_driver.PASCAL)
+    report = app.run("uort.create_session(model, prefer=['cuda', 'openvino'])", emulator.PASCAL)
 
     assert (report["provider"], report["runtime"]["name"]) == (OPENVINO, "cuda12")
     assert_reached_its_device(report, CUDA)
