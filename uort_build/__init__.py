@@ -1,7 +1,8 @@
-"""The build backend of UORT's packs: a pack's wheel is its Python plus files from a donor wheel.
+"""The build backend of UORT's distributions: a wheel is its own Python plus a donor wheel's files.
 
-A pack's `pyproject.toml` pins the donor and says which files to take, under `[tool.uort-build]`.
+Each `pyproject.toml` pins the donor and says which files to take, under `[tool.uort-build]`.
 The config settings `platform` and `python-version` build for another machine than this one.
+The hooks here build the packs and `uort-all`. The core's are in `uort_build.core`.
 """
 
 from uort_build.hooks import (

@@ -47,11 +47,11 @@ def _plan(requirements: Sequence[str], targets: Sequence[Target]) -> list[tuple[
             raise BuildError(f"There is no {name}. Choose from {', '.join(repository.names())}.")
         if not any(repository.supports(name, target) for target in targets):
             Project(repository.folder(name)).wheel_tags(targets[0])
-    plan: dict[tuple[str, str], Target] = {}
+    plan: dict[tuple[str, str | None], Target] = {}
     for target in targets:
         for name in repository.needed(requirements or repository.names(), target):
-            pack = repository.is_pack(name)
-            tags = Project(repository.folder(name)).wheel_tags(target) if pack else ""
+            project = Project(repository.folder(name))
+            tags = project.donor.tags_for(target) if project.has_donor else None
             plan.setdefault((name, tags), target)
     return [(name, target) for (name, _), target in plan.items()]
 

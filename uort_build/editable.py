@@ -8,18 +8,17 @@ from uort_build.payload import Payload
 from uort_build.project import Project
 
 
-def unpack(project: Project, payload: Payload) -> None:
+def unpack(project: Project, payload: Payload, donor: ZipFile) -> None:
     """Complete the package in `src`. A file for another pack goes to that pack's `src`."""
     src = project.root / "src"
     for name, data in payload.generated.items():
         _vacate(src / name).write_bytes(data)
-    with ZipFile(payload.donor) as donor:
-        for name, member in payload.copies.items():
-            owner = name.partition("/")[0]
-            folder = src if owner == project.package else project.root.parent / owner / "src"
-            if folder.is_dir():
-                with donor.open(member) as source, _vacate(folder / name).open("wb") as copy:
-                    shutil.copyfileobj(source, copy)
+    for name, member in payload.copies.items():
+        owner = name.partition("/")[0]
+        folder = src if owner == project.package else project.root.parent / owner / "src"
+        if folder.is_dir():
+            with donor.open(member) as source, _vacate(folder / name).open("wb") as copy:
+                shutil.copyfileobj(source, copy)
     if project.source != src / project.package:
         for name, file in project.modules().items():
             _link(_vacate(src / project.package / name), file)

@@ -1,21 +1,19 @@
-"""The hooks that installers and `build` call (PEP 517 and PEP 660)."""
+"""The build hooks (PEP 517 and PEP 660) of the packs, and of `uort-all`, which has no files."""
 
-from collections.abc import Mapping
 from pathlib import Path
+from zipfile import ZipFile
 
-from packaging.tags import parse_tag
-
-from uort_build import archives, editable, payload
-from uort_build.donor import Target
+from uort_build import editable, payload, sdists
+from uort_build.donor import PIP, Settings, Target
+from uort_build.from_core import wheel_writer
 from uort_build.project import Project
-
-Settings = Mapping[str, str] | None
 
 
 def get_requires_for_build_wheel(config_settings: Settings = None) -> list[str]:
     """Refuse a target that has no donor. Otherwise ask for pip, which downloads it."""
-    _wheel_tags(Project(Path.cwd()), config_settings)
-    return ["pip>=23.2"]
+    project = Project(Path.cwd())
+    project.wheel_tags(Target.of(config_settings))
+    return [PIP] if project.has_donor else []
 
 
 def prepare_metadata_for_build_wheel(
@@ -23,11 +21,11 @@ def prepare_metadata_for_build_wheel(
 ) -> str:
     """Write the metadata, so that resolving dependencies downloads no donor."""
     project = Project(Path.cwd())
-    folder = Path(metadata_directory, f"{project.stem}.dist-info")
-    folder.mkdir(parents=True, exist_ok=True)
     for name, data in project.dist_info().items():
-        (folder / name).write_bytes(data)
-    return folder.name
+        file = Path(metadata_directory, name)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(data)
+    return f"{project.stem}.dist-info"
 
 
 get_requires_for_build_editable = get_requires_for_build_wheel
@@ -38,60 +36,46 @@ def build_wheel(
     wheel_directory: str, config_settings: Settings = None, metadata_directory: str | None = None
 ) -> str:
     """Build the wheel, with its donor's tags."""
-    project = Project(Path.cwd())
-    wheel_tags = _wheel_tags(project, config_settings)
-    taken = payload.gather(project, wheel_tags)
-    files = {f"{project.package}/{n}": file.read_bytes() for n, file in project.modules().items()}
-    files |= taken.generated
-    return _write(Path(wheel_directory), project, wheel_tags, taken, files, taken.copies)
+    return _build(Path(wheel_directory), config_settings, in_place=False)
 
 
 def build_editable(
     wheel_directory: str, config_settings: Settings = None, metadata_directory: str | None = None
 ) -> str:
     """Build a wheel that points at `src`, and holds only the files meant for another pack."""
-    project = Project(Path.cwd())
-    wheel_tags = _wheel_tags(project, config_settings)
-    taken = payload.gather(project, wheel_tags)
-    editable.unpack(project, taken)
-    files = {f"{project.package}.pth": f"{project.root / 'src'}\n".encode()}
-    copies = {n: m for n, m in taken.copies.items() if not n.startswith(f"{project.package}/")}
-    return _write(Path(wheel_directory), project, wheel_tags, taken, files, copies)
+    return _build(Path(wheel_directory), config_settings, in_place=True)
 
 
 def build_sdist(sdist_directory: str, config_settings: Settings = None) -> str:
-    """Build an sdist that needs nothing else from the repository: it includes this backend."""
+    """Build an sdist."""
     project = Project(Path.cwd())
     paths = {name: project.root / name for name in ("pyproject.toml", "README.md", "backend.py")}
     paths |= project.licences()
     paths |= {f"src/{project.package}/{name}": file for name, file in project.modules().items()}
-    paths |= {f"uort_build/{file.name}": file for file in Path(__file__).parent.glob("*.py")}
     files = {name: file.read_bytes() for name, file in paths.items()}
     files["PKG-INFO"] = bytes(project.metadata.as_rfc822())
-    sdist = Path(sdist_directory, f"{project.stem}.tar.gz")
-    archives.write_sdist(sdist, {f"{project.stem}/{name}": data for name, data in files.items()})
-    return sdist.name
+    return sdists.write(Path(sdist_directory), project.stem, files).name
 
 
-def _wheel_tags(project: Project, settings: Settings) -> str:
-    settings = settings or {}
-    return project.wheel_tags(Target(settings.get("platform"), settings.get("python-version")))
+def _build(folder: Path, settings: Settings, *, in_place: bool) -> str:
+    project = Project(Path.cwd())
+    tags = project.wheel_tags(Target.of(settings))
+    files: dict[str, wheel_writer.Content] = {**project.dist_info()}
+    if not project.has_donor:
+        return wheel_writer.write(folder, project.stem, tags, files).name
 
-
-def _write(
-    folder: Path,
-    project: Project,
-    wheel_tags: str,
-    taken: payload.Payload,
-    files: dict[str, bytes],
-    copies: dict[str, str],
-) -> str:
-    lines = ["Wheel-Version: 1.0", "Generator: uort_build", "Root-Is-Purelib: false"]
-    lines += sorted(f"Tag: {tag}" for tag in parse_tag(wheel_tags))
-    info = project.dist_info() | {"WHEEL": "\n".join([*lines, ""]).encode()}
-    info |= {f"licenses/{name}": text for name, text in taken.licences.items()}
-    dist_info = f"{project.stem}.dist-info"
-    files = files | {f"{dist_info}/{name}": data for name, data in info.items()}
-    wheel = folder / f"{project.stem}-{wheel_tags}.whl"
-    archives.write_wheel(wheel, f"{dist_info}/RECORD", files, taken.donor, copies)
-    return wheel.name
+    with ZipFile(project.donor.fetch(tags)) as donor:
+        taken = payload.gather(project, donor, tags)
+        for name, text in taken.licences.items():
+            files[f"{project.stem}.dist-info/licenses/{name}"] = text
+        if in_place:
+            editable.unpack(project, taken, donor)
+            files[f"{project.package}.pth"] = f"{project.root / 'src'}\n".encode()
+        else:
+            files |= taken.generated
+            for name, file in project.modules().items():
+                files[f"{project.package}/{name}"] = file.read_bytes()
+        for path, member in taken.copies.items():
+            if not (in_place and path.startswith(f"{project.package}/")):
+                files[path] = wheel_writer.ZipMember(donor, member)
+        return wheel_writer.write(folder, project.stem, tags, files).name

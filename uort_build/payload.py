@@ -3,7 +3,7 @@
 import fnmatch
 import json
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from zipfile import ZipFile
 
 from uort_build import fatbin
@@ -15,7 +15,6 @@ from uort_build.project import Project
 class Payload:
     """The files that a donor adds to a pack, by their paths in `site-packages`."""
 
-    donor: Path
     copies: dict[str, str]
     """The donor's member that each path is a copy of."""
     licences: dict[str, bytes]
@@ -24,29 +23,32 @@ class Payload:
     """`donor.json` and the package's `licenses` folder."""
 
 
-def gather(project: Project, wheel_tags: str) -> Payload:
-    """Fetch the donor's wheel with these tags and pick from it."""
+def gather(project: Project, wheel: ZipFile, wheel_tags: str) -> Payload:
+    """Pick a pack's files from its donor's wheel, which has these tags."""
     donor = project.donor
-    path = donor.fetch(wheel_tags)
     facts: dict[str, object] = {
         "format": 1,
         "name": donor.name,
         "version": donor.version,
         "sha256": donor.sha256[wheel_tags],
     }
+    if project.cuda_provider:
+        (provider,) = fnmatch.filter(wheel.namelist(), project.cuda_provider)
+        facts["cuda"] = fatbin.architectures(wheel.read(provider))
     licences = {name: file.read_bytes() for name, file in project.licences().items()}
-    with ZipFile(path) as wheel:
-        members = [member for member in wheel.namelist() if not member.endswith("/")]
-        licences |= {project.donor_licence_name(m): wheel.read(m) for m in project.donor_licences}
-        if project.cuda_provider:
-            (provider,) = fnmatch.filter(members, project.cuda_provider)
-            facts["cuda"] = fatbin.architectures(wheel.read(provider))
-    copies = {to: member for member in members if (to := _destination(member, project.copies))}
-    if not copies:
-        raise BuildError(f"{path.name} has none of the files that {project.name} takes from it.")
+    licences |= {project.donor_licence_name(m): wheel.read(m) for m in project.donor_licences}
     generated = {f"{project.package}/licenses/{name}": text for name, text in licences.items()}
     generated[f"{project.package}/donor.json"] = json.dumps(facts).encode() + b"\n"
-    return Payload(path, copies, licences, generated)
+    return Payload(copies(project, wheel), licences, generated)
+
+
+def copies(project: Project, wheel: ZipFile) -> dict[str, str]:
+    """The donor's members that the project takes, by their new paths."""
+    members = [member for member in wheel.namelist() if not member.endswith("/")]
+    found = {path: member for member in members if (path := _destination(member, project.copies))}
+    if not found:
+        raise BuildError(f"{wheel.filename} has none of the files that {project.name} takes.")
+    return found
 
 
 def _destination(member: str, rules: dict[str, str]) -> str | None:

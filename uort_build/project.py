@@ -1,4 +1,4 @@
-"""A pack's source folder, in a checkout or an unpacked sdist."""
+"""A distribution's source folder, in a checkout or an unpacked sdist."""
 
 import tomllib
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ from pyproject_metadata import StandardMetadata
 
 from uort_build.donor import Donor, Target
 from uort_build.errors import BuildError
+from uort_build.from_core import VERSION
 
 
 @dataclass(frozen=True)
@@ -29,9 +30,18 @@ class Project:
 
     @cached_property
     def metadata(self) -> StandardMetadata:
-        """The `[project]` table. Only wheels hold the donor's licence files."""
+        """The `[project]` table, with its dynamic fields filled in.
+
+        Requirements that hold `{version}` stand under `[tool.uort-build]`.
+        """
+        table = dict(self._toml["project"])
+        for field in table.pop("dynamic"):
+            table[field] = VERSION if field == "version" else _with_version(self._settings[field])
         return StandardMetadata.from_pyproject(
-            self._toml, self.root, metadata_version="2.4", dynamic_metadata=["License-File"]
+            {"project": table},
+            self.root,
+            metadata_version="2.4",
+            dynamic_metadata=["License-File"],  # Only wheels hold the donor's licence files.
         )
 
     @property
@@ -49,6 +59,11 @@ class Project:
         """How the names of its archives and its `.dist-info` folder begin."""
         return f"{self.package}-{self.metadata.version}"
 
+    @property
+    def has_donor(self) -> bool:
+        """Whether it carries files from another maker's wheel."""
+        return "donor" in self._settings
+
     @cached_property
     def donor(self) -> Donor:
         """The wheel that its libraries come from."""
@@ -57,6 +72,8 @@ class Project:
 
     def wheel_tags(self, target: Target) -> str:
         """The tags of its wheel for the target, which are its donor's."""
+        if not self.has_donor:
+            return "py3-none-any"
         if wheel_tags := self.donor.tags_for(target):
             return wheel_tags
         raise BuildError(
@@ -74,7 +91,7 @@ class Project:
     @property
     def donor_licences(self) -> list[str]:
         """The paths, in the donor, of its licence and notice files."""
-        return list(self._settings["donor"]["licences"])
+        return list(self._settings.get("donor", {}).get("licences", ()))
 
     @property
     def cuda_provider(self) -> str | None:
@@ -105,7 +122,7 @@ class Project:
         return f"{self.donor.name}/{PurePosixPath(member).name}"
 
     def dist_info(self) -> dict[str, bytes]:
-        """The wheel's metadata files that are known without the donor."""
+        """The wheel's metadata files that are known without the donor, by their paths in it."""
         message = self.metadata.as_rfc822()
         for member in self.donor_licences:
             message["License-File"] = self.donor_licence_name(member)
@@ -113,4 +130,13 @@ class Project:
             f"[{group}]\n" + "".join(f"{name} = {value}\n" for name, value in entries.items())
             for group, entries in self.metadata.entrypoints.items()
         )
-        return {"METADATA": bytes(message), "entry_points.txt": entry_points.encode()}
+        files = {"METADATA": bytes(message), "entry_points.txt": entry_points.encode()}
+        files |= {f"licenses/{name}": file.read_bytes() for name, file in self.licences().items()}
+        return {f"{self.stem}.dist-info/{name}": data for name, data in files.items() if data}
+
+
+def _with_version(requirements: list[str] | dict[str, list[str]]) -> object:
+    """Put the version into a list of requirements, or into each extra's list."""
+    if isinstance(requirements, dict):
+        return {extra: _with_version(listed) for extra, listed in requirements.items()}
+    return [requirement.replace("{version}", VERSION) for requirement in requirements]

@@ -4,17 +4,15 @@ import os
 import re
 import shutil
 import sysconfig
-import tomllib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from packaging.utils import canonicalize_name
 
 from uort_build.donor import Target
+from uort_build.from_core import ROOT as ROOT
 from uort_build.project import Project
 
-ROOT = Path(__file__).resolve().parents[1]
 CORE = "uort-core"
 PYTHONS = ("3.11", "3.12", "3.13", "3.14")
 
@@ -32,8 +30,8 @@ def folder(name: str) -> Path:
 
 
 def is_pack(name: str) -> bool:
-    """Whether the distribution is built from a donor."""
-    return "uort-build" in _pyproject(name).get("tool", {})
+    """Whether the distribution is a pack."""
+    return name.startswith("uort-pack-")
 
 
 def supports(name: str, target: Target) -> bool:
@@ -48,7 +46,7 @@ def needed(requirements: Iterable[str], target: Target) -> list[str]:
     for name in map(name_in, queue):
         if name in names() and name not in found and supports(name, target):
             found.append(name)
-            queue += _pyproject(name)["project"].get("dependencies", ())
+            queue += [needed.name for needed in Project(folder(name)).metadata.dependencies]
     return found
 
 
@@ -59,9 +57,9 @@ def name_in(requirement: str) -> str:
 
 def settings(name: str, target: Target) -> list[str]:
     """The config settings that build for the target. For another machine, the core is pure."""
-    if name == CORE:
-        return [f"cpp.required={_can_compile()}"] if target == Target() else ["wheel.cmake=false"]
-    chosen = {"platform": target.platform, "python-version": target.python} if is_pack(name) else {}
+    if name == CORE and target == Target():
+        return [f"cpp.required={_can_compile()}"]
+    chosen = {"platform": target.platform, "python-version": target.python}
     return [f"{setting}={value}" for setting, value in chosen.items() if value]
 
 
@@ -70,7 +68,3 @@ def _can_compile() -> bool:
     compiler = os.environ.get("CXX", "").split() or ["cl" if os.name == "nt" else "c++"]
     header = Path(sysconfig.get_path("include"), "Python.h")
     return bool(shutil.which(compiler[0])) and header.exists()
-
-
-def _pyproject(name: str) -> dict[str, Any]:
-    return tomllib.loads((folder(name) / "pyproject.toml").read_text(encoding="utf-8"))

@@ -30,6 +30,13 @@ def bare(installation):
     return installation
 
 
+@pytest.fixture
+def plain(bare):
+    """The core beside an installed `onnxruntime`."""
+    bare.venv.install("onnxruntime")
+    return bare
+
+
 @pytest.fixture(scope="session")
 def everything(tmp_path_factory):
     """`uort-all`, with NVIDIA's wheels. Tests that share it must leave it as it is."""

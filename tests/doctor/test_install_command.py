@@ -155,7 +155,7 @@ def test_a_frozen_app(healthy):
 
 def test_a_bundle(lost, tmp_path):
     lost.venv.run("-m", "uort", "bundle", tmp_path / "app")
-    lost.venv.uninstall("uort-core", "onnxruntime")
+    lost.venv.uninstall("uort-core")
     lost.env["PYTHONPATH"] = tmp_path / "app"
     assert "run `uort bundle` again" in command(lost, PACK, before="import onnxruntime")
 

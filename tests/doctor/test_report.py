@@ -13,6 +13,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from tests.doctor import support
 from uort._cli.doctor_markdown import mask_home
+from uort._packs import catalog
 
 OPENVINO, CPU = "OpenVINOExecutionProvider", "CPUExecutionProvider"
 
@@ -46,7 +47,7 @@ def test_a_healthy_installation(healthy):
     ]
     assert (report["format"], report["ok"], report.faults) == (1, True, [])
     assert report["runtime"]["name"] == "stock"
-    assert report["runtime"]["version"] == report["packages"]["onnxruntime"]
+    assert report["runtime"]["version"] == catalog.CORE_RUNTIME
     assert report.provider("openvino")["state"] == report.provider("cpu")["state"] == "working"
     assert "CPU" in report.provider("openvino")["devices"]
     assert report.provider("cuda")["state"] == "not installed"

@@ -19,15 +19,15 @@ result = "OpenVINOExecutionProvider" in onnxruntime.get_available_providers()
 
 
 @pytest.mark.slow
-def test_a_pack_of_another_release_than_the_core(bare, tmp_path):
+def test_a_pack_that_is_too_old_to_be_safe(bare, tmp_path):
     old = make_wheel(tmp_path / "old", "uort-pack-openvino", "0.0.9", files={
         "old_pack.py": "from uort.packs import *\n"
         "uort_pack = hookimpl(lambda: Pack(name='openvino', providers=()))",
         "{info}/entry_points.txt": "[uort.packs]\nopenvino = old_pack",
     })  # fmt: skip
     bare.venv.install(old)
-    finding = bare.diagnose().only("version-mismatch")
-    assert finding["problem"].startswith("uort-pack-openvino is 0.0.9 and uort-core is")
+    finding = bare.diagnose().only("pack-set-aside")
+    assert "uort-pack-openvino 0.0.9 is too old" in finding["problem"]
     assert bare.repair(finding).provider("openvino")["state"] == "working"
 
 
@@ -35,8 +35,8 @@ def test_a_pack_of_another_release_than_the_core(bare, tmp_path):
 def test_a_runtime_too_old_for_the_core(bare):
     bare.venv.install("--no-deps", "onnxruntime==1.22.*")
     report = bare.diagnose()
-    (finding,) = (f for f in report.faults if f["code"] == "requirement-unmet")
-    assert "needs onnxruntime>=1.26, but 1.22" in finding["problem"]
+    (finding,) = (f for f in report["findings"] if f["code"] == "runtime-too-old")
+    assert "onnxruntime 1.22" in finding["problem"]
     bare.repair(finding)
 
 
@@ -50,6 +50,7 @@ def test_a_pack_without_its_dependency(bare, tmp_path):
 
 
 def test_the_hook_file_is_gone(installation):
+    installation.venv.install("onnxruntime")
     installation.file("uort.pth").unlink()
     assert not installation.venv.evaluate(SEES_PACKS)
     installation.repair(installation.diagnose().only("hook-not-read"))
@@ -64,7 +65,6 @@ def test_a_folder_where_python_reads_no_hook(healthy, tmp_path):
     finding = installation.diagnose().only("hook-not-read")
     assert "is not a site folder" in finding["problem"]
     assert "uort.enable()" in finding["fix"]
-    assert not empty.evaluate(SEES_PACKS, env=installation.env)
     assert empty.evaluate("import uort; uort.enable()" + SEES_PACKS, env=installation.env)
 
 
@@ -104,11 +104,11 @@ def test_a_runtime_that_is_not_installed_is_asked_for(healthy):
     assert report["runtime"]["name"] == "stock"
 
 
-def test_a_damaged_neighbour_does_not_stop_the_doctor(bare):
-    (bare.site / "half-1.0.dist-info").mkdir()
-    (info,) = bare.site.glob("flatbuffers-*.dist-info")
+def test_a_damaged_neighbour_does_not_stop_the_doctor(plain):
+    (plain.site / "half-1.0.dist-info").mkdir()
+    (info,) = plain.site.glob("flatbuffers-*.dist-info")
     shutil.rmtree(info)
     info.mkdir()
     (info / "METADATA").write_bytes(b"\xff\xfe\0")
-    bare.file("onnxruntime-*.dist-info/RECORD").write_text("not,a record\n")
-    assert bare.diagnose().provider("cpu")["state"] == "working"
+    plain.file("onnxruntime-*.dist-info/RECORD").write_text("not,a record\n")
+    assert plain.diagnose().provider("cpu")["state"] == "working"

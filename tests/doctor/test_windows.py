@@ -57,9 +57,9 @@ def test_on_a_legacy_code_page(windows):
 
 def test_overwritten_by_directml(installation, tmp_path):
     installation.venv.uninstall("uort-pack-openvino")
-    installation.venv.install("--no-deps", "onnxruntime-directml")
+    installation.venv.install("onnxruntime").install("--no-deps", "onnxruntime-directml")
     report = installation.diagnose()
-    finding = report.only("runtime-overwritten")
+    (finding,) = (found for found in report.faults if found["code"] == "runtime-overwritten")
     assert finding["problem"].startswith("onnxruntime-directml has overwritten")
 
     # pip gets the wheel from a folder, so that it needs no network under Wine.
@@ -93,7 +93,7 @@ def test_error_126_is_traced_to_a_file(installation):
 
 def test_a_copied_folder(installation, tmp_path):
     copy = tmp_path / "my libs" / "onnxruntime"
-    shutil.copytree(installation.site / "onnxruntime", copy, copy_function=os.link)
+    shutil.copytree(installation.site / "uort_runtime/onnxruntime", copy, copy_function=os.link)
     installation.env["PYTHONPATH"] = copy.parent
     installation.repair(installation.diagnose().only("runtime-shadowed"))
 

@@ -1,1 +1,1 @@
-from tests.doctor.conftest import bare, healthy, installation, windows  # noqa: F401
+from tests.doctor.conftest import bare, healthy, installation, plain, windows  # noqa: F401

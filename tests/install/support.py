@@ -23,7 +23,7 @@ class Site:
         for entry in catalog.CATALOG:
             make_wheel(self.links, entry.distribution, __version__)
         self.add("onnxruntime", "1.32.0", files={INIT: "stock"})
-        self.add("uort-core", __version__, needs=["onnxruntime>=1.26"])
+        self.add("uort-core", __version__)
 
     def add(self, name, version=__version__, files=(), **options):
         files = {"{info}/INSTALLER": "pip", **dict(files)}
@@ -38,7 +38,7 @@ class Site:
         return self.add("torch", "2.9", files, needs=[f"nvidia-cudnn-cu{cuda}==9.10"])
 
     def plan(self, *names, devices=(), platform=catalog.LINUX):
-        survey = Survey(platform, devices, Inventory.installed([self.path]))
+        survey = Survey(platform, devices, Inventory.installed([self.path]), self.path)
         return plan.make(names, survey, Sources(find_links=(str(self.links),)))
 
     def steps(self, *names, **options):

@@ -1,6 +1,7 @@
 """`uort install` in real environments, with pip and with uv."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -74,9 +75,7 @@ def test_a_project_on_onnxruntime_openvino(tool, tmp_path):
     app = make_wheel(tmp_path, "app", needs=["onnxruntime-openvino>=1.20"])
     installation, add = project_with(tool, tmp_path, app, packs=["uort-pack-openvino"])
     venv, log = installation.venv, tmp_path / "pip.log"
-    child = "subprocess.run([sys.executable, '-c', 'import onnxruntime'])"
-    warned = venv.run("-c", f"import onnxruntime, subprocess, sys; {child}").stderr
-    assert warned.count("one has overwritten the other") == warned.count("-m uort install") == 1
+    venv.run("-W", "error", "-c", "import onnxruntime")
 
     before = state(venv)
     refused(install(installation, input="n\n"), "nothing was changed", "--yes")
@@ -108,12 +107,12 @@ def test_a_project_on_onnxruntime_openvino(tool, tmp_path):
 
 
 @pytest.fixture
-def mixed(bare, tmp_path):
+def mixed(plain, tmp_path):
     """A made-up build has overwritten a file, and a made-up pack needs a wheel from the index."""
-    init = (bare.site / INIT).read_text()
-    bare.venv.install(make_wheel(tmp_path, "onnxruntime-openvino", files={INIT: init + "#"}))
+    init = (plain.site / INIT).read_text()
+    plain.venv.install(make_wheel(tmp_path, "onnxruntime-openvino", files={INIT: init + "#"}))
     make_wheel(tmp_path / "links", "uort-pack-openvino", __version__, needs=["slow"])
-    return bare
+    return plain
 
 
 def test_a_failed_download_changes_nothing(mixed, index, tmp_path):  # noqa: F811
@@ -153,28 +152,28 @@ def test_another_packages_pin_on_a_library_is_heeded(bare, index, tmp_path):  # 
     refused(done, "nothing was changed", "torch 1.0 requires library==1.0")
 
 
-def test_a_kept_build_is_never_overwritten(bare, tmp_path):
-    init = (bare.site / INIT).read_text() + "VITIS = True\n"
-    version = bare.venv.evaluate("import onnxruntime; result = onnxruntime.__version__")
-    bare.venv.install(make_wheel(tmp_path, "onnxruntime-vitisai", version, files={INIT: init}))
+def test_a_kept_build_is_never_overwritten(plain, tmp_path):
+    init = (plain.site / INIT).read_text() + "VITIS = True\n"
+    version = plain.venv.evaluate("import onnxruntime; result = onnxruntime.__version__")
+    plain.venv.install(make_wheel(tmp_path, "onnxruntime-vitisai", version, files={INIT: init}))
     # As in the real wheel, every file of the package is in its record.
-    stock, kept = (next(bare.site.glob(f"{n}-*/RECORD")) for n in ("onnxruntime", "*_vitisai"))
+    stock, kept = (next(plain.site.glob(f"{n}-*/RECORD")) for n in ("onnxruntime", "*_vitisai"))
     rows = [r for r in stock.read_text().splitlines(True) if r.startswith("onnxruntime/")]
     rows = [row for row in rows if not row.startswith(INIT)]
     wheels.detach(kept).write_text(kept.read_text() + "".join(rows))
 
-    assert [step["action"] for step in report(bare, "--yes")["steps"]] == ["stand in"]
-    bare.venv.install("onnxruntime", make_wheel(tmp_path, "app", needs=["onnxruntime>=1.20"]))
-    assert bare.venv.evaluate("import onnxruntime; result = onnxruntime.VITIS")
-    assert_consistent(bare.venv)
+    assert [step["action"] for step in report(plain, "--yes")["steps"]] == ["stand in"]
+    plain.venv.install("onnxruntime", make_wheel(tmp_path, "app", needs=["onnxruntime>=1.20"]))
+    assert plain.venv.evaluate("import onnxruntime; result = onnxruntime.VITIS")
+    assert_consistent(plain.venv)
 
 
 @pytest.mark.parametrize("gone", [INIT, "onnxruntime"])
-def test_a_hollow_folder_names_the_command(bare, gone):
-    wheels.call("rm", "-r", bare.site / gone)
-    error = bare.venv.run("-c", "import uort; uort.create_session('m')", check=False).stderr
-    assert error.splitlines()[-1].startswith("ImportError: onnxruntime's files are gone")
-    assert "-m uort install" in error
+def test_a_hollow_folder_gives_the_cores_build_and_names_the_command(plain, gone):
+    wheels.call("rm", "-r", plain.site / gone)
+    done = plain.venv.run("-c", "import onnxruntime; print(onnxruntime.__file__)")
+    assert "uort_runtime" in done.stdout
+    assert re.search("the files of onnxruntime .* are gone.* -m uort install", done.stderr)
 
 
 def test_an_externally_managed_python_is_left_alone(bare, tmp_path):

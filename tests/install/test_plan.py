@@ -1,7 +1,6 @@
 """What `uort install` decides, for made-up environments and machines."""
 
 import shutil
-import tomllib
 from dataclasses import replace
 
 import pytest
@@ -18,6 +17,7 @@ from uort._packs import catalog
 from uort._packs.supply import hardware
 from uort._packs.supply.hardware import Accelerator
 from uort_build import repository
+from uort_build.project import Project
 
 CUDA, CUDA12 = "install uort-pack-cuda", "install uort-pack-cuda12"
 CUDNN = "nvidia/cudnn/lib/libcudnn.so.9"
@@ -173,11 +173,6 @@ def test_a_build_that_no_pack_replaces_is_kept(site):
     assert site.plan().steps[-1].location.wheel == wheel
 
 
-def test_a_kept_build_that_is_too_old_for_the_core(site):
-    with pytest.raises(UortError, match="upgrade or uninstall onnxruntime-vitisai"):
-        site.add("onnxruntime-vitisai", "1.23.2", {INIT: "vitis"}).plan()
-
-
 def test_damaged_metadata_holds_nothing(site):
     site.add("broken", needs=["not a requirement"])
     assert site.steps("cuda") == {CUDA}
@@ -205,10 +200,10 @@ def test_following_a_plan_leaves_nothing_to_do(tmp_path_factory, names, devices,
 @pytest.mark.parametrize("name", wheels.PACKS)
 def test_the_catalog_agrees_with_each_pack(name):
     entry = catalog.BY_DISTRIBUTION[name]
-    project = tomllib.loads((repository.folder(name) / "pyproject.toml").read_text("utf-8"))
-    needed = set(map(repository.name_in, project["project"]["dependencies"]))
+    project = Project(repository.folder(name))
+    needed = {requirement.name for requirement in project.metadata.dependencies}
     assert needed & set(wheels.PACKS) == {entry.requires} - {""}
-    assert project["tool"]["uort-build"]["donor"]["version"].startswith(entry.runtime)
+    assert project.donor.version.startswith(entry.runtime)
     platforms = {
         catalog.LINUX: "linux_x86_64",
         catalog.LINUX_ARM: "linux_aarch64",

@@ -14,15 +14,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import wheels
-from uort_build import fatbin
+from uort_build import fatbin, from_core
 from uort_build.donor import Target
 from uort_build.errors import BuildError
 
 PYPROJECT = """
 [project]
 name = "uort-pack-toy"
-version = "1"
+dynamic = ["version", "dependencies"]
 readme = "README.md"
+
+[tool.uort-build]
+dependencies = ["uort-core>={{version}}"]
 
 [tool.uort-build.copy]
 "*.py" = ""
@@ -55,6 +58,10 @@ class Toy:
         (self.source / "uort_build").mkdir()
         for module in (wheels.ROOT / "uort_build").glob("*.py"):
             shutil.copy(module, self.source / "uort_build")
+        for file in from_core.FILES:
+            copy = self.source / file.relative_to(wheels.ROOT)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy.write_text(file.read_text().replace(f'"{from_core.VERSION}"', '"1"'))
 
     def write_donor(self, library):
         info = "uort_toy_donor-2.dist-info"
@@ -99,6 +106,7 @@ def test_a_wheel_holds_the_donors_files_under_the_packs_name(toy):
         assert wheel.read("uort_pack_toy/lib/deep/toy.dll") == LIBRARY
         assert wheel.read("uort_pack_toy-1.dist-info/licenses/uort-toy-donor/LICENSE") == b"Terms."
         assert json.loads(wheel.read("uort_pack_toy/donor.json"))["version"] == "2"
+        assert b"Requires-Dist: uort-core>=1\n" in wheel.read("uort_pack_toy-1.dist-info/METADATA")
         assert "uort_pack_toy/lib/__init__.py" not in wheel.namelist()
 
 
@@ -126,7 +134,7 @@ def test_a_donor_that_is_not_the_pinned_one_is_refused(toy):
     done = toy.hook("build_wheel")
 
     assert done.returncode == 1
-    assert "is not the file that this pack pins" in done.stderr
+    assert "is not the file that UORT pins" in done.stderr
     assert not [*toy.out.iterdir(), *toy.cache.rglob("*.whl")]
 
 

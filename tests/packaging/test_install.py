@@ -152,7 +152,7 @@ def test_directml_says_that_it_is_for_windows(from_wheels):
 def test_what_remains_works_after_each_removal(tmp_path):
     venv = wheels.Venv(tmp_path / "venv").install("uort-pack-openvino")
 
-    venv.uninstall("onnxruntime").install("onnxruntime")
+    venv.install("onnxruntime").uninstall("onnxruntime").install("onnxruntime")
     assert providers(venv) == [OPENVINO, CPU]
 
     venv.pip("uninstall", "--yes", "uort-pack-openvino")

@@ -2,14 +2,13 @@
 
 import sys
 import sysconfig
-import tomllib
 
 import pytest
-from packaging.requirements import Requirement
 
 import uort
 from tests.packaging.targets import LINUX, TARGETS
 from tests.support import wheels
+from uort._packs import catalog
 from uort_build import repository
 from uort_build.donor import Target
 from uort_build.project import Project
@@ -27,7 +26,7 @@ MACHINES = {
 
 
 def project(name):
-    return tomllib.loads((repository.folder(name) / "pyproject.toml").read_text("utf-8"))["project"]
+    return Project(repository.folder(name)).metadata
 
 
 def resolve(*requirements, platform="x86_64-manylinux_2_28", target=LINUX):
@@ -44,9 +43,10 @@ def resolve(*requirements, platform="x86_64-manylinux_2_28", target=LINUX):
 
 @pytest.mark.parametrize("name", wheels.DISTRIBUTIONS)
 def test_every_distribution_is_of_one_release_and_licence(name):
-    ours = [Requirement(r) for r in project(name)["dependencies"] if r.startswith("uort-")]
+    ours = [needed for needed in project(name).dependencies if needed.name.startswith("uort-")]
 
-    assert project(name)["version"] == uort.__version__
+    assert str(project(name).version) == uort.__version__
+    assert uort.__version__ not in (repository.folder(name) / "pyproject.toml").read_text()
     assert all(uort.__version__ in requirement.specifier for requirement in ours)
     licence = (repository.folder(name) / "LICENSE").read_text()
     assert licence == (wheels.ROOT / "LICENSE").read_text()
@@ -61,7 +61,7 @@ def test_tensorrts_library_comes_from_the_very_wheel_that_cudas_runtime_does(pai
     cuda, tensorrt = (Project(repository.folder(f"uort-pack-{name}")) for name in pair)
 
     assert tensorrt.donor.sha256.items() <= cuda.donor.sha256.items()
-    assert f"{cuda.name}=={uort.__version__}" in project(tensorrt.name)["dependencies"]
+    assert f"{cuda.name}=={uort.__version__}" in map(str, tensorrt.metadata.dependencies)
 
 
 @pytest.mark.parametrize("platform", MACHINES)
@@ -76,7 +76,7 @@ def test_all_asks_for_exactly_the_packs_that_the_machine_has(name, left_out, pla
     for python in ("3.11", "3.12", "3.13", "3.14", "3.15"):
         system, machine = MACHINES[platform]
         markers = {"sys_platform": system, "platform_machine": machine, "python_version": python}
-        requirements = map(Requirement, project(name)["dependencies"])
+        requirements = project(name).dependencies
 
         asked = {r.name for r in requirements if not r.marker or r.marker.evaluate(markers)}
 
@@ -84,12 +84,16 @@ def test_all_asks_for_exactly_the_packs_that_the_machine_has(name, left_out, pla
         assert asked == {"uort-core", *built} - left_out
 
 
+def test_the_catalog_knows_the_runtime_that_the_core_carries():
+    assert Project(repository.folder("uort-core")).donor.version == catalog.CORE_RUNTIME
+
+
 @pytest.mark.wheels
 def test_the_core_brings_few_packages_into_an_application():
     others = resolve("uort-core").keys() - {"uort-core"}
 
-    assert len(others) <= 19, others
-    assert "pydantic" not in others
+    assert len(others) <= 14, others
+    assert not [name for name in others if name.startswith("onnxruntime")]
 
 
 @pytest.mark.wheels

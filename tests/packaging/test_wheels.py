@@ -63,6 +63,8 @@ def test_a_pack_has_its_donors_tags_files_and_notices(name, target):
 @pytest.mark.parametrize(
     ("name", "target", "pattern"),
     [
+        ("uort-core", LINUX, "uort_runtime/onnxruntime/capi/libonnxruntime.so.1.*"),
+        ("uort-core", wheels.WINDOWS, "uort_runtime/onnxruntime/capi/onnxruntime.dll"),
         ("uort-pack-cuda", LINUX, "*/capi/libonnxruntime.so.1.*"),
         ("uort-pack-cuda12", LINUX, "*/capi/libonnxruntime.so.1.*"),
         ("uort-pack-cuda", wheels.WINDOWS, "*/capi/onnxruntime.dll"),
@@ -99,7 +101,7 @@ def test_the_gpu_architectures_are_read_from_the_donor(name, platform, sass, ptx
 def test_directml_is_a_small_download_and_names_microsofts_terms():
     names = ("uort-core", "uort-pack-dml")
 
-    assert sum(wheels.build(name, wheels.WINDOWS).stat().st_size for name in names) < 30e6
+    assert sum(wheels.build(name, wheels.WINDOWS).stat().st_size for name in names) < 45e6
     notice = distribution("uort-pack-dml", wheels.WINDOWS).read_text("licenses/NOTICE")
     assert "DirectML.dll" in notice
     assert "https://www.nuget.org/packages/Microsoft.AI.DirectML" in notice

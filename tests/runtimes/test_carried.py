@@ -42,7 +42,11 @@ result = {{
 """
     found = cuda.evaluate(code, env=runtime, cwd=tmp_path)
     carried = runtime["UORT_RUNTIME"] == "cuda"
-    home = cuda.site_packages / ("uort_pack_cuda/runtime" if carried else "") / "onnxruntime"
+    home = (
+        cuda.site_packages
+        / ("uort_pack_cuda/runtime" if carried else "uort_runtime")
+        / "onnxruntime"
+    )
     assert found == {
         "homes": [str(home)],
         "int8": pytest.approx(8, rel=0.01),

@@ -1,6 +1,5 @@
 """The core's part in choosing a runtime, with packs that carry a copy of the stock build."""
 
-import importlib.util
 import os
 import shutil
 import subprocess
@@ -10,8 +9,9 @@ from pathlib import Path
 import pytest
 
 from tests.runtimes.support import SIGMOID, STATE, evaluate
+from uort._packs import stock
 
-STOCK = Path(importlib.util.find_spec("onnxruntime").origin).parent
+STOCK = Path(stock.folder())
 
 
 def link(source, destination):

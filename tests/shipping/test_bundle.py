@@ -53,7 +53,7 @@ def test_it_runs_from_the_working_folder_with_plain_onnxruntime_code(bundle, bar
 
 
 def test_the_host_keeps_its_own_copies_of_the_dependencies(bundle, bare, model, tmp_path):
-    names = ["pluggy", "filelock", "platformdirs", "xxhash", "importlib_metadata"]
+    names = ["pluggy", "filelock", "platformdirs", "xxhash", "packaging"]
     for name in names:
         (tmp_path / f"{name}.py").write_text("OWNER = 'host'")
     early, late = names[::2], names[1::2]
@@ -86,9 +86,9 @@ result = {
 
 def test_it_has_every_components_licence(bundle):
     rows = re.findall(r"^\| ([a-z]\S*) \|", (bundle / "LICENSES.md").read_text(), re.MULTILINE)
-    assert {"onnxruntime", "uort-core", "uort-pack-openvino", "pluggy"} < set(rows)
+    assert {"uort-core", "uort-pack-openvino", "pluggy"} < set(rows)
     assert sorted(rows) == sorted(folder.name for folder in (bundle / "licenses").iterdir())
-    assert list(bundle.glob("licenses/onnxruntime/**/ThirdPartyNotices.txt"))
+    assert list(bundle.glob("licenses/uort-core/**/ThirdPartyNotices.txt"))
     assert list(bundle.glob("licenses/uort-pack-openvino/**/third-party-programs.txt"))
 
 

@@ -38,11 +38,11 @@ def seal(folder, platform="win_amd64"):
 def house(tmp_path):
     folder = tmp_path / "house"
     core = {"uort/__init__.py": "import small\n", "uort/_cli/main.py": "", "uort.pth": ""}
-    needs = ["onnxruntime", "numpy", "typer", "small", "unix-only; os_name == 'posix'"]
+    needs = ["onnxruntime", "numpy", "rich", "small", "unix-only; os_name == 'posix'"]
     make_wheel(folder, "uort-core", needs=needs, files=core, fields=MIT)
     make_wheel(folder, "small", files={"small.py": "", "{info}/LICENSE.txt": "small's"}, fields=MIT)
     runtime = {"onnxruntime/__init__.py": "", "onnxruntime/capi/binding.pyd": ""}
-    make_wheel(folder, "onnxruntime", needs=["protobuf"], files=runtime, fields=MIT)
+    make_wheel(folder, "onnxruntime", "1.32.0", needs=["protobuf"], files=runtime, fields=MIT)
     libraries = {"nvidia/dnn.dll": "13", "nvidia/include/dnn.h": "", "{info}/licenses/EULA": "no"}
     make_wheel(folder, "nvidia-dnn", files=libraries)
     make_wheel(folder, "mystery", files={"mystery/NOTICE": "mystery's"})
@@ -190,8 +190,6 @@ def test_an_unsuitable_msvc_runtime_is_refused(build, house, tmp_path):
         ("    import lock.a as b  # why\r\n", "    import _uort_vendor.lock.a as b  # why\r\n"),
         ("import lock.a", "import _uort_vendor.lock.a as lock, _uort_vendor.lock as lock"),
         ("from lock.a import (\n", "from _uort_vendor.lock.a import (\n"),
-        ("import importlib_metadata", "import importlib.metadata as importlib_metadata"),
-        ("from importlib_metadata import x", "from importlib.metadata import x"),
     ],
 )
 def test_imports_are_pointed_at_the_private_copies(source, rewritten):

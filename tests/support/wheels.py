@@ -28,7 +28,7 @@ import platformdirs
 from filelock import FileLock
 from uv import find_uv_bin
 
-from uort_build import repository
+from uort_build import from_core, repository
 from uort_build.donor import Target
 from uort_build.project import Project
 
@@ -94,11 +94,11 @@ def supports(name, target=HOST):
 
 def sources(name):
     """The files that a distribution is built from."""
-    folders = [repository.folder(name)]
-    folders += [ROOT / "uort_build"] if name in PACKS else []
+    folders = [repository.folder(name), ROOT / "uort_build"]
     folders += [Project(folders[0]).source] if name.endswith("cuda12") and name in PACKS else []
     made = {"__pycache__", "build", "dist", "lib", "runtime", "licenses", "donor.json"}
     files = (file for folder in folders for file in folder.rglob("*") if file.is_file())
+    files = {*files, *from_core.FILES}
     return sorted(file for file in files if made.isdisjoint(file.relative_to(ROOT).parts))
 
 

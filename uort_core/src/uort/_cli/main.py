@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from uort._cli import output
 from uort._cli.parser import Parser
 from uort._errors import UortError, UsageError
+from uort._packs import stock
 from uort._version import __version__
 
 COMMANDS = (
@@ -33,6 +34,7 @@ COMMANDS = (
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status: 2 for a mistake in its use, 1 for a failure."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    stock.put_own_on_path()
     output.tolerate_any_encoding()
     try:
         return _dispatch(list(sys.argv[1:] if argv is None else argv))

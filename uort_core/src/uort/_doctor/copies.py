@@ -1,73 +1,101 @@
-"""Who owns the `onnxruntime` folder, and which copy of it Python would import."""
+"""Finds who owns the `onnxruntime` folder, and which copy of it Python would import."""
 
 import itertools
 import os
-import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Literal
 
 from uort._host import shell
 from uort._install import selection
 from uort._install.components import Component
 from uort._install.survey import Survey
-from uort._packs import distributions
-from uort._packs.catalog import RUNTIME
+from uort._packs import distributions, runtimes, stock
+from uort._packs.catalog import CORE, CORE_RUNTIME, RUNTIME
 from uort._packs.contract import Finding
-from uort._packs.supply.commands import uort_install
+from uort._packs.supply.commands import install_command, uort_install
+from uort._upstream import OLDEST_RELEASE
 
 
 def imported() -> Path | None:
     """The stock `onnxruntime` that a child process imports: a package's folder, or a script."""
     entries = (Path(entry) for entry in sys.path if entry and not _is_here(Path(entry)))
-    return next(filter(None, map(_copy_in, entries)), None)
+    return min(filter(None, map(_copy_in, entries)), key=stock.is_own, default=None)
 
 
 def check(survey: Survey) -> Iterator[Finding]:
-    """Find a runtime that is overwritten, hollow, absent or shadowed, or will be."""
-    installed = survey.installed
-    owners = [component for component in installed.values() if component.is_build]
-    kept = survey.kept_builds()
-    stock = kept[0] if kept else installed.get(RUNTIME)
-    if rivals := [component for component in owners if component is not stock]:
-        yield _overwritten(stock, rivals, survey)
-    elif not owners and (stock is None or stock.is_stand_in) and imported() is None:
-        yield _error("runtime-missing", "onnxruntime is not installed.")
-    elif stock in owners and stock and not (stock.site / RUNTIME / "__init__.py").is_file():
+    """Find a runtime that is overwritten, hollow, absent, too old or shadowed, or will be."""
+    builds, in_use = survey.builds(), imported()
+    sharing = [build for build in builds if build.site == builds[0].site]
+    if len(sharing) > 1:
+        yield _overwritten(sharing, survey)
+    elif builds and not (builds[0].site / RUNTIME / "__init__.py").is_file():
         problem = (
-            f"{stock.name} {stock.version} is listed as installed, but its files are gone. "
+            f"{builds[0].name} {builds[0].version} is listed as installed, but its files are gone. "
             "Uninstalling another build of it, which shared its folder, does this."
         )
         yield _error("runtime-hollow", problem)
-    else:
-        for name in [*survey.replaceable(), *[RUNTIME] * bool(kept)]:
-            if name not in installed and (pins := survey.pins[name]):
-                problem = f"{pins[0]}, which the next installer to run will put over {RUNTIME}."
+    elif in_use is None:
+        problem = f"{RUNTIME} is not installed, and {CORE} has no build of its own here."
+        fix = install_command(RUNTIME)
+        yield Finding(code="runtime-missing", problem=problem, fix=fix, severity="error")
+    elif builds:
+        for name in dict.fromkeys([*survey.replaceable(), RUNTIME]):
+            if name not in survey.installed and (pins := survey.pins[name]):
+                problem = f"{pins[0]}, which the next installer will put over {builds[0].name}."
                 yield Finding(code="stand-in-missing", problem=problem, fix=uort_install())
 
-    if owners:
-        sites = {os.path.realpath(owner.site) for owner in owners}
-        for copy in dict.fromkeys(filter(None, [_in_working_folder(), imported()])):
-            is_bundle = (copy / distributions.MANIFEST).is_file()
-            if os.path.realpath(copy.parent) not in sites and not is_bundle:
-                yield _shadowed(copy, (stock or owners[0]).site / RUNTIME)
+    if in_use and stock.is_too_old(stock.version_in(in_use)) and not runtimes.asked_for():
+        yield _too_old(in_use, survey)
+
+    homes = [build.site / RUNTIME for build in builds]
+    if not homes and (own := stock.own_folder()):
+        homes = [Path(own)]
+    for copy in dict.fromkeys(filter(None, [_in_working_folder(), in_use])):
+        is_bundle = (copy / distributions.MANIFEST).is_file()
+        is_home = stock.is_own(copy) or os.path.realpath(copy) in map(os.path.realpath, homes)
+        # A build that has no RECORD, as the system's may not, is no stray copy.
+        is_installed = any(copy.parent.glob(f"{RUNTIME}*-info"))
+        if homes and not (is_bundle or is_home or is_installed):
+            yield _shadowed(copy, homes[0])
 
 
-def _overwritten(stock: Component | None, rivals: list[Component], survey: Survey) -> Finding:
-    names = [rival.name for rival in rivals]
-    listed = " and ".join(f"{rival.name} {rival.version}" for rival in rivals)
-    if stock is None:
-        problem = f"{listed} is installed in the place of onnxruntime, which UORT builds on."
-    elif (winner := _built_as(imported())) in names:
-        problem = f"{winner} has overwritten the files of {stock.name} {stock.version}."
+def _overwritten(builds: list[Component], survey: Survey) -> Finding:
+    named = {build.name: f"{build.name} {build.version}" for build in builds}
+    winner = distributions.canonical(stock.built_as(builds[0].site / RUNTIME) or "")
+    if winner in named:
+        others = " and ".join(text for name, text in named.items() if name != winner)
+        problem = f"{winner} has overwritten the files of {others}."
     else:
-        problem = f"{stock.name} {stock.version} and {listed} have written to the same folder."
+        problem = f"{' and '.join(named.values())} have written to the same folder."
     problem += " Only one build can own it, and removing either breaks the other."
     selected = selection.select([], survey)
-    for name in selected.builds.keys() & names:
+    for name in selected.builds.keys() & named:
         pack = selected.packs[selected.builds[name]].entry.distribution
         problem += f" With UORT, {pack} does the job of {name}."
     return _error("runtime-overwritten", problem)
+
+
+def _too_old(package: Path, survey: Survey) -> Finding:
+    name = distributions.canonical(stock.built_as(package) or RUNTIME)
+    packs = [pack.name for pack in survey.installed.packs()]
+    oldest = "{}.{}".format(*OLDEST_RELEASE)
+    problem = (
+        f"{name} {stock.version_in(package)} is older than {oldest}, so it serves programs as it "
+        f"is, without UORT. UORT would add the providers of {' and '.join(packs) or 'its packs'}, "
+        "a fallback that gives its reason, checks against the CPU provider, and tuning."
+    )
+    build = survey.installed.get(name)
+    if build and survey.may_change(build) and name in (RUNTIME, *survey.replaceable()):
+        fix = install_command(f"{RUNTIME}>={oldest}") if name == RUNTIME else uort_install()
+    else:
+        fix = (
+            f"upgrade {name} with the tool that installed it, or set "
+            f"{runtimes.VARIABLE}={runtimes.CORE} to use UORT's own ONNX Runtime {CORE_RUNTIME}"
+        )
+    severity: Literal["warning", "advice"] = "warning" if packs else "advice"
+    return Finding(code="runtime-too-old", problem=problem, fix=fix, severity=severity)
 
 
 def _error(code: str, problem: str) -> Finding:
@@ -88,16 +116,6 @@ def _shadowed(copy: Path, installed: Path) -> Finding:
         fix=shell.rename(copy, free),
         severity="warning" if local else "error",
     )
-
-
-def _built_as(package: Path | None) -> str | None:
-    """The distribution that the package's files say they came from."""
-    try:
-        text = package and (package / "capi" / "build_and_package_info.py").read_text("utf-8")
-    except (OSError, ValueError):
-        return None
-    found = re.search(r"package_name = '([\w.-]+)'", text or "")
-    return found[1].replace("_", "-") if found else None
 
 
 def _copy_in(folder: Path) -> Path | None:

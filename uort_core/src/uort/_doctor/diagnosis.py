@@ -16,7 +16,7 @@ from uort._host import binaries, drivers, linker, resources, system
 from uort._install import selection
 from uort._install.components import Component, Inventory
 from uort._install.survey import Survey
-from uort._packs import catalog
+from uort._packs import catalog, stock
 from uort._packs.catalog import CORE, RUNTIME
 from uort._packs.contract import Finding
 from uort._packs.supply.commands import install_command, sealed
@@ -120,11 +120,15 @@ def _why_providers_failed(inspected: Inspection, parts: list[Component]) -> Iter
 
 def _unexplained(inspected: Inspection) -> Finding:
     folder = next(iter(inspected.failed_runtimes), None)
-    owner = folder.parents[1].name.replace("_", "-") if folder else RUNTIME
+    if folder is None:
+        folder = copies.imported() or Path(RUNTIME)
+        owner = stock.built_as(folder) or RUNTIME
+    else:
+        owner = folder.parents[1].name.replace("_", "-")
     return Finding(
         code="runtime-broken",
         problem=f"`import onnxruntime` fails: {inspected.runtime.reason}",
-        fix=install_command(owner, reinstall=True),
+        fix=install_command(CORE if stock.is_own(folder) else owner, reinstall=True),
         severity="error",
     )
 

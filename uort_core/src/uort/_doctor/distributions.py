@@ -9,7 +9,8 @@ from packaging.version import Version
 
 from uort._host import binaries
 from uort._install.components import Component, Inventory
-from uort._packs.catalog import CORE, RUNTIME
+from uort._packs import catalog
+from uort._packs.catalog import CORE
 from uort._packs.contract import Finding
 from uort._packs.supply.commands import install_command, uort_install
 from uort._packs.supply.provenance import IN_REPOSITORY
@@ -17,8 +18,9 @@ from uort._packs.supply.provenance import IN_REPOSITORY
 
 def parts(installed: Inventory) -> list[Component]:
     """The core, the runtime, the packs, and all that they need in order to run a model."""
-    core = [installed[CORE]] if CORE in installed else []
-    return installed.needed_by([*core, *installed.packs()])
+    roots = [component for component in installed.values() if component.name == CORE]
+    roots += [component for component in installed.values() if component.is_build]
+    return installed.needed_by([*roots, *installed.packs()])
 
 
 def files(component: Component) -> dict[Path, int]:
@@ -32,6 +34,8 @@ def check_versions(installed: Inventory) -> Iterator[Finding]:
     for pack in installed.packs():
         if core is None or pack.name not in IN_REPOSITORY or pack.version == core.version:
             continue
+        if catalog.why_unsafe(pack.name, pack.version):
+            continue  # It is set aside, which is a finding of its own.
         behind = Version(pack.version) < Version(core.version)
         yield Finding(
             code="version-mismatch",
@@ -42,14 +46,12 @@ def check_versions(installed: Inventory) -> Iterator[Finding]:
 
 
 def check_requirements(installed: Inventory) -> Iterator[Finding]:
-    """Find what a pack or a stand-in requires and lacks, and a runtime that is too old."""
-    for part in [*filter(None, [installed.get(CORE)]), *installed.packs(), *installed.stand_ins()]:
+    """Find what a pack or a stand-in requires and lacks."""
+    for part in [*installed.packs(), *installed.stand_ins()]:
         unmet: dict[str, str] = {}
         for needed in part.requires():
             name = canonicalize_name(needed.name)
             found = installed.get(name)
-            if part.name == CORE and (name != RUNTIME or found is None):
-                continue  # The doctor itself runs on the rest, and `copies` finds a lost runtime.
             if found is None:
                 unmet[str(needed)] = f"{needed}, which is not installed"
             elif not needed.specifier.contains(found.version, prereleases=True):
@@ -72,7 +74,7 @@ def check_files(components: list[Component]) -> Iterator[Finding]:
         recorded = files(component)
         libraries = [path for path in recorded if binaries.is_library(path)]
         faults = list(filter(None, map(binaries.defect, libraries)))
-        if component.own or component.name == RUNTIME:
+        if component.own or component.is_build:
             modules = (path for path in recorded if path.suffix == ".py")
             faults += [f"{path} is missing" for path in modules if not os.path.exists(path)]
         if faults:
@@ -83,12 +85,12 @@ def check_files(components: list[Component]) -> Iterator[Finding]:
                 fix=install_command(component.name, reinstall=True),
                 severity="error",
             )
-        elif component.name == RUNTIME and (changed := _resized(component, libraries)):
+        elif component.is_build and (changed := _resized(component, libraries)):
             yield Finding(
                 code="file-replaced",
-                problem=f"{changed[0]} is not the file that onnxruntime {component.version} "
+                problem=f"{changed[0]} is not the file that {component.name} {component.version} "
                 "installed. Another build may have been copied over it.",
-                fix=install_command(RUNTIME, reinstall=True),
+                fix=install_command(component.name, reinstall=True),
             )
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from uort._errors import ProviderError, UortError
 from uort._host import binaries, resources
-from uort._packs import discovery, distributions, runtimes
+from uort._packs import discovery, distributions, runtimes, stock
 from uort._packs.contract import CPU, Provider
 from uort._packs.loaded import LoadedPack, SetAside
 
@@ -23,7 +23,7 @@ class Inspector:
 
     def carried_folder(self) -> str | None:
         """Where the runtime that is about to be imported lives, unless it is the stock one."""
-        carried = runtimes.choose().carried
+        carried = runtimes.choose(stock.folder() or "").carried
         return carried.folder if carried else None
 
     def runtime(self) -> Record:

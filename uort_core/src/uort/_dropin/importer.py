@@ -1,9 +1,9 @@
-"""Importing `onnxruntime`: choose the runtime, run it, then attach the packs."""
+"""Imports `onnxruntime`: chooses the runtime, runs it, and then attaches the packs."""
 
 import contextlib
+import importlib.util
 import os
 import sys
-import threading
 import warnings
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -12,10 +12,8 @@ from typing import Any
 from uort._dropin import conflicts, debug_info
 from uort._errors import FallbackWarning, UortError
 from uort._host import system
-from uort._packs import runtimes
+from uort._packs import runtimes, stock
 from uort._upstream import builds
-
-_searching = threading.local()
 
 
 def enable(packs_dir: str | os.PathLike[str] | None = None) -> None:
@@ -27,6 +25,7 @@ def enable(packs_dir: str | os.PathLike[str] | None = None) -> None:
     from uort._packs import packs_dir as folders
 
     folders.use(packs_dir)
+    stock.put_own_on_path()
     if _uort_hook.Finder not in sys.meta_path:
         sys.meta_path.insert(0, _uort_hook.Finder)
     if "onnxruntime" in sys.modules and not system.flag("UORT_DISABLE"):
@@ -34,67 +33,103 @@ def enable(packs_dir: str | os.PathLike[str] | None = None) -> None:
 
 
 def find_spec() -> ModuleSpec | None:
-    """The stock runtime's spec, with a loader that chooses; or None to leave it all to Python."""
-    if system.flag("UORT_DISABLE") or getattr(_searching, "active", False):
-        return None
-    spec = _stock_spec()
-    if spec is None or spec.origin is None:
-        return conflicts.hollow(spec)
-    stock = builds.Build(spec.origin, spec.loader)
-    spec.loader = _ChoosingLoader(stock)  # type: ignore[assignment]
+    """The spec of the runtime that an import gives, with a loader that attaches the packs.
+
+    A build that is too old for UORT keeps Python's own spec, as every build does while UORT is off.
+    """
+    spec = _spec_in_use() or stock.find_spec()
+    if spec is None or spec.origin is None or system.flag("UORT_DISABLE"):
+        return spec
+    stock_build = builds.Build(spec.origin, spec.loader)
+    too_old = stock.is_too_old(stock.version_in(stock_build.folder))
+    if too_old and runtimes.asked_for() in ("", runtimes.STOCK):
+        return spec
+    choice = runtimes.imported() or runtimes.choose(stock_build.folder)
+    if choice.carried:
+        spec = _CarriedSpec(choice.carried)
+    spec.loader = _AttachingLoader(spec.loader, stock_build, choice)  # type: ignore[assignment]
     return spec
 
 
 def become(module: ModuleType, stock_folder: str) -> None:
     """Turn a bundle's `onnxruntime` package into the best of the runtimes that it carries."""
-    stock = builds.Build.in_folder(stock_folder)
+    stock_build = builds.Build.in_folder(stock_folder)
     if system.flag("UORT_DISABLE"):
-        stock.run(module)
+        stock_build.run(module)
     else:
-        _import(module, stock)
+        _import(module, stock_build, runtimes.imported() or runtimes.choose(stock_folder))
 
 
-def _stock_spec() -> ModuleSpec | None:
-    import importlib.util
-
-    if "onnxruntime" in sys.modules:  # A reload, which must stay with the runtime in use.
-        in_use = sys.modules["onnxruntime"].__spec__
-        if in_use is not None and in_use.origin is not None:
-            return importlib.util.spec_from_file_location("onnxruntime", in_use.origin)
-    _searching.active = True
-    try:
-        return importlib.util.find_spec("onnxruntime")
-    finally:
-        _searching.active = False
+def _spec_in_use() -> ModuleSpec | None:
+    """For a reload, which must stay with the runtime that was imported."""
+    origin = getattr(getattr(sys.modules.get("onnxruntime"), "__spec__", None), "origin", None)
+    return importlib.util.spec_from_file_location("onnxruntime", origin) if origin else None
 
 
-class _ChoosingLoader:
-    """Stands in for the stock runtime's loader until the package is run."""
+class _CarriedSpec(ModuleSpec):
+    """The spec of a pack's runtime. Asking it for the folder loads the libraries that it links to.
 
-    def __init__(self, stock: builds.Build) -> None:
-        self._stock = stock
+    Libraries such as onnxruntime-genai never import the package: they read the folder from the spec
+    and open the C library there. An import, or a test for whether it is installed, loads nothing.
+    """
+
+    importing = False
+
+    def __init__(self, carried: runtimes.Carried) -> None:
+        build = builds.Build.in_folder(carried.folder)
+        super().__init__("onnxruntime", build.loader, origin=build.origin)
+        self._carried, self._folders = carried, [carried.folder]
+        self.has_location = True
+
+    @property
+    def parent(self) -> str:
+        return self.name
+
+    @property
+    def submodule_search_locations(self) -> list[str]:
+        if not self.importing and self._folders == [self._carried.folder]:
+            with contextlib.suppress(UortError):  # The caller may want only the CPU provider.
+                getattr(self._carried.rules(), "load_libraries", lambda: None)()
+        return self._folders
+
+    @submodule_search_locations.setter
+    def submodule_search_locations(self, folders: list[str]) -> None:
+        self._folders = folders
+
+
+class _AttachingLoader:
+    """Takes the place of the chosen runtime's loader until the package is run."""
+
+    def __init__(self, loader: Any, stock_build: builds.Build, choice: runtimes.Choice) -> None:
+        self._loader, self._stock_build, self._choice = loader, stock_build, choice
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._stock.loader, name)
+        return getattr(self._loader, name)
+
+    def create_module(self, spec: ModuleSpec) -> Any:
+        if isinstance(spec, _CarriedSpec):
+            spec.importing = True
+        return self._loader.create_module(spec)
 
     def exec_module(self, module: ModuleType) -> None:
-        conflicts.warn_if_mixed(self._stock.folder)
-        _import(module, self._stock)
+        conflicts.warn_if_damaged(self._stock_build.folder)
+        _import(module, self._stock_build, self._choice)
+        if isinstance(module.__spec__, _CarriedSpec):
+            module.__spec__.importing = False
 
 
-def _import(module: ModuleType, stock: builds.Build) -> None:
+def _import(module: ModuleType, stock_build: builds.Build, choice: runtimes.Choice) -> None:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    earlier = runtimes.imported()
-    choice = earlier or runtimes.choose()
+    first_time = runtimes.imported() is None
     if tried := choice.carried:
         choice = _try_carried(module, choice, tried)
-    for fault in () if earlier else choice.faults:
+    for fault in choice.faults if first_time else ():
         _report(*fault)
     if choice.carried is None:
         with builds.apart_from_other_bindings() if tried else contextlib.nullcontext():
-            stock.run(module)
-    if earlier is None:
-        runtimes.remember(choice, stock.folder)
+            stock_build.run(module)
+    if first_time:
+        runtimes.remember(choice, stock_build.folder)
     _attach(module)
 
 

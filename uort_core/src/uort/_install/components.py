@@ -18,7 +18,7 @@ from packaging.utils import canonicalize_name
 
 from uort._errors import UortError, UsageError
 from uort._packs import catalog, distributions
-from uort._packs.catalog import CORE, RUNTIME
+from uort._packs.catalog import CORE
 
 _CHUNK = 1 << 20
 _WHEEL_DATA = re.compile(r"[^/]+\.data/(?:(?:purelib|platlib)/(.+)|.+)")
@@ -26,8 +26,8 @@ _INSTALLERS_OWN = re.compile(
     r"[^/]+\.dist-info/(INSTALLER|REQUESTED|direct_url\.json|uv_\w+\.json)"
 )
 
-_NOT_CARRIED = {"numpy", "pefile", "pyelftools", "rich", "typer"}
-"""Of any release's dependencies, the one that the application brings and the command line's."""
+_NOT_CARRIED = {"flatbuffers", "numpy", "pefile", "pyelftools", "rich"}
+"""The core's dependencies that the application brings, or that running a model does not need."""
 
 
 class Digest(NamedTuple):
@@ -228,7 +228,7 @@ class Inventory(Mapping[str, Component]):
                 yield extra
 
     def _requires(self, component: Component, extra: str) -> list[Requirement]:
-        if component.name == RUNTIME and not component.is_stand_in:
+        if component.is_build:
             return []  # Only its model tools import anything but numpy.
         return component.requires(extra, self._markers)
 
@@ -237,12 +237,6 @@ def stays_inside(name: str) -> bool:
     """Whether a relative path names something within its folder, on every system."""
     # Windows drops a name's trailing dots and spaces, so `.. ` climbs too.
     return not re.search(r"[\\:\0]", name) and all(part.strip(". ") for part in name.split("/"))
-
-
-def record_line(name: str, digest: Digest) -> list[str]:
-    """A file's row in a RECORD."""
-    encoded = base64.urlsafe_b64encode(bytes.fromhex(digest.sha256)).rstrip(b"=").decode()
-    return [name, f"sha256={encoded}", str(digest.size)]
 
 
 def _from_wheel(name: str) -> bool:

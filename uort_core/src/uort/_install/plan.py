@@ -135,11 +135,7 @@ def _stand_ins(selected: Selection, survey: Survey) -> Iterator[StandIn]:
         reason = f"{kept[0].name} and {kept[1].name} share the folder {RUNTIME}"
         raise UortError(reason, "uninstall one of them, and run this again")
     stock = kept[0] if kept else survey.installed.get(RUNTIME)
-    by_core = [pin for pin in survey.pins[RUNTIME] if pin.holder.name == CORE]
-    if stock and (kept or all(pin.allows(stock.version) for pin in by_core)):
-        version = stock.version
-    else:
-        version = catalog.NEWEST_RUNTIME
+    version = stock.version if stock else catalog.CORE_RUNTIME
     wanted = [StandIn.for_stock(build.name, build.version) for build in kept]
     for build, provider in selected.builds.items():
         wanted.append(StandIn.for_pack(build, selected.packs[provider].entry, version))

@@ -3,13 +3,11 @@
 One satisfies whatever requires that build, and itself requires what does the build's job.
 """
 
-import hashlib
-import zipfile
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from uort._install.components import Digest, record_line
+from uort._install import wheel_writer
 from uort._packs.catalog import RUNTIME, Entry
 from uort._packs.distributions import STAND_IN_LABEL
 
@@ -28,8 +26,7 @@ class StandIn(NamedTuple):
     def for_pack(cls, build: str, entry: Entry, stock_version: str) -> "StandIn":
         """It has the version of the runtime that serves: the pack's own, or else the stock one."""
         release = entry.runtime or stock_version.partition("+")[0]
-        stock = () if entry.runtime else (f"{RUNTIME}=={release}",)
-        return cls(build, release + STAND_IN_LABEL, (entry.distribution, *stock))
+        return cls(build, release + STAND_IN_LABEL, (entry.distribution,))
 
     @classmethod
     def for_stock(cls, build: str, version: str) -> "StandIn":
@@ -43,28 +40,9 @@ class StandIn(NamedTuple):
 
     def write(self, folder: Path) -> Path:
         """Make its wheel. The same stand-in always gives the same bytes."""
-        info = f"{self._stem}.dist-info"
-        files = {
-            f"{info}/METADATA": _lines(self._metadata()),
-            f"{info}/WHEEL": _lines(
-                [
-                    "Wheel-Version: 1.0",
-                    "Generator: uort",
-                    "Root-Is-Purelib: true",
-                    "Tag: py3-none-any",
-                ]
-            ),
-        }
-        digests = {n: Digest(hashlib.sha256(b).hexdigest(), len(b)) for n, b in files.items()}
-        rows = [",".join(record_line(name, digest)) for name, digest in digests.items()]
-        files[f"{info}/RECORD"] = _lines([*rows, f"{info}/RECORD,,"])
-        folder.mkdir(parents=True, exist_ok=True)
-        with zipfile.ZipFile(folder / self.file, "w") as wheel:
-            for name, content in files.items():
-                member = zipfile.ZipInfo(name)
-                member.create_system, member.external_attr = 3, 0o100644 << 16
-                wheel.writestr(member, content)
-        return folder / self.file
+        metadata = "".join(f"{line}\n" for line in self._metadata()).encode()
+        files = {f"{self._stem}.dist-info/METADATA": metadata}
+        return wheel_writer.write(folder, self._stem, "py3-none-any", files)
 
     @property
     def _stem(self) -> str:
@@ -77,7 +55,3 @@ class StandIn(NamedTuple):
         for extra, names in _EXTRAS.items():
             yield f"Provides-Extra: {extra}"
             yield from (f'Requires-Dist: {name}; extra == "{extra}"' for name in names)
-
-
-def _lines(lines: Iterable[str]) -> bytes:
-    return "".join(f"{line}\n" for line in lines).encode()

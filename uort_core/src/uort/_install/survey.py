@@ -6,10 +6,12 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 from packaging.requirements import Requirement
 
+from uort._install import environment
 from uort._install.components import Component, Inventory
 from uort._packs import catalog
 from uort._packs.catalog import RUNTIME, Entry
@@ -44,6 +46,8 @@ class Survey:
     platform: str
     accelerators: Sequence[Accelerator]
     installed: Inventory
+    site: Path = Path()
+    """The folder that this environment's packages are installed in."""
     project: str = ""
     """The distribution whose list of packs UORT keeps: that of the environment's uv project."""
     locked: frozenset[str] = frozenset()
@@ -52,7 +56,8 @@ class Survey:
     @classmethod
     def here(cls) -> "Survey":
         """This machine and this environment."""
-        return cls(hardware.this_platform(), hardware.accelerators(), Inventory.installed())
+        machine = hardware.this_platform(), hardware.accelerators()
+        return cls(*machine, Inventory.installed(), environment.site_packages())
 
     @functools.cached_property
     def pins(self) -> defaultdict[str, list[Pin]]:
@@ -85,10 +90,22 @@ class Survey:
         """The builds of `onnxruntime` whose job a pack can do here, each with its provider."""
         return {build: entry.provider for entry in self.offers() for build in entry.replaces}
 
+    def builds(self) -> list[Component]:
+        """The installed builds of `onnxruntime`, in the order that an import would find them."""
+        return [component for component in self.installed.values() if component.is_build]
+
+    def other_owner(self, component: Component) -> str | None:
+        """Who installed a distribution, if that was conda, the system or another environment."""
+        return environment.other_owner(component, self.site)
+
+    def may_change(self, component: Component) -> bool:
+        """Whether UORT may remove or replace a distribution, given the user's consent."""
+        return self.other_owner(component) is None
+
     def kept_builds(self) -> list[Component]:
         """The installed builds that no pack replaces. Such a build serves as the stock one."""
         spoken_for = {RUNTIME, *self.replaceable()}
-        return [c for c in self.installed.values() if c.name not in spoken_for and c.is_build]
+        return [build for build in self.builds() if build.name not in spoken_for]
 
     def driven_by(self, entry: Entry) -> list[Accelerator]:
         """The devices that the pack would run on."""

@@ -1,11 +1,16 @@
 """What the core knows of packs that are not installed. No rule elsewhere depends on a name here."""
 
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
 CORE = "uort-core"
 RUNTIME = "onnxruntime"
 RUNTIME_MEGABYTES = 25
+CORE_RUNTIME = "1.32.0"
+"""The release of ONNX Runtime that the core carries."""
+OLDEST_SAFE_PACKS = (0, 2)
+"""UORT's own packs of an earlier release let wrong answers through."""
 PYTHONS = ("3.11", "3.14")
 """The oldest and the newest that every pack is built for."""
 
@@ -43,6 +48,8 @@ class Entry(NamedTuple):
     """The distributions that it cannot share an environment with."""
     replaces: tuple[str, ...] = ()
     """The builds of the `onnxruntime` package whose job it does."""
+    libraries: tuple[str, ...] = ()
+    """What lets such a build use this provider, by its path in `site-packages`. Any one will do."""
     manual: str = ""
     """How to get it, where no installer should be left to find it."""
 
@@ -67,6 +74,8 @@ class Entry(NamedTuple):
         return next(iter(self.providers))
 
 
+_TENSORRT_LIBRARIES = ("tensorrt_libs/libnvinfer.so.10", "tensorrt_libs/nvinfer_10.dll")
+
 CATALOG = (
     Entry(
         "tensorrt",
@@ -75,6 +84,7 @@ CATALOG = (
         {LINUX: 147, WINDOWS: 111},
         requires="uort-pack-cuda",
         clashes=("onnxruntime-ep-nv-tensorrt-rtx-cu12", "tensorrt-cu12-libs"),
+        libraries=_TENSORRT_LIBRARIES,
     ),
     Entry(
         "tensorrt-cuda12",
@@ -83,6 +93,7 @@ CATALOG = (
         {LINUX: 147, WINDOWS: 111},
         requires="uort-pack-cuda12",
         clashes=("onnxruntime-ep-nv-tensorrt-rtx-cu13", "tensorrt-cu13-libs"),
+        libraries=_TENSORRT_LIBRARIES,
     ),
     Entry(
         "cuda",
@@ -162,7 +173,6 @@ ALIASES = {"directml": "dml", "trt": "tensorrt", "rtx": "tensorrt-rtx"}
 
 BY_DISTRIBUTION = {entry.distribution: entry for entry in CATALOG}
 REPLACED_BUILDS = {build for entry in CATALOG for build in entry.replaces}
-NEWEST_RUNTIME = BY_DISTRIBUTION["uort-pack-cuda"].runtime
 PROVIDERS = {short: full for entry in CATALOG for short, full in entry.providers.items()}
 
 
@@ -174,4 +184,13 @@ def find(name: str) -> Entry | None:
         providers = (*entry.providers, *map(str.lower, entry.providers.values()))
         if name in (entry.name, entry.distribution, *providers):
             return entry
+    return None
+
+
+def why_unsafe(distribution: str, version: str) -> str | None:
+    """Why this release of a pack must not be used. Only UORT's own packs are judged."""
+    release = re.match(r"(\d+)\.(\d+)", version)
+    own = distribution.startswith("uort-") and distribution in BY_DISTRIBUTION
+    if own and release and (int(release[1]), int(release[2])) < OLDEST_SAFE_PACKS:
+        return f"{distribution} {version} is too old, and can give wrong answers"
     return None

@@ -6,7 +6,7 @@ import types
 from collections.abc import Callable, Iterable, Iterator
 
 from uort._errors import UortError
-from uort._packs import adopted, distributions
+from uort._packs import adopted, catalog, distributions
 from uort._packs.loaded import LoadedPack, Origin, SetAside
 
 Vet = Callable[[distributions.Distribution], None]
@@ -45,7 +45,10 @@ def given(packs: Iterable[object]) -> Iterator[LoadedPack | SetAside]:
 def _declared(found: distributions.Distribution) -> Iterator[LoadedPack | SetAside]:
     for name, target in found.declared_packs().items():
         origin = Origin(name, target, found.name, found.version)
-        yield _open(functools.partial(_load, target), origin)
+        if unsafe := catalog.why_unsafe(found.name, found.version):
+            yield SetAside(name, unsafe, origin.repair())
+        else:
+            yield _open(functools.partial(_load, target), origin)
 
 
 def _load(target: str) -> object:

@@ -1,24 +1,27 @@
-"""Which build of the `onnxruntime` package this process uses.
+"""Chooses which build of the `onnxruntime` package this process uses.
 
 A runtime pack is recognised by its files, because reading entry points would slow the import:
 
     uort_pack_NAME/runtime/onnxruntime/   the build
-    uort_pack_NAME/carried.py             `RANK`, `objection()` and maybe `importing(module)`
+    uort_pack_NAME/carried.py             `RANK`, `objection()` and the optional functions
 
 `objection()` says why this machine cannot use the build, or gives None. It runs during
-`import onnxruntime`, so it must be quick and start no device. `importing` is a context manager
-around the import of the build.
+`import onnxruntime`, so it must be quick and start no device. `importing(module)` is a context
+manager around the import of the build. `load_libraries()` loads what the build's providers link to.
 """
 
 import contextlib
 import importlib
 import os
-import re
 import sys
-from types import ModuleType
-from typing import NamedTuple
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple
+
+from uort._packs import catalog, stock
 
 STOCK = "stock"
+CORE = "core"
+"""The name that asks for the core's CPU build although another build is installed."""
 VARIABLE = "UORT_RUNTIME"
 
 _PREFIX = "uort_pack_"
@@ -35,23 +38,29 @@ class Loaded(NamedTuple):
 
 
 class Carried(NamedTuple):
-    """An installed runtime pack's build."""
+    """A build that one of UORT's distributions carries."""
 
     name: str
     folder: str
+    release: str = ""
+    """The version of the pack that carries it, where its metadata lies beside it."""
 
     @property
     def distribution(self) -> str:
         """The distribution to reinstall if it is damaged."""
+        if self.name == CORE:
+            return catalog.CORE
         return f"{_PREFIX}{self.name}".replace("_", "-")
 
     @property
     def version(self) -> str | None:
         """Its release of ONNX Runtime, read without importing it."""
-        return version_in(self.folder)
+        return stock.version_in(self.folder)
 
-    def rules(self) -> ModuleType:
-        """The pack's `carried` module."""
+    def rules(self) -> Any:
+        """The pack's `carried` module. The core's build has none."""
+        if self.name == CORE:
+            return None
         return importlib.import_module(f"{_PREFIX}{self.name}.carried")
 
 
@@ -73,32 +82,42 @@ def installed() -> list[Carried]:
     found: dict[str, Carried] = {}
     for site in _sites():
         try:
-            packages = [name for name in os.listdir(site) if name.startswith(_PREFIX)]
+            names = [name for name in os.listdir(site) if name.startswith(_PREFIX)]
         except OSError:
             continue
-        for package in packages:
+        infos = (name.removesuffix(".dist-info") for name in names if name.endswith(".dist-info"))
+        releases = dict(info.partition("-")[::2] for info in infos)
+        for package in names:
             name = package.removeprefix(_PREFIX)
             folder = os.path.join(site, package, "runtime", "onnxruntime")
             # Another pack's file can keep the folder in being after its owner is uninstalled.
             if name.isidentifier() and os.path.isfile(os.path.join(folder, "__init__.py")):
-                found.setdefault(name, Carried(name, folder))
+                found.setdefault(name, Carried(name, folder, releases.get(package, "")))
     return sorted(found.values())
 
 
-def choose() -> Choice:
+def asked_for() -> str:
+    """The runtime that `UORT_RUNTIME` names, if any."""
+    name = os.environ.get(VARIABLE, "").strip().lower()
+    return catalog.ALIASES.get(name, name)
+
+
+def choose(stock_folder: str) -> Choice:
     """The runtime that `UORT_RUNTIME` names, else the best that this machine can use."""
-    asked = os.environ.get(VARIABLE, "").strip().lower()
+    asked = asked_for()
     if asked == STOCK:
         return Choice(None, f"{VARIABLE} is {STOCK}")
     named = {carried.name: carried for carried in installed()}
     if not asked:
-        return _best(list(named.values()))
-    from uort._packs import catalog
-
-    if (asked := catalog.ALIASES.get(asked, asked)) in named:
-        return Choice(named[asked], f"{VARIABLE} is {asked}")
-    reason = f"{VARIABLE} is {asked!r}, which is not one of: {', '.join([STOCK, *named])}"
-    return Choice(None, reason, ((reason, None),))
+        return _best(list(named.values()), stock_folder)
+    if own := stock.own_folder():
+        named[CORE] = Carried(CORE, own)
+    if asked not in named:
+        reason = f"{VARIABLE} is {asked!r}, which is not one of: {', '.join([STOCK, *named])}"
+        return Choice(None, reason, ((reason, None),))
+    if unsafe := _unsafe(named[asked]):
+        return Choice(None, unsafe, ((unsafe, named[asked]),))
+    return Choice(named[asked], f"{VARIABLE} is {asked}")
 
 
 def remember(choice: Choice, stock_folder: str) -> None:
@@ -122,36 +141,31 @@ def loaded() -> Loaded:
     choice, stock_folder = _imported
     if choice.carried is None:
         return Loaded(STOCK, version, version, choice.reason)
-    return Loaded(choice.carried.name, version, version_in(stock_folder), choice.reason)
+    return Loaded(choice.carried.name, version, stock.version_in(stock_folder), choice.reason)
 
 
-def version_in(folder: str) -> str | None:
-    """The release of the `onnxruntime` package in a folder."""
-    with contextlib.suppress(OSError), open(os.path.join(folder, "__init__.py"), "rb") as file:
-        if match := re.search(rb"^__version__ = .([\w.+]+)", file.read(4096), re.MULTILINE):
-            return match[1].decode()
-    return None
-
-
-def _best(candidates: list[Carried]) -> Choice:
+def _best(candidates: list[Carried], stock_folder: str) -> Choice:
     ranked: list[tuple[int, Carried]] = []
     faults: list[tuple[str, Carried | None]] = []
     reasons: list[str] = []
 
-    def fault(carried: Carried, error: Exception) -> None:
-        reasons.append(f"the {carried.name} runtime's pack failed: {error!r}")
-        faults.append((reasons[-1], carried))
+    def fault(carried: Carried, reason: str) -> None:
+        reasons.append(reason)
+        faults.append((reason, carried))
 
     for carried in candidates:
         try:
-            ranked.append((int(carried.rules().RANK), carried))
+            if unsafe := _unsafe(carried):
+                fault(carried, unsafe)
+            else:
+                ranked.append((int(carried.rules().RANK), carried))
         except Exception as error:
-            fault(carried, error)
+            fault(carried, f"the {carried.name} runtime's pack failed: {error!r}")
     for _, carried in sorted(ranked):
         try:
-            objection = carried.rules().objection()
+            objection = _would_hide(carried, stock_folder) or carried.rules().objection()
         except Exception as error:
-            fault(carried, error)
+            fault(carried, f"the {carried.name} runtime's pack failed: {error!r}")
             continue
         if objection is None:
             reasons.insert(0, "it is the best installed runtime that this machine can use")
@@ -160,11 +174,46 @@ def _best(candidates: list[Carried]) -> Choice:
     return Choice(None, "; ".join(reasons) or "no runtime pack is installed", tuple(faults))
 
 
+def _unsafe(carried: Carried) -> str | None:
+    reason = catalog.why_unsafe(carried.distribution, carried.release)
+    return reason and f"the {carried.name} runtime's pack was set aside: {reason}"
+
+
+def _would_hide(carried: Carried, stock_folder: str) -> str | None:
+    """Object to a runtime that would take a provider of the installed build from the program."""
+    build = (stock.built_as(stock_folder) or catalog.RUNTIME).replace("_", "-")
+    entry = catalog.BY_DISTRIBUTION.get(carried.distribution)
+    if build == catalog.RUNTIME:
+        return None
+    if entry is None or build not in entry.replaces:
+        return f"it lacks the providers of {build}, which is installed"
+    for other in catalog.CATALOG:
+        if other.requires == entry.distribution and _only_stock_has(other, carried, stock_folder):
+            return f"{build} can use {other.provider}, and {other.distribution} is not installed"
+    return None
+
+
+def _only_stock_has(entry: catalog.Entry, carried: Carried, stock_folder: str) -> bool:
+    """Whether the installed build can load this pack's provider, and the carried one cannot."""
+    from uort._host import search
+
+    def has_provider(package: str) -> bool:
+        files = os.listdir(os.path.join(package, "capi"))
+        return any(f"providers_{entry.provider}." in file for file in files)
+
+    if has_provider(carried.folder) or not has_provider(stock_folder):
+        return False
+    site = Path(stock_folder).parent
+    return any(
+        search.find_library(PurePosixPath(path).name, [(site / path).parent], system=True)
+        for path in entry.libraries
+    )
+
+
 def _sites() -> list[str]:
     """Where packs can be: on the path, less the working folder, or beside UORT in a bundle."""
     sites = [entry for entry in sys.path if isinstance(entry, str) and os.path.isabs(entry)]
     with contextlib.suppress(OSError):
         here = os.getcwd()
         sites = [site for site in sites if site != here]
-    home = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
-    return list(dict.fromkeys([*sites, home]))
+    return list(dict.fromkeys([*sites, stock.CORE_SITE]))

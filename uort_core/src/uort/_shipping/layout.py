@@ -8,7 +8,6 @@ onnxruntime/
     licenses/, LICENSES.md
 """
 
-import csv
 import functools
 import hashlib
 import io
@@ -17,7 +16,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
 from uort._errors import UortError
-from uort._install.components import Component, Digest, File, Inventory, record_line
+from uort._install import wheel_writer
+from uort._install.components import Component, Digest, File, Inventory
+from uort._packs import catalog, stock
 from uort._packs.catalog import CORE, RUNTIME
 from uort._packs.supply.targets import Target
 from uort._shipping import licences, vendoring
@@ -29,16 +30,19 @@ COMMAND_LINE = re.compile(
     r"uort\.pth|uort/(__main__\.py|(_cli|_shipping|testing)[/.].*)|.*/entry_points\.txt"
 )
 FOR_COMPILERS = re.compile(r"(.*/)?include/.*|.*\.(h|hpp|a|lib)")
+_IN_RUNTIME = re.compile(rf"^({stock.OWN_FOLDER}/)?{RUNTIME}/")
 
 
 class Layout:
     """The contents of a bundle of these packs: for each component, its files by their new names."""
 
     def __init__(self, inventory: Inventory, packs: Sequence[Component], target: Target) -> None:
-        if RUNTIME in inventory and inventory[RUNTIME].is_stand_in:
-            reason = f"a bundle needs plain {RUNTIME}, and another build serves in its place here"
-            raise UortError(reason, "bundle from a --wheelhouse")
-        core = inventory.needed_by([inventory[CORE]], without=vendoring.REPLACED)
+        plain = inventory.get(RUNTIME)
+        if plain and (not plain.is_build or stock.is_too_old(plain.version)):
+            plain = None
+        self._runtime = plain or inventory[CORE]
+        """The distribution that the bundle's stock runtime comes from."""
+        core = inventory.needed_by([inventory[CORE], self._runtime])
         for_packs = inventory.needed_by(packs, without=[CORE, RUNTIME])
         self.components = list(dict.fromkeys([*core, *for_packs]))
         _require_whole(inventory, self.components)
@@ -77,11 +81,11 @@ class Layout:
                 yield _moved(file, f"{PRIVATE}/{vendoring.PACKAGE}/{file.name}")
             if component.name not in self._shared:  # A pack's library may import it unrenamed.
                 return
+        runtime = [file for file in files if _IN_RUNTIME.match(file.name)]
+        files = [file for file in files if not _IN_RUNTIME.match(file.name)]
+        if component is self._runtime:
+            yield from self._stock(runtime)
         if component.name == RUNTIME:
-            yield self._boot(component.version)
-            for file in files:
-                if file.name.startswith(f"{RUNTIME}/"):
-                    yield _moved(file, STOCK + file.name.removeprefix(RUNTIME))
             files = [file for file in files if file.name.startswith(component.info.name)]
         elif component.name == CORE:
             files = [self._rewritten(f) for f in files if not COMMAND_LINE.fullmatch(f.name)]
@@ -92,6 +96,19 @@ class Layout:
             files = [file for file in files if not FOR_COMPILERS.fullmatch(file.name)]
         for file in (*files, _record(component, files)):
             yield _moved(file, f"{PRIVATE}/{file.name}")
+
+    def _stock(self, runtime: list[File]) -> Iterator[File]:
+        if not runtime:
+            reason = f"{CORE} carries no ONNX Runtime for {self._target}"
+            raise UortError(reason, f"install or add {RUNTIME}")
+        version = self._runtime.version
+        if self._runtime.name == CORE:  # Some libraries look the runtime up by its metadata.
+            version = catalog.CORE_RUNTIME
+            metadata = f"Metadata-Version: 2.1\nName: {RUNTIME}\nVersion: {version}\n"
+            yield generated(f"{PRIVATE}/{RUNTIME}-{version}.dist-info/METADATA", metadata.encode())
+        yield self._boot(version)
+        for file in runtime:
+            yield _moved(file, _IN_RUNTIME.sub(f"{STOCK}/", file.name))
 
     def _boot(self, version: str) -> File:
         target, system = self._target, self._target.markers()["sys_platform"]
@@ -169,7 +186,5 @@ def _notices(component: Component) -> Iterator[File]:
 
 
 def _record(component: Component, files: Iterable[File]) -> File:
-    text = io.StringIO()
-    rows = (record_line(file.name, file.digest) for file in sorted(files, key=lambda f: f.name))
-    csv.writer(text, lineterminator="\n").writerows(rows)
-    return generated(f"{component.info.name}/RECORD", text.getvalue().encode())
+    rows = sorted(wheel_writer.record_row(file.name, *file.digest) for file in files)
+    return generated(f"{component.info.name}/RECORD", wheel_writer.record_file(rows))

@@ -4,9 +4,7 @@ Anyone could publish a package under one of UORT's names. So the resolver gets a
 ranked first, with a page for each such name: an empty page ends the search as surely as a full one.
 """
 
-import csv
 import html
-import io
 import re
 import zipfile
 from collections.abc import Iterable, Mapping
@@ -16,7 +14,8 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from uort._errors import UortError
-from uort._install.components import Component, record_line
+from uort._install import wheel_writer
+from uort._install.components import Component
 from uort._install.stand_ins import StandIn
 from uort._packs import catalog
 from uort._packs.catalog import RUNTIME
@@ -77,9 +76,7 @@ def with_stand_ins(
     for name in asked:
         asked += {n for wheel in own.get(name, ()) for n in _required_names(wheel)} - {*asked}
     stock = [wheel.name.split("-")[1] for wheel in wheels if project(wheel.name) == RUNTIME]
-    stock = stock or [
-        installed[RUNTIME].version if RUNTIME in installed else catalog.NEWEST_RUNTIME
-    ]
+    stock = stock or [catalog.CORE_RUNTIME]
     offers = [e for e in catalog.CATALOG if e.replaces and target.catalog_name in e.megabytes]
     packs = [entry.distribution for entry in offers]
     found = gather(
@@ -109,7 +106,8 @@ def write_page(page: Path, wheels: Iterable[Path]) -> None:
 
 def can_repack(component: Component, target: Target) -> bool:
     """Whether an installed distribution would make a wheel for the target."""
-    return not component.editable and target.rank(_wheel_name(component)) is not None
+    wheel = "{}-{}.whl".format(*_stem_and_tags(component))
+    return not component.editable and target.rank(wheel) is not None
 
 
 def _required_names(wheel: Path) -> list[str]:
@@ -120,32 +118,12 @@ def _required_names(wheel: Path) -> list[str]:
         raise UortError(f"{wheel} is damaged: {error}", "build or copy it again") from error
 
 
-def _wheel_name(component: Component) -> str:
+def _stem_and_tags(component: Component) -> tuple[str, str]:
     tags = re.findall(r"^Tag: *(\S+)-(\S+)-(\S+)", component.read("WHEEL"), re.MULTILINE)
     parts = [".".join(dict.fromkeys(part)) for part in zip(*tags, strict=True)]
-    return "-".join([component.name.replace("-", "_"), component.version, *parts]) + ".whl"
+    return f"{component.name.replace('-', '_')}-{component.version}", "-".join(parts)
 
 
 def _repack(component: Component, folder: Path) -> Path:
-    path = folder / _wheel_name(component)
-    record_name = f"{component.info.name}/RECORD"
-    files = sorted(component.files(), key=lambda f: (".dist-info/" in f.name, f.name))
-    record = io.StringIO()
-    rows = [*(record_line(file.name, file.digest) for file in files), [record_name, "", ""]]
-    csv.writer(record, lineterminator="\n").writerows(rows)
-    with zipfile.ZipFile(path, "w") as wheel:
-        for file in files:
-            member = _member(file.name)
-            member.file_size = file.digest.size
-            with wheel.open(member, "w") as packed:
-                packed.writelines(file.chunks())
-        wheel.writestr(_member(record_name), record.getvalue())
-    return path
-
-
-def _member(name: str) -> zipfile.ZipInfo:
-    """An entry with no timestamp, so that the same files always make the same wheel."""
-    member = zipfile.ZipInfo(name)
-    member.compress_type = zipfile.ZIP_DEFLATED
-    member.external_attr = 0o100644 << 16
-    return member
+    files = {file.name: file.chunks() for file in component.files()}
+    return wheel_writer.write(folder, *_stem_and_tags(component), files)

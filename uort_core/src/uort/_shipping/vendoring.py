@@ -5,13 +5,6 @@ from collections.abc import Iterable
 
 PACKAGE = "_uort_vendor"
 
-REPLACED = {"importlib-metadata": ("importlib_metadata", "importlib.metadata")}
-"""Distributions for which a bundle uses the standard library's module. Older wheels need this one.
-
-Importing this one swaps the finder behind the whole program's `importlib.metadata`, so no copy of
-it could be private.
-"""
-
 _FROM = re.compile(rb"^([ \t]*)from[ \t]+(\w+)(?=[\w.]*[ \t]+import\b)", re.MULTILINE)
 _IMPORT = re.compile(
     rb"^([ \t]*)import[ \t]+(\w+)([\w.]*)(?:[ \t]+as[ \t]+(\w+))?(?=[ \t]*(?:#|\r?$))", re.MULTILINE
@@ -24,7 +17,6 @@ def rewrite(source: bytes, private: Iterable[str]) -> bytes:
     Each statement binds the same names as before and stays on its line, so tracebacks still fit.
     """
     moved = {name.encode(): f"{PACKAGE}.{name}".encode() for name in private}
-    moved |= {old.encode(): new.encode() for old, new in REPLACED.values()}
 
     def from_import(found: re.Match[bytes]) -> bytes:
         indent, top = found.groups()

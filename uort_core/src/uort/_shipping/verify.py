@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from uort._errors import UsageError
 from uort._install.components import Digest, Inventory
-from uort._packs.catalog import CORE, RUNTIME
+from uort._packs.catalog import CORE
 from uort._shipping import manifest
 from uort._shipping.manifest import Manifest
 
@@ -163,7 +163,7 @@ def _installation(folders: list[Path] | None) -> Verification:
     problems, unchecked = [], []
     digests: list[Digest] = []
     extra: dict[Path, dict[str, str]] = {}
-    roots = [installed[name] for name in (CORE, RUNTIME) if name in installed]
+    roots = [installed[CORE], *(each for each in installed.values() if each.is_build)]
     for component in installed.needed_by([*roots, *installed.packs(), *installed.stand_ins()]):
         expected = {file.name: file.digest for file in component.files()}
         if component.editable or not expected:

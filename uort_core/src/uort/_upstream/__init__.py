@@ -16,7 +16,8 @@ from typing import Any
 
 from uort._errors import for_reader
 
-_OLDEST = (1, 26)
+OLDEST_RELEASE = (1, 26)
+
 _CREATE = ("self", "providers", "provider_options", "disabled_optimizers")
 _BINDING = ("InferenceSession", "get_available_providers", "get_ep_devices")
 
@@ -33,8 +34,8 @@ def unfamiliar(onnxruntime: Any) -> str | None:
 def _problem(onnxruntime: Any) -> str | None:
     try:
         release = tuple(int(part) for part in onnxruntime.__version__.split(".")[:2])
-        if release < _OLDEST:
-            return f"UORT needs {_OLDEST[0]}.{_OLDEST[1]} or newer"
+        if release < OLDEST_RELEASE:
+            return "UORT needs {}.{} or newer".format(*OLDEST_RELEASE)
         code = onnxruntime.InferenceSession._create_inference_session.__code__
         wrapped_already = bool(code.co_flags & 0x04)  # As `(*args, **kwargs)`.
         if code.co_varnames[: code.co_argcount] != _CREATE and not wrapped_already:

@@ -3,7 +3,6 @@
 import json
 import os
 import sys
-import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,7 +12,7 @@ from packaging import tags, utils
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
-from uort._packs import catalog, distributions
+from uort._packs import catalog, distributions, stock
 from uort._packs.catalog import CORE
 from uort._packs.supply.settings import Sources, local_path
 
@@ -55,12 +54,10 @@ class Location:
         return None
 
     def project_version(self) -> str | None:
-        """The release that a project's folder holds now."""
-        try:
-            text = self.path and (self.path / "pyproject.toml").read_text(encoding="utf-8-sig")
-            return str(tomllib.loads(text or "")["project"]["version"])
-        except (OSError, ValueError, LookupError):
+        """The release that the folder of one of UORT's projects holds now."""
+        if self.path is None or not _is_project(self.path):
             return None
+        return stock.assigned("__version__", self.path.parent / "uort_core/src/uort/_version.py")
 
 
 def version(name: str) -> str | None:
@@ -102,7 +99,7 @@ def _by_origin(wanted: Requirement) -> Location | None:
         found = origin(name)
         if found and name != wanted.name:
             found = found.sibling(name, wanted.name)
-        release = found and (found.project_version() or version(name))
+        release = (found and neighbours and found.project_version()) or version(name)
         if found and wanted.specifier.contains(release or "0", prereleases=True):
             return found
     return None

@@ -3,17 +3,19 @@
 import configparser
 import contextlib
 import os
+import re
 import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from uort._errors import UsageError
+from uort._packs.supply import uv_settings
 
 
 @dataclass(frozen=True, kw_only=True)
 class Sources:
-    """An installer's options for finding wheels."""
+    """An installer's options for finding wheels. A URL among them may hold a password."""
 
     find_links: tuple[str, ...] = ()
     index_url: str | None = None
@@ -22,25 +24,29 @@ class Sources:
     own_from_index: bool = False
     """Whether an index may supply those of UORT's own wheels that are not at hand."""
     certificates: str | None = None
+    constraints: tuple[str, ...] = ()
+    """The lines of a constraints file."""
 
     def with_settings(self) -> "Sources":
         """These and both installers' settings, of which neither reads the other's."""
         for link in self.find_links:
             if (path := local_path(link)) and not path.exists():
                 raise UsageError(f"--find-links names {path}, which does not exist")
-        pip, uv = _pip_settings(), os.environ.get
-        configured = [*uv("UV_FIND_LINKS", "").split(","), *pip.get("find-links", "").split()]
-        links = []
-        for link in filter(None, [*self.find_links, *configured]):
-            if (path := local_path(link)) is None or os.path.exists(path):
-                links.append(path.as_uri() if path else link)
-        index_url = self.index_url or uv("UV_DEFAULT_INDEX") or uv("UV_INDEX_URL")
+        pip, uv = _pip_settings(), uv_settings.read(Path.cwd())
+        links = [*self.find_links, *uv.find_links, *pip.get("find-links", "").split()]
+        links = [link for link in links if not (path := local_path(link)) or os.path.exists(path)]
+        extra = [*self.extra_index_urls, *uv.extra_index_urls]
+        extra += pip.get("extra-index-url", "").split()
+        files = [*uv.constraint_files, *pip.get("constraint", "").split()]
+        constraints = [*self.constraints, *uv.constraints, *(f"-c {as_url(f)}" for f in files)]
         return replace(
             self,
-            find_links=tuple(dict.fromkeys(links)),
-            index_url=index_url or pip.get("index-url"),
-            no_index=self.no_index or pip.get("no-index", "").lower() in ("1", "true", "yes", "on"),
+            find_links=tuple(dict.fromkeys(map(as_url, links))),
+            index_url=self.index_url or uv.index_url or pip.get("index-url"),
+            extra_index_urls=tuple(dict.fromkeys(map(as_url, extra))),
+            no_index=self.no_index or uv_settings.is_on(pip.get("no-index")),
             certificates=self.certificates or pip.get("cert"),
+            constraints=tuple(dict.fromkeys(constraints)),
         )
 
     def folders(self) -> list[Path]:
@@ -50,6 +56,23 @@ class Sources:
     def wheels(self) -> list[Path]:
         """The wheels in those folders."""
         return [wheel for folder in self.folders() for wheel in sorted(folder.glob("*.whl"))]
+
+
+def breaks_system_packages() -> bool:
+    """Whether pip or uv is set up to change an externally managed Python."""
+    values = _pip_settings().get("break-system-packages"), os.getenv("UV_BREAK_SYSTEM_PACKAGES")
+    return any(map(uv_settings.is_on, values))
+
+
+def without_passwords(text: str) -> str:
+    """The text with the user and password of each URL in it masked."""
+    return re.sub(r"://[^/\s]*@", "://****@", text)
+
+
+def as_url(location: str) -> str:
+    """A path as a `file:` URL, which has no spaces and means the same in any folder."""
+    path = local_path(location)
+    return path.as_uri() if path else location
 
 
 def local_path(location: str) -> Path | None:
