@@ -10,6 +10,7 @@ from uort._host.devices import Device
 from uort.packs import ProviderError, Request, UsageError, Workload
 
 pack = pytest.importorskip("uort_pack_openvino.pack")
+failures = pytest.importorskip("uort_pack_openvino.failures")
 
 HINT = "INFERENCE_PRECISION_HINT"
 LAPTOP, TWO_GPUS = "CPU GPU NPU", "CPU GPU.0 GPU.1"
@@ -73,7 +74,21 @@ def test_auto_hands_each_device_its_section_along_with_the_callers():
     config = {"AUTO": {"DEVICE_PROPERTIES": {"GPU.1": {"NUM_STREAMS": "2"}}}}
     setup = configure(TWO_GPUS, device_type="AUTO:GPU", precision="FP32", load_config=config)
     expected = {"GPU.0": {HINT: "f32"}, "GPU.1": {HINT: "f32", "NUM_STREAMS": "2"}}
-    assert section(setup) == {"DEVICE_PROPERTIES": expected}
+    assert section(setup) == {"DEVICE_PROPERTIES": expected, "ENABLE_STARTUP_FALLBACK": "NO"}
+
+
+@pytest.mark.parametrize(
+    ("message", "kind"),
+    [
+        ("[GPU] clEnqueueNDRangeKernel, error code: -5 CL_OUT_OF_RESOURCES", "driver error"),
+        ("[GPU] out of GPU resources: CL_MEM_OBJECT_ALLOCATION_FAILURE", "out of memory"),
+        ("L0 zeFenceHostSynchronize result: ZE_RESULT_ERROR_DEVICE_LOST", "driver error"),
+        ("Unsupported operation of type: Loop", None),
+    ],
+)
+def test_what_a_driver_reports_is_not_held_against_the_model(message, kind):
+    failure = failures.explain(RuntimeError(message))
+    assert (failure and failure.kind) == kind
 
 
 @pytest.mark.parametrize(

@@ -46,6 +46,14 @@ def capabilities(offer: Any) -> list[str]:
     return str(offer.ep_metadata.get("OPTIMIZATION_CAPABILITIES", "")).split()
 
 
+def available_ids() -> list[str]:
+    """OpenVINO's names for the devices that it can use here, such as `CPU` and `GPU.1`."""
+    import onnxruntime
+
+    offers = onnxruntime.get_ep_devices()
+    return sorted({name(offer) for offer in offers if offer.ep_name == "OpenVINOExecutionProvider"})
+
+
 def select(device_type: str, device_id: str, offers: Sequence[Any]) -> Selection:
     """Either option may be empty. `device_id` is a number, or an older form of `device_type`.
 

@@ -14,6 +14,7 @@ Properties = dict[str, dict[str, Any]]
 _COUNTS = {"num_of_threads": "INFERENCE_NUM_THREADS", "num_streams": "NUM_STREAMS"}
 _TRANSLATED = {"device_type", "device_id", "precision", "cache_dir", "model_priority", *_COUNTS}
 _SECTIONS = "DEVICE_PROPERTIES"  # Where AUTO keeps each device's properties.
+_STARTS_ON_CPU = "ENABLE_STARTUP_FALLBACK"
 _CONFIG_LIMIT = 1 << 20
 # Kernels are compiled for each input shape. By default a model keeps 5,000 of each kind, and oneDNN
 # 1,024 for the process. It reads its variable once, when OpenVINO compiles the first of them.
@@ -30,9 +31,8 @@ def setup(request: Request) -> Setup:
     offers = precision.able(selection.offers, asked)
     given = _load_config(options.get("load_config", {}))
     automatic = given.get("AUTO", {}) if selection.automatic else {}
-    if isinstance(
-        automatic.get(_SECTIONS), Mapping
-    ):  # OpenVINO's own text form is passed on as it is.
+    # OpenVINO's own text form of these sections is passed on as it is.
+    if isinstance(automatic.get(_SECTIONS), Mapping):
         given |= _load_config(automatic.pop(_SECTIONS))
 
     sections: Properties = {}  # The plugin reads only the one with the device's exact name.
@@ -52,7 +52,9 @@ def setup(request: Request) -> Setup:
         notes.append(f"the NPU is left out, because it cannot compute in {asked}")
     properties = given | sections
     if selection.automatic:
-        properties["AUTO"] = {_SECTIONS: sections} | automatic
+        # Left alone, AUTO answers from the CPU while a GPU compiles, so the first check would
+        # pass a device that has not computed anything yet.
+        properties["AUTO"] = {_SECTIONS: sections, _STARTS_ON_CPU: "NO"} | automatic
 
     passed = {key: str(value) for key, value in options.items() if key not in _TRANSLATED}
     passed |= {"load_config": json.dumps(properties)}

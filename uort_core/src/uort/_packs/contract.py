@@ -1,6 +1,6 @@
 """What a pack declares and the hooks that it may implement. `uort.packs` publishes these."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -71,6 +71,8 @@ class Provider:
     """The options that hold an address in this process. Their values stay out of cache keys."""
     precision_options: tuple[str, ...] = ("precision",)
     """The options that can set its precision. A caller who sets one gets no quantised model."""
+    variables: tuple[str, ...] = ()
+    """The environment variables that its availability depends on. A change has it asked again."""
 
     @property
     def needs_comparison(self) -> bool:
@@ -88,6 +90,11 @@ class Pack:
     """Folders whose libraries are checked and made findable before a provider is loaded."""
     requires_core: str = "0.1"
     """The oldest `uort-core` that the pack works with."""
+    queries: Mapping[str, Callable[[], Any]] = field(default_factory=dict)
+    """The `get_available_*` functions that its provider's own build of ONNX Runtime has, by name.
+
+    Programs find them in `onnxruntime.capi._pybind_state`, as they do in that build.
+    """
 
 
 @dataclass(frozen=True)
@@ -101,6 +108,8 @@ class Availability:
     """The devices it would use, for people to read. What is remembered is tied to them."""
     versions: Mapping[str, str] = field(default_factory=dict)
     """The versions of its libraries and driver. What is remembered is tied to them too."""
+    unexpected: bool = False
+    """Whether it is unavailable although its device is here. The program is then warned, once."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -148,8 +157,11 @@ class Failure:
 
     reason: str
     """For people to read, such as `the GPU was removed or reset`."""
-    kind: Literal["error", "out of memory", "device busy", "device lost"] = "error"
-    """Only an `error` is held against the provider. A lost device is never called again."""
+    kind: Literal["error", "out of memory", "device busy", "device lost", "driver error"] = "error"
+    """Only an `error` is about the model, and is remembered. The others come from the moment or
+    from the machine. A lost device is never called again by this process."""
+    fix: str = ""
+    """What the user can do about it."""
 
 
 @dataclass(frozen=True, kw_only=True)
