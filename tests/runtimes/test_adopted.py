@@ -5,7 +5,8 @@ import sys
 
 import pytest
 
-from tests.runtimes.support import PROVIDERS, SIGMOID, damaged
+from tests import emulator
+from tests.runtimes.support import PROVIDERS, SIGMOID, damaged, hollow_libraries
 from tests.support import wheels
 
 pytestmark = pytest.mark.wheels
@@ -27,6 +28,8 @@ def get_ep_names():
 def get_library_path():
     return __path__[0] + "/plugin.so"
 """
+
+CUDA_PLUGIN = BY_THE_GUIDANCE.format(name="CUDAExecutionProvider")
 
 LIKE_MLX = """
 def ep_name():
@@ -103,7 +106,7 @@ assert "onnxruntime_ep_acme" not in sys.modules
 
 def test_a_provider_that_a_pack_has_is_not_adopted_again(cuda, tmp_path):
     install(tmp_path, "onnxruntime-ep-openvino", "raise SystemExit('it need not be imported')")
-    install(tmp_path, "onnxruntime-ep-cuda13", BY_THE_GUIDANCE.format(name="CUDAExecutionProvider"))
+    install(tmp_path, "onnxruntime-ep-cuda13", CUDA_PLUGIN)
     found = cuda.evaluate(PACKS, env={"PYTHONPATH": tmp_path})
     assert sorted(found["packs"]) == [f"uort-pack-{n}" for n in ("cuda", "openvino", "tensorrt")]
     assert found["set aside"] == {}
@@ -138,3 +141,42 @@ def test_the_real_qnn_and_tensorrt_rtx_wheels_are_adopted(tmp_path):
     assert {"qnn", "tensorrt-rtx"} <= found.keys()
     for name in ("qnn", "tensorrt-rtx"):
         assert found[name]["devices"] if found[name]["available"] else found[name]["reason"]
+
+
+def test_microsofts_cuda_plugin_is_listed_first_without_starting_cuda(webgpu, tmp_path):
+    install(tmp_path, "onnxruntime-ep-cuda13", CUDA_PLUGIN, "onnxruntime_ep_cuda")
+    hollow_libraries(tmp_path / "onnxruntime_ep_cuda", "plugin.so")  # It could not register.
+    found, without_gpu = (
+        webgpu.evaluate(PROVIDERS, env=emulator.variables(machine) | {"PYTHONPATH": tmp_path})
+        for machine in (emulator.ADA, emulator.NO_DRIVER)
+    )
+    assert found["listed"][0] == "CUDAExecutionProvider"
+    assert found["cuda"]["devices"] == ["NVIDIA GeForce RTX 4090 (compute capability 8.9)"]
+    assert "nvidia-smi" in without_gpu["cuda"]["fix"]
+
+
+def test_microsofts_cuda_plugin_gets_its_gpu_its_precision_and_its_errors_read(webgpu, tmp_path):
+    install(tmp_path, "onnxruntime-ep-cuda12", CUDA_PLUGIN, "onnxruntime_ep_cuda")
+    code = """
+from types import SimpleNamespace
+from uort._packs import adopted, distributions
+from uort.packs import Request
+pack = adopted.Adopted(adopted.PluginWheel(distributions.find("onnxruntime-ep-cuda12")))
+(provider,) = pack.providers
+offers = tuple(SimpleNamespace(ep_options={"device_id": number}) for number in "10")
+setups = [
+    pack.uort_configure(Request(provider=provider, options=options, devices=offers))
+    for options in ({}, {"device_id": 1, "use_tf32": False})
+]
+errors = ["cudaErrorMemoryAllocation", "cudaErrorIllegalAddress", "CUDA failure 3: init", "no"]
+result = {
+    "setups": [(offers.index(setup.devices[0]), setup.precision) for setup in setups],
+    "kinds": [getattr(pack.uort_failure(provider, OSError(e)), "kind", None) for e in errors],
+    "serial": provider.serial,
+}
+"""
+    assert webgpu.evaluate(code, env={"PYTHONPATH": tmp_path}) == {
+        "setups": [[1, "tf32"], [0, "float32"]],
+        "kinds": ["out of memory", "device lost", "driver error", None],
+        "serial": False,
+    }

@@ -40,12 +40,13 @@ sessions = [
     uort.create_session(model, prefer="webgpu", strict=True, isolate=True),
 ]
 result = [(error(session) < 1e-4, uort.explain(session).provider) for session in sessions]
-absent = onnxruntime.InferenceSession(model, providers=[({WEBGPU!r}, {{"device_id": 9}})])
-result.append(uort.explain(absent).attempts[0].reason)
+numbered = onnxruntime.InferenceSession(model, providers=[({WEBGPU!r}, {{"device_id": 1}})])
+result.append(str(uort.explain(numbered)))
 """
-    plain, isolated, reason = webgpu.evaluate(code, env=lavapipe)
+    plain, isolated, numbered = webgpu.evaluate(code, env=lavapipe)
     assert plain == isolated == [True, WEBGPU]
-    assert "no device with device_id '9'" in reason
+    assert numbered.startswith(f"Runs on {WEBGPU}")
+    assert "device_id has no effect: to choose a GPU, set powerPreference" in numbered
 
 
 def test_sessions_come_run_and_go_in_parallel_threads(webgpu, lavapipe):

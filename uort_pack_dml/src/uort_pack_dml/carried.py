@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
-from uort_pack_dml import copies, dxgi
+from uort._host import dxgi
+from uort_pack_dml import copies
 
 RANK = 300
 

@@ -13,7 +13,9 @@ _MEANINGS = {
     "887A0020": Failure("the GPU's driver failed", "device lost"),
     "8007000E": Failure("the GPU ran out of memory", "out of memory"),
     "887A0004": Failure("the GPU or its driver lacks a feature that DirectML needs"),
-    "80004002": Failure("the GPU or its driver does not offer Direct3D 12"),
+    "80004002": Failure("the GPU or its driver does not offer Direct3D 12", "driver error"),
+    "887A0022": Failure("the GPU is not available at the moment", "device busy"),
+    "887A002D": Failure("a component of Direct3D is missing or mismatched", "driver error"),
     "80004001": Failure("DirectML does not implement this operation"),
     "80070057": Failure("DirectML refused an operator's shapes, types or attributes"),
 }

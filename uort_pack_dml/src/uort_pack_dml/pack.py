@@ -1,9 +1,11 @@
 """The pack's record and hooks."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 import uort
+from uort._host import dxgi
 from uort.packs import (
     Availability,
     Candidate,
@@ -18,7 +20,7 @@ from uort.packs import (
     hookimpl,
     install_command,
 )
-from uort_pack_dml import carried, copies, dxgi, failures
+from uort_pack_dml import carried, copies, failures
 from uort_pack_dml.weaknesses import WEAKNESSES
 
 _CAPI = Path(carried.CAPI)
@@ -59,7 +61,7 @@ def uort_availability() -> Availability:
         return Availability(False, objection, "install the driver of a DirectX 12 GPU")
     if not (_CAPI / "DirectML.dll").is_file():
         fix = install_command("uort-pack-dml", reinstall=True)
-        return Availability(False, f"DirectML.dll is missing from {_CAPI}", fix)
+        return Availability(False, f"DirectML.dll is missing from {_CAPI}", fix, unexpected=True)
     return Availability(
         True,
         devices=tuple(f"device_id {gpu.device_id}: {gpu.name}" for gpu in _gpus()),
@@ -120,7 +122,7 @@ def _checked(name: str, text: str) -> str:
 
 
 def _check_device(asked: str) -> None:
-    if not (asked.isascii() and asked.isdigit() and len(asked) < 10):
+    if not re.fullmatch(r"-?[0-9]{1,9}", asked):
         raise UsageError(f"device_id is {asked!r}", "give a whole number, counting adapters from 0")
     if int(asked) not in (gpu.device_id for gpu in _gpus()):
         listed = "; ".join(f"{gpu.device_id} is {gpu.name}" for gpu in sorted(_gpus()))

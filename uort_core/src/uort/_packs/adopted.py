@@ -16,7 +16,7 @@ from typing import Any
 from uort._errors import ProviderError
 from uort._host import binaries, libraries
 from uort._packs import adopted_weaknesses, catalog, defaults, distributions, known
-from uort._packs.contract import Availability, Pack, Provider, Request, Setup, hookimpl
+from uort._packs.contract import Availability, Failure, Pack, Provider, Request, Setup, hookimpl
 from uort._packs.supply.commands import install_command
 
 
@@ -31,8 +31,10 @@ class PluginWheel:
 
     def covered_by(self, providers: Iterable[Provider]) -> bool:
         """Whether a pack already has its provider, as far as can be told without importing it."""
+        entry = catalog.BY_DISTRIBUTION.get(self.distribution)
+        short_name = entry.provider if entry else self.name
         return any(
-            provider.short_name == self.name
+            provider.short_name == short_name
             or (provider.plugin is not None and provider.plugin.is_relative_to(self._folder))
             for provider in providers
         )
@@ -63,19 +65,26 @@ class Adopted:
 
     @hookimpl
     def uort_availability(self, provider: Provider) -> Availability:
-        """Only the plugin knows which devices it supports, so this registers it."""
+        """Whether it has a device. Mostly only the plugin knows, so this registers it."""
         if problem := binaries.defect(self._library):
             repair = install_command(self._wheel.distribution, reinstall=True)
-            return Availability(False, problem, repair)
-        libraries.add_folder(self._library.parent)
+            return Availability(False, problem, repair, unexpected=True)
         traits = _traits(provider.name)
-        _prepare(traits)
+        if traits.list_devices:
+            devices = traits.list_devices()
+        else:
+            self.uort_load(provider)
+            devices = _described(_by_device_id(defaults.plugin_devices(provider), traits))
+        if not devices:
+            reason = "its library found no device that it supports"
+            return Availability(False, reason, traits.no_device)
+        return Availability(True, devices=devices)
+
+    @hookimpl
+    def uort_load(self, provider: Provider) -> None:
+        libraries.add_folder(self._library.parent)
+        _prepare(_traits(provider.name))
         defaults.register(provider)
-        if offered := defaults.plugin_devices(provider):
-            return Availability(
-                True, devices=tuple(_describe(*each) for each in enumerate(offered))
-            )
-        return Availability(False, "its library found no device that it supports", traits.no_device)
 
     @hookimpl
     def uort_configure(self, request: Request) -> Setup:
@@ -83,12 +92,21 @@ class Adopted:
         setup = traits.configure(request.options)
         options = dict(setup.options)
         asked = (options.get if traits.reads_device_id else options.pop)("device_id", "0")
-        numbered = {str(index): device for index, device in enumerate(request.devices)}
-        if asked not in numbered:
-            listed = "; ".join(_describe(*each) for each in enumerate(request.devices))
-            reason = f"it has no device with device_id {asked!r}: it offers {listed or 'none'}"
-            raise ProviderError(reason, "correct device_id, or leave it out")
-        return dataclasses.replace(setup, options=options, devices=(numbered[asked],))
+        if traits.own_device_choice and asked.isdecimal():
+            note = f"device_id has no effect: to choose a GPU, {traits.own_device_choice}"
+            notes = (note,) if int(asked) else ()
+            return dataclasses.replace(setup, options=options, notes=notes)
+        offered = _by_device_id(request.devices, traits)
+        if asked not in offered:
+            listed = "; ".join(_described(offered)) or "none"
+            reason = f"it has no device with device_id {asked!r}: it offers {listed}"
+            fix = "correct device_id, or leave it out" if offered else traits.no_device
+            raise ProviderError(reason, fix)
+        return dataclasses.replace(setup, options=options, devices=(offered[asked],))
+
+    @hookimpl
+    def uort_failure(self, provider: Provider, error: Exception) -> Failure | None:
+        return _traits(provider.name).explain(error)
 
     @hookimpl
     def uort_compile_cache(self, request: Request, setup: Setup, folder: Path) -> Setup | None:
@@ -140,7 +158,19 @@ def _ask(module: ModuleType, *functions: str) -> Any:
     raise ProviderError(reason, "ask its maker for one, or write a pack for it")
 
 
-def _describe(index: int, offered: Any) -> str:
-    device = offered.device
-    name = device.metadata.get("Description") or f"{device.vendor} {device.type.name}".strip()
-    return f"device_id {index}: {name} ({device.vendor_id:04x}:{device.device_id:04x})"
+def _by_device_id(offers: Iterable[Any], traits: known.Traits) -> dict[str, Any]:
+    """A plugin's `OrtEpDevice`s, each under the `device_id` that chooses it."""
+    if traits.numbers_devices:
+        return {offer.ep_options["device_id"]: offer for offer in offers}
+    return {str(place): offer for place, offer in enumerate(offers)}
+
+
+def _described(offers: dict[str, Any]) -> tuple[str, ...]:
+    lines = []
+    for device_id, offer in offers.items():
+        device = offer.device
+        name = device.metadata.get("Description") or f"{device.vendor} {device.type.name}".strip()
+        lines.append(
+            f"device_id {device_id}: {name} ({device.vendor_id:04x}:{device.device_id:04x})"
+        )
+    return tuple(lines)

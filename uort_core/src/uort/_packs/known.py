@@ -2,12 +2,13 @@
 
 import dataclasses
 import os
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from uort._host import system
-from uort._packs.contract import Precision, Provider, Setup
+from uort._host import nvml, system
+from uort._packs.contract import Failure, Precision, Provider, Setup
 
 Options = Mapping[str, str]
 
@@ -25,6 +26,14 @@ class Traits(NamedTuple):
     own_cache: tuple[str, ...] = ()
     """The other options and variables with which a caller takes charge of its cache."""
     reads_device_id: bool = False
+    numbers_devices: bool = False
+    """Whether each device names its own `device_id`. If not, that is its place in the list."""
+    own_device_choice: str = ""
+    """How to choose its device, if it ignores the one that it is given."""
+    list_devices: Callable[[], tuple[str, ...]] | None = None
+    """Lists its devices, if registering its library to ask would keep a `fork` from using them."""
+    failures: Mapping[str, Failure] = {}
+    """The meaning of each pattern in its errors that is not about the model. The first one wins."""
     imports_first: str = ""
     """A module that sets up its libraries."""
     links_runtime: bool = False
@@ -42,6 +51,13 @@ class Traits(NamedTuple):
             text = str(int(value) if isinstance(value, bool) else value)
             options[self.renamed.get(name, str(name))] = text
         return Setup(options=options, precision=self.precision(options))
+
+    def explain(self, error: Exception) -> Failure | None:
+        """What an exception from the provider means, if that is known."""
+        for pattern, meaning in self.failures.items():
+            if status := re.search(pattern, str(error)):
+                return dataclasses.replace(meaning, reason=f"{meaning.reason} ({status[0]})")
+        return None
 
     def cached(self, setup: Setup, folder: Path) -> Setup | None:
         """The set-up that keeps compiled models in `folder`, unless the caller sees to that."""
@@ -67,7 +83,23 @@ def _migraphx_precision(options: Options) -> Precision:
     return "float16" if enabled("fp16") else "float32"
 
 
+def _cuda_precision(options: Options) -> Precision:
+    return "float32" if options.get("use_tf32", "1").lower() in ("0", "false") else "tf32"
+
+
+def _nvidia_gpus() -> tuple[str, ...]:
+    driver = nvml.read()
+    gpus = driver.gpus if isinstance(driver, nvml.Driver) else ()
+    return tuple(dict.fromkeys(map(str, gpus)))
+
+
 _LOW_ACCUMULATION = "AllowLowPrecisionAccumulationOnGPU"
+_CUDA_NO_MEMORY = r"cudaErrorMemoryAllocation|out of memory|\w+_ALLOC\w*_FAILED"
+_CUDA_FAULT = (
+    r"cudaError(IllegalAddress|IllegalInstruction|MisalignedAddress|LaunchFailure|LaunchTimeout)"
+    r"|CUDA failure 7(00|02|10|1[4-9])\b"
+)
+_CUDA_STATUS = r"cudaError[A-Z]\w+|\bCU\w+ (failure|error):? \w+"
 
 BUILT_IN = {
     "CoreMLExecutionProvider": Traits(
@@ -81,6 +113,27 @@ BUILT_IN = {
 }
 
 PLUGINS = {
+    "CUDAExecutionProvider": Traits(
+        fields={
+            "rank": 200,
+            "serial": False,
+            "upstream": True,
+            "precision_options": ("use_tf32",),
+            "process_options": (
+                *("user_compute_stream", "gpu_external_alloc"),
+                *("gpu_external_free", "gpu_external_empty_cache"),
+            ),
+        },
+        precision=_cuda_precision,
+        numbers_devices=True,
+        list_devices=_nvidia_gpus,
+        failures={
+            _CUDA_NO_MEMORY: Failure("the GPU ran out of memory", "out of memory"),
+            _CUDA_FAULT: Failure("the GPU faulted", "device lost"),
+            _CUDA_STATUS: Failure("a call to NVIDIA's libraries failed", "driver error"),
+        },
+        no_device="check that `nvidia-smi` lists the GPU, and that CUDA and cuDNN are installed",
+    ),
     "MIGraphXExecutionProvider": Traits(
         fields={"rank": 450, "slow_build": True},
         renamed={"migraphx_model_cache_dir": "cache_dir"},
@@ -93,6 +146,8 @@ PLUGINS = {
         no_device="check that `rocminfo` lists the GPU",
     ),
     "WebGpuExecutionProvider": Traits(
+        fields={"device_options": ("powerPreference", "dawnBackendType")},
+        own_device_choice="set powerPreference to high-performance or low-power",
         no_device="install the GPU's driver: on Linux, its Vulkan driver and libvulkan.so.1",
     ),
 }

@@ -8,6 +8,9 @@ from uort._host import devices, dxgi, nvml, system
 from uort._packs import catalog
 from uort._packs.catalog import Entry
 
+_MICROSOFT = 0x1414
+"""The maker of the adapters that Windows itself supplies, as for a remote desktop."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Accelerator:
@@ -29,7 +32,11 @@ def accelerators() -> list[Accelerator]:
     """Every GPU and NPU, with its driver."""
     listed = devices.devices()
     if not any(device.kind == "gpu" for device in listed):
-        listed += dxgi.gpus()
+        listed += [
+            devices.Device("gpu", adapter.vendor_id, adapter.model_id, adapter.name, "WDDM")
+            for adapter in dxgi.adapters()
+            if not adapter.software and adapter.vendor_id != _MICROSOFT
+        ]
     found = [
         Accelerator(
             kind=device.kind,
@@ -41,15 +48,24 @@ def accelerators() -> list[Accelerator]:
         )
         for device in listed
     ]
-    if not (cards := nvml.cards()):
+    driver = nvml.read()
+    if isinstance(driver, nvml.NoDriver) or not driver.gpus:
         return found
     on_bus = [device for device in found if device.vendor_id == nvml.VENDOR_ID]
-    if len(on_bus) != len(cards):  # A container sees the bus of its host, and WSL a virtual one.
-        on_bus = [Accelerator(kind="gpu", name="", vendor_id=nvml.VENDOR_ID, device_id=0)] * len(
-            cards
-        )
-    known = [replace(device, **card._asdict()) for device, card in zip(on_bus, cards, strict=True)]
-    return known + [device for device in found if device.vendor_id != nvml.VENDOR_ID]
+    others = [device for device in found if device.vendor_id != nvml.VENDOR_ID]
+    return _as_nvml_sees(on_bus, driver) + others
+
+
+def _as_nvml_sees(on_bus: list[Accelerator], driver: nvml.Driver) -> list[Accelerator]:
+    """NVIDIA's GPUs, with what their driver says of them."""
+    if len(on_bus) != len(driver.gpus):  # A container sees its host's bus, and WSL a virtual one.
+        unknown = Accelerator(kind="gpu", name="", vendor_id=nvml.VENDOR_ID, device_id=0)
+        on_bus = [unknown] * len(driver.gpus)
+    version, cuda = driver.version, nvml.newest_cuda()
+    return [
+        replace(device, name=gpu.name, capability=gpu.capability, driver_version=version, cuda=cuda)
+        for device, gpu in zip(on_bus, driver.gpus, strict=True)
+    ]
 
 
 def this_platform() -> str:
