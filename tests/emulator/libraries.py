@@ -1,5 +1,7 @@
 """The emulated CUDA runtime, cuBLAS and cuDNN, laid out as NVIDIA's wheels install them."""
 
+import base64
+import hashlib
 import os
 import re
 import shutil
@@ -134,10 +136,14 @@ def _generated_functions(library, wanted):
 
 
 def _write_metadata(site, wheel):
-    info = site / f"{wheel.name.replace('-', '_')}-{wheel.version}.dist-info"
-    info.mkdir()
-    files = [f"{wheel.folder}/{library.name}" for library in wheel.libraries]
-    files += [f"{info.name}/METADATA", f"{info.name}/RECORD"]
-    (info / "RECORD").write_text("".join(f"{file},,\n" for file in files))
+    info = f"{wheel.name.replace('-', '_')}-{wheel.version}.dist-info"
+    (site / info).mkdir()
     fields = {"Metadata-Version": "2.1", "Name": wheel.name, "Version": wheel.version}
-    (info / "METADATA").write_text("".join(f"{key}: {text}\n" for key, text in fields.items()))
+    (site / info / "METADATA").write_text("".join(f"{key}: {fields[key]}\n" for key in fields))
+
+    record = f"{info}/RECORD,,\n"
+    for name in (f"{info}/METADATA", *(f"{wheel.folder}/{each.name}" for each in wheel.libraries)):
+        content = (site / name).read_bytes()
+        digest = base64.urlsafe_b64encode(hashlib.sha256(content).digest()).decode().rstrip("=")
+        record += f"{name},sha256={digest},{len(content)}\n"
+    (site / info / "RECORD").write_text(record)

@@ -17,7 +17,7 @@ class Machine(NamedTuple):
 
     gpus: tuple[Gpu, ...] = ()
     """In PCI bus order, which is also DXGI's. The last is the high-performance one."""
-    driver: str | None = "580.95.05"
+    driver: str | None = "590.48.01"
     """NVIDIA's, or None if it is not installed."""
     nvml_error: int = 0
     ordinals: tuple[int, ...] | None = None

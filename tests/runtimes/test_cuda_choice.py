@@ -104,8 +104,8 @@ def test_the_cuda_12_pack_serves_the_older_machines(cuda12, machine, name):
 def test_of_two_different_gpus_only_a_visible_and_suitable_one_counts(cuda, variables, device_id):
     found = survey(cuda, emulator.TWO_GPUS, **variables)
     rtx_4090 = f"device_id {device_id}: NVIDIA GeForce RTX 4090 (compute capability 8.9)"
-    expected = ("stock", []) if device_id is None else ("cuda", [rtx_4090])
-    assert (found["name"], found["cuda"]["devices"]) == expected
+    assert found["cuda"]["devices"] == ([] if device_id is None else [rtx_4090])
+    assert found["name"] == "cuda"  # The program may yet change the variables.
 
 
 def test_among_unlike_gpus_cuda_itself_says_which_device_id_is_which(cuda):
@@ -119,7 +119,7 @@ def test_among_unlike_gpus_cuda_itself_says_which_device_id_is_which(cuda):
     assert "not for Tesla V100" in unsuited["reason"]
     assert "leave out device_id" in unsuited["fix"]
     assert "device_id 2: 0 is Tesla V100-SXM2-16GB; 1 is Tesla T4" in absent["reason"]
-    assert (absent["error"], negative["error"]) == ("ProviderError", "UsageError")
+    assert absent["error"] == negative["error"] == "ProviderError"
 
 
 def test_importing_and_listing_load_nothing_of_cuda(cuda):

@@ -175,3 +175,27 @@ result = [refusal(c.options) for c in pack.uort_candidates(workload)], refusal({
     assert "absent" in unknown
     assert len(candidates) > 3
     assert all(STUB_ERROR in refusal and "cudaSetDevice" in refusal for refusal in candidates)
+
+
+def test_every_status_has_the_name_that_nvidias_own_library_gives_it(cuda):
+    code = """
+import ctypes
+from uort_pack_cuda import libraries, statuses
+libraries.load()
+namers = {
+    "CUDA": ctypes.CDLL("libcudart.so.13").cudaGetErrorName,
+    "CUBLAS": ctypes.CDLL("libcublas.so.13").cublasGetStatusName,
+    "CUDNN": ctypes.CDLL("libcudnn.so.9").cudnnGetErrorString,
+}
+for namer in namers.values():
+    namer.restype = ctypes.c_char_p
+result = [
+    (name, namers[library](code).decode())
+    for kind in statuses.STATUSES.values()
+    for (library, code), name in kind.items()
+    if library in namers
+]
+"""
+    ours, theirs = zip(*cuda.evaluate(code), strict=True)
+    assert len(ours) > 30
+    assert ours == theirs

@@ -24,21 +24,31 @@ def directml(code, text=""):
     )
 
 
+NVIDIAS = {
+    "malloc": (cuda_call("CUDA", 2, "out of memory", "cudaMalloc"), "out of memory"),
+    "cuBLAS": (cuda_call("CUBLAS", 3, "the resource allocation failed", "f"), "out of memory"),
+    "cuDNN": (cuda_call("CUDNN", 4004, "CUDNN_STATUS_INTERNAL_ERROR", "f"), "out of memory"),
+    "cuRAND": (cuda_call("CURAND", 102, "(see curand.h)", "f"), "out of memory"),
+    "arena": ("Failed to allocate memory for requested buffer of size 1024", "out of memory"),
+    "limit": ("Available memory of 1024 is smaller than requested bytes of 4096", "out of memory"),
+    "sticky": (cuda_call("CUDA", 700, "an illegal memory access", "cudaMemcpy"), "device lost"),
+    "sticky, from a kernel": ("CUDA error cudaErrorLaunchFailure:launch failure", "device lost"),
+    "exclusive": (cuda_call("CUDA", 46, "device(s) is/are busy", "cudaSetDevice"), "device busy"),
+    "fork": (cuda_call("CUDA", 3, "initialization error", "cudaSetDevice"), "driver error"),
+    "unknown": (cuda_call("CUDA", 999, "unknown error", "cudaSetDevice"), "driver error"),
+    "not yet documented": (cuda_call("CUDA", 12345, "new", "cudaSetDevice"), "driver error"),
+    "no handle": (cuda_call("CUBLAS", 1, "not initialized", "cublasCreate"), "driver error"),
+    "not CUDA's 700": (cuda_call("CUDNN", 700, "CUDNN_STATUS_UNKNOWN", "f"), "driver error"),
+    "a missing part": (cuda_call("CUDNN", 3009, "CUDNN_STATUS_NOT_SUPPORTED", "f"), "driver error"),
+    "front end": ("CUDNN_FE failure 11: CUDNN_BACKEND_API_FAILED ; GPU=0", "driver error"),
+    "no kernel": (cuda_call("CUDA", 209, "no kernel image", "cudaGetLastError"), "error"),
+    "no kernel, by name": ("CUDA error cudaErrorNoKernelImageForDevice:no kernel image", "error"),
+    "a shape": (cuda_call("CUDNN", 3002, "CUDNN_STATUS_NOT_SUPPORTED_SHAPE", "f"), "error"),
+}
+
+
 @pytest.mark.parametrize("pack", ["uort_pack_cuda", "uort_pack_tensorrt"])
-@pytest.mark.parametrize(
-    ("message", "kind"),
-    [
-        (cuda_call("CUDA", 2, "out of memory", "cudaMalloc"), "out of memory"),
-        (cuda_call("CUBLAS", 3, "CUBLAS_STATUS_ALLOC_FAILED", "cublasCreate"), "out of memory"),
-        ("Failed to allocate memory for requested buffer of size 1073741824", "out of memory"),
-        ("Available memory of 1024 is smaller than requested bytes of 4096", "out of memory"),
-        (cuda_call("CUDA", 700, "an illegal memory access", "cudaMemcpy"), "device lost"),
-        (cuda_call("CUDA", 46, "device(s) is/are busy", "cudaSetDevice"), "device busy"),
-        (cuda_call("CUDA", 209, "no kernel image", "cudaGetLastError"), "error"),
-        (cuda_call("CUDNN", 700, "CUDNN_STATUS_UNKNOWN", "cudnnCreate"), "error"),
-    ],
-    ids=["malloc", "cuBLAS", "arena", "limit", "sticky", "exclusive mode", "other", "not CUDA's"],
-)
+@pytest.mark.parametrize(("message", "kind"), NVIDIAS.values(), ids=NVIDIAS)
 def test_nvidias_errors_are_told_apart(source, pack, message, kind):
     failure = source(f"{pack}.pack").uort_failure(RuntimeError(RUNNING + message))
     assert failure.kind == kind

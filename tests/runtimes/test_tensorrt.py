@@ -1,5 +1,7 @@
 """The TensorRT pack, as far as it goes with no GPU and without the TensorRT 10 libraries."""
 
+import re
+
 import pytest
 
 from tests import emulator
@@ -209,3 +211,49 @@ result = setup.options, setup.devices == offered[:1]
 """
     two = emulator.variables(emulator.Machine((emulator.RTX_4090, emulator.RTX_4090)))
     assert cuda.evaluate(code, env=two) == [{"enable_cuda_graph": "1"}, True]
+
+
+@pytest.mark.parametrize(("driver", "listed"), [("580.95.05", False), ("590.48.01", True)])
+def test_tensorrt_rtx_needs_the_driver_that_nvidia_names(cuda, driver, listed):
+    found = cuda.evaluate(PROVIDERS, env=emulator.variables(emulator.ADA._replace(driver=driver)))
+    assert (CUDA in found["listed"], RTX in found["listed"]) == (True, listed)
+    assert listed or "TensorRT-RTX needs 590.48.01 or newer" in found["tensorrt-rtx"]["reason"]
+
+
+def test_its_variables_hold_for_a_program_that_gives_no_options(cuda):
+    variables = {
+        "ORT_TENSORRT_FP16_ENABLE": "2",
+        "ORT_TENSORRT_ENGINE_CACHE_ENABLE": "0",
+        "ORT_TENSORRT_ENGINE_CACHE_PATH": "old",
+        "ORT_TENSORRT_CACHE_PATH": "engines",
+        "ORT_TENSORRT_MAX_WORKSPACE_SIZE": "",
+    }
+    env = emulator.variables(emulator.ADA) | variables
+    bare, own = configure(cuda, "uort_pack_tensorrt", {}, {"trt_dla_core": 1}, env=env)
+    assert bare["options"] == {
+        "trt_fp16_enable": "True",
+        "trt_engine_cache_enable": "False",
+        "trt_engine_cache_path": "engines",
+    }
+    assert (bare["precision"], own["precision"]) == ("float16", "tf32")
+    assert own["options"] == {"trt_dla_core": "1"}
+
+
+def test_what_is_remembered_is_tied_to_its_variables(cuda, system_tensorrt):
+    code = f"""
+import os
+from uort._packs.registry import Registry
+registry = Registry()
+before = registry.availability({TENSORRT!r}).versions
+os.environ["ORT_TENSORRT_FP16_ENABLE"] = "1"
+result = sorted(registry.availability({TENSORRT!r}).versions.items() - before.items())
+"""
+    assert cuda.evaluate(code, env=system_tensorrt) == [["ORT_TENSORRT_FP16_ENABLE", "1"]]
+
+
+def test_every_variable_of_the_real_provider_becomes_one_of_its_options(cuda, source):
+    (library,) = cuda.site_packages.glob("uort_pack_cuda/*/*/capi/*providers_tensorrt.so")
+    words = set(map(bytes.decode, re.findall(rb"\b(?:ORT|trt)_\w+", library.read_bytes())))
+    options = source("uort_pack_tensorrt.variables").OPTIONS
+    assert {word for word in words if word.startswith("ORT_TENSORRT_")} <= options.keys()
+    assert {*options, *options.values()} <= words

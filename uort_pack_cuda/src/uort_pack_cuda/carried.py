@@ -6,17 +6,22 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
-from . import build, driver, kernel, support
+from uort._host import nvml
+
+from . import build, kernel, support
 
 RANK = 200 if build.CUDA == 13 else 210
 
 
 def objection() -> str | None:
-    """Why this machine cannot use the runtime. The driver is asked only if the records say no."""
+    """Why this machine cannot use the runtime. The driver is asked only if Linux's records say no.
+
+    Hidden GPUs count, because a program may change CUDA_VISIBLE_DEVICES after the import.
+    """
     recorded = kernel.read()
     if recorded is not None and support.obstacle(recorded) is None:
         return None
-    obstacle = support.obstacle(driver.read())
+    obstacle = support.obstacle(nvml.read())
     return obstacle and obstacle.reason
 
 

@@ -4,12 +4,16 @@ import operator
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from uort.packs import Availability, ProviderError, UsageError
+from uort._host import nvml
+from uort.packs import Availability, ProviderError, UsageError, install_command, pci_devices
 
-from . import build, driver, libraries, remedies, support, visibility
+from . import build, libraries, remedies, support, visibility
 
 GROUP = "nvidia"
 """The providers that count GPUs as CUDA does."""
+
+_TURING = 75
+_LAST_CUDNN_BEFORE_TURING = (9, 10)
 
 
 class Demand(NamedTuple):
@@ -34,26 +38,38 @@ def availability(demand: Demand) -> Availability:
     """Check the driver, the GPUs and NVIDIA's libraries. Raises ProviderError for what is wrong."""
     if remedies.both_installed():
         raise ProviderError(remedies.BOTH, remedies.keep_one_command())
-    found = driver.read()
-    if obstacle := support.obstacle(found, *demand):
+    found, gpus = nvml.read(), visibility.in_this_process()
+    if obstacle := support.obstacle(found, gpus, *demand):
         raise demand.refusal(obstacle)
-    assert isinstance(found, driver.Driver)
+    assert isinstance(found, nvml.Driver)
     libraries.check()
+    usable = {index: gpu for index, gpu in enumerate(gpus) if demand.met_by(gpu.capability)}
+    _require_cudnn_for(max(usable.values(), key=operator.attrgetter("capability")))
     wheels = (family.wheel for family in (*libraries.FAMILIES, libraries.CUDNN))
     versions = {wheel: version for wheel in wheels if (version := remedies.version(wheel))}
-    usable = (
-        f"device_id {device_id}: {gpu}"
-        for device_id, gpu in enumerate(visibility.visible(found.gpus))
-        if demand.met_by(gpu.capability)
+    return Availability(
+        True,
+        devices=tuple(f"device_id {index}: {gpu}" for index, gpu in usable.items()),
+        versions={"driver": found.version, **versions},
     )
-    return Availability(True, devices=tuple(usable), versions={"driver": found.version, **versions})
+
+
+def are_expected() -> bool:
+    """Whether the machine has an NVIDIA GPU that the user has not hidden, with a driver or not."""
+    found = nvml.read()
+    if isinstance(found, nvml.Driver) and found.gpus:
+        return bool(visibility.in_this_process())
+    if isinstance(found, nvml.NoDriver) and found.cause == "mismatch":
+        return not visibility.hides_all()
+    on_bus = any(device.vendor_id == nvml.VENDOR_ID for device in pci_devices())
+    return on_bus and not visibility.hides_all()
 
 
 class Selection(NamedTuple):
     """The GPU for one session."""
 
     device_id: int
-    gpu: driver.Gpu
+    gpu: nvml.Gpu
 
     @property
     def options(self) -> dict[str, str]:
@@ -63,40 +79,35 @@ class Selection(NamedTuple):
 
 def select(options: Mapping[str, Any], demand: Demand) -> Selection:
     """The GPU with the caller's `device_id`, or else the first that will do."""
-    gpus = _by_device_id()
+    gpus = visibility.in_this_process(may_start=True)
     asked = options.get("device_id")
     if asked is None:
         device_id = next((i for i, gpu in enumerate(gpus) if demand.met_by(gpu.capability)), 0)
     else:
         device_id = _whole_number(asked)
-    if device_id >= len(gpus):
+    if not 0 <= device_id < len(gpus):  # Programs write -1 to mean "no GPU".
         listed = "; ".join(f"{index} is {gpu.name}" for index, gpu in enumerate(gpus))
         reason = f"there is no GPU with device_id {device_id}: {listed or 'none is visible'}"
         raise ProviderError(reason, f"correct device_id, or {visibility.VARIABLE}")
     if demand.met_by(gpus[device_id].capability):
         return Selection(device_id, gpus[device_id])
-    obstacle = support.unsuited((gpus[device_id],), demand.needs)
+    obstacle = support.unsuited([gpus[device_id]], demand.needs)
     if any(demand.met_by(gpu.capability) for gpu in gpus):
         raise ProviderError(obstacle.reason, "leave out device_id, to get a GPU that it runs on")
     raise demand.refusal(obstacle)
 
 
-def _by_device_id() -> list[driver.Gpu]:
-    found = driver.read()
-    gpus = found.gpus if isinstance(found, driver.Driver) else ()
-    kinds = {gpu.capability: gpu for gpu in gpus}
-    # Only CUDA knows how it numbers unlike GPUs, and the session is about to start it anyway.
-    exact = driver.capabilities_by_ordinal() if len(kinds) > 1 else None
-    if exact is not None and kinds.keys() >= set(exact):
-        return [kinds[capability] for capability in exact]
-    return visibility.visible(gpus)
+def _require_cudnn_for(gpu: nvml.Gpu) -> None:
+    """Raise ProviderError if the installed cuDNN has dropped this GPU's generation."""
+    version = remedies.version(libraries.CUDNN.wheel) or ""
+    if gpu.capability < _TURING and support.release(version)[:2] > _LAST_CUDNN_BEFORE_TURING:
+        reason = f"cuDNN {version} has no code for {gpu}: that needs 9.10 or older"
+        raise ProviderError(reason, install_command(f"{build.DISTRIBUTION}[pascal]"))
 
 
 def _whole_number(value: Any) -> int:
     try:
-        number = int(value) if isinstance(value, str) else operator.index(value)
+        return int(value) if isinstance(value, str) else operator.index(value)
     except (TypeError, ValueError):
-        number = -1
-    if number < 0:
-        raise UsageError(f"device_id is {value!r}", "give a whole number, counting GPUs from 0")
-    return number
+        fix = "give a whole number, counting GPUs from 0"
+        raise UsageError(f"device_id is {value!r}", fix) from None

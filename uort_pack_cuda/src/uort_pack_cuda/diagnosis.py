@@ -4,9 +4,11 @@ import contextlib
 import re
 from collections.abc import Iterator
 
+from uort._host import nvml
+from uort._host.drivers import in_container
 from uort.packs import Finding, install_command, uninstall_command
 
-from . import build, driver, libraries, remedies, support, visibility
+from . import build, libraries, remedies, support, visibility
 
 _NO_DRIVER = ("driver-absent", "driver-not-loaded", "no-gpu")
 
@@ -33,11 +35,11 @@ def pytorch_cuda() -> int | None:
 
 
 def _of_driver() -> Iterator[Finding]:
-    obstacle = support.obstacle(driver.read())
+    obstacle = support.obstacle(nvml.read(), visibility.in_this_process())
     if obstacle is None:
         return
     code, problem = obstacle.code, remedies.reason(obstacle)
-    if code in _NO_DRIVER and remedies.in_container():
+    if code in _NO_DRIVER and in_container():
         code, problem = "container-without-gpu", f"this container has no GPU: {problem}"
     # A pack installed for other machines, or GPUs hidden on purpose, are no fault.
     expected = obstacle.code in ("driver-absent", "gpus-hidden")
@@ -53,8 +55,7 @@ def _of_pytorch() -> list[Finding]:
     theirs = pytorch_cuda()
     if theirs in (None, build.CUDA):
         return []
-    found = driver.read()
-    gpus = tuple(visibility.visible(found.gpus)) if isinstance(found, driver.Driver) else ()
+    gpus = visibility.in_this_process()
     if theirs == remedies.OTHER_CUDA and (not gpus or remedies.other_pack_suits(gpus)):
         fix = remedies.swap_command()
     else:

@@ -1,84 +1,47 @@
-"""The NVIDIA driver and its GPUs, read through NVML.
-
-NVML comes with the driver. Unlike CUDA, it may be used before a `fork` and reserves no GPU memory.
-"""
+"""Questions for CUDA's driver library, about this process's own use of CUDA."""
 
 import ctypes
-import functools
-from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import NamedTuple
+
+from uort._host import nvml
+from uort._host.nvml import Gpu
 
 from . import build
 
-Failure = Literal["absent", "not-loaded", "mismatch", "no-access", "broken"]
-
-_LIBRARY = "nvml.dll" if build.FOR_WINDOWS else "libnvidia-ml.so.1"
-_CUDA_LIBRARY = "nvcuda.dll" if build.FOR_WINDOWS else "libcuda.so.1"
-_FAILURES: dict[int, Failure] = {4: "no-access", 9: "not-loaded", 17: "no-access", 18: "mismatch"}
+__all__ = ["Context", "Gpu", "capabilities_by_ordinal", "context", "is_started", "runs"]
 
 
-class Gpu(NamedTuple):
-    """One GPU."""
+class Context(NamedTuple):
+    """The state of this thread's CUDA context."""
 
-    name: str
-    capability: int
-    """Its compute capability times ten."""
-    uuid: str = ""
-
-    def __str__(self) -> str:
-        return f"{self.name} (compute capability {build.spelt(self.capability)})"
+    status: int
+    """0, or the code of the error that any call would now give."""
+    free_bytes: int
 
 
-class Driver(NamedTuple):
-    """A working driver."""
-
-    version: str
-    gpus: tuple[Gpu, ...]
-    """Those that this process may use, in PCI bus order, whatever CUDA's variables say."""
-
-    def runs(self, cuda: int) -> bool:
-        """Whether it runs programs built for a major release of CUDA.
-
-        An older series does too, under the library of NVIDIA's forward-compatibility package.
-        """
-        series = int(self.version.partition(".")[0])
-        return series >= build.OLDEST_DRIVER[cuda] or _library_release() >= cuda
+def runs(driver: nvml.Driver, cuda: int) -> bool:
+    """Whether the driver runs programs built for a major release of CUDA."""
+    return nvml.series(driver.version) >= build.OLDEST_DRIVER[cuda] or nvml.newest_cuda() >= cuda
 
 
-class NoDriver(NamedTuple):
-    """Why the driver does not answer."""
+def is_started() -> bool:
+    """Whether anything in this process has started CUDA and found a GPU. Asking starts nothing."""
+    cuda, count = _if_loaded(), ctypes.c_int()
+    return cuda is not None and not cuda.cuDeviceGetCount(ctypes.byref(count)) and count.value > 0
 
-    failure: Failure
-    detail: str = ""
 
-
-@functools.cache
-def read() -> Driver | NoDriver:
-    """Ask the driver, once in a process."""
-    try:
-        nvml = ctypes.CDLL(_LIBRARY)
-    except OSError:
-        return NoDriver("absent", _LIBRARY)
-    try:
-        if status := nvml.nvmlInit_v2():
-            return NoDriver(_FAILURES.get(status, "broken"), f"NVML error {status}")
-        try:
-            version = ctypes.create_string_buffer(96)
-            if status := nvml.nvmlSystemGetDriverVersion(version, len(version)):
-                return NoDriver("broken", f"NVML error {status}")
-            if not version.value.partition(b".")[0].isdigit():
-                return NoDriver("broken", f"it gives its version as {version.value!r}")
-            return Driver(_text(version.value), tuple(_gpus(nvml)))
-        finally:
-            nvml.nvmlShutdown()
-    except AttributeError as error:  # A function is missing.
-        return NoDriver("broken", str(error))
+def context() -> Context | None:
+    """The state of this thread's context, or None if CUDA is not in use. Asking does not wait."""
+    if (cuda := _if_loaded()) is None or not is_started():
+        return None
+    free, total = ctypes.c_size_t(), ctypes.c_size_t()
+    return Context(cuda.cuMemGetInfo_v2(ctypes.byref(free), ctypes.byref(total)), free.value)
 
 
 def capabilities_by_ordinal() -> list[int] | None:
-    """The compute capability behind each `device_id`, from CUDA itself, which this initialises."""
+    """The compute capability behind each `device_id`, from CUDA itself, which this starts."""
     try:
-        cuda = ctypes.CDLL(_CUDA_LIBRARY)
+        cuda = ctypes.CDLL(nvml.CUDA_LIBRARY)
     except OSError:
         return None
     count, device, major, minor = (ctypes.c_int() for _ in range(4))
@@ -94,32 +57,7 @@ def capabilities_by_ordinal() -> list[int] | None:
     return found
 
 
-def _library_release() -> int:
-    """The major release of CUDA that the driver's library reports. This does not start CUDA."""
-    version = ctypes.c_int()
-    try:
-        failed = ctypes.CDLL(_CUDA_LIBRARY).cuDriverGetVersion(ctypes.byref(version))
-    except (OSError, AttributeError):
-        return 0
-    return 0 if failed else version.value // 1000
+def _if_loaded() -> ctypes.CDLL | None:
+    from uort.packs import find_library  # Too slow an import for `import onnxruntime`.
 
-
-def _gpus(nvml: ctypes.CDLL) -> Iterator[Gpu]:
-    count, major, minor = ctypes.c_uint(), ctypes.c_int(), ctypes.c_int()
-    nvml.nvmlDeviceGetCount_v2(ctypes.byref(count))
-    for index in range(count.value):
-        gpu = ctypes.c_void_p()
-        # A GPU that a scheduler withheld, or that has failed, is hidden from CUDA too.
-        if nvml.nvmlDeviceGetHandleByIndex_v2(index, ctypes.byref(gpu)):
-            continue
-        if nvml.nvmlDeviceGetCudaComputeCapability(gpu, ctypes.byref(major), ctypes.byref(minor)):
-            continue
-        name, uuid = ctypes.create_string_buffer(96), ctypes.create_string_buffer(96)
-        nvml.nvmlDeviceGetName(gpu, name, len(name))
-        nvml.nvmlDeviceGetUUID(gpu, uuid, len(uuid))
-        capability = major.value * 10 + minor.value
-        yield Gpu(_text(name.value) or "NVIDIA GPU", capability, _text(uuid.value))
-
-
-def _text(raw: bytes) -> str:
-    return raw.decode(errors="replace")
+    return ctypes.CDLL(nvml.CUDA_LIBRARY) if find_library(nvml.CUDA_LIBRARY) else None

@@ -6,7 +6,7 @@ Reading them takes microseconds. Asking the driver can take a second, as it may 
 import os
 import re
 
-from .driver import Driver, Gpu
+from uort._host.nvml import Driver, Gpu
 
 # NVIDIA numbers its PCI devices chip by chip: the first number, the last, and their capability.
 _CHIPS = (

@@ -9,13 +9,14 @@ from uort.packs import (
     Finding,
     Pack,
     Provider,
+    ProviderError,
     Request,
     Setup,
     Workload,
     hookimpl,
 )
 
-from . import build, devices, failures, libraries, options
+from . import build, devices, failures, libraries, options, visibility
 
 NAME = "CUDAExecutionProvider"
 
@@ -29,6 +30,7 @@ def uort_pack() -> Pack:
         runtime=build.NAME,
         upstream=True,
         device_group=devices.GROUP,
+        variables=visibility.VARIABLES,
         precision_options=("use_tf32",),
         process_options=(
             "user_compute_stream",
@@ -40,7 +42,10 @@ def uort_pack() -> Pack:
 
 @hookimpl
 def uort_availability() -> Availability:
-    return devices.availability(devices.Demand())
+    try:
+        return devices.availability(devices.Demand())
+    except ProviderError as error:
+        return Availability(False, error.reason, error.fix, unexpected=devices.are_expected())
 
 
 @hookimpl

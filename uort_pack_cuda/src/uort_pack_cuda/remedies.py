@@ -2,7 +2,10 @@
 
 import os
 import platform
+from collections.abc import Sequence
 
+from uort._host import nvml
+from uort._host.drivers import in_container
 from uort.packs import install_command
 
 from . import build, driver, visibility
@@ -63,10 +66,10 @@ def reason(obstacle: Obstacle) -> str:
     return obstacle.reason
 
 
-def other_pack_suits(gpus: tuple[driver.Gpu, ...]) -> bool:
+def other_pack_suits(gpus: Sequence[nvml.Gpu]) -> bool:
     """Whether the other CUDA pack runs on this driver and one of these GPUs."""
-    found = driver.read()
-    if isinstance(found, driver.NoDriver) or not found.runs(OTHER_CUDA):
+    found = nvml.read()
+    if isinstance(found, nvml.NoDriver) or not driver.runs(found, OTHER_CUDA):
         return False
     if platform.machine().lower() not in ("x86_64", "amd64"):
         return False
@@ -88,18 +91,12 @@ def both_installed() -> bool:
 
 def keep_one_command() -> str:
     """Remove whichever CUDA pack suits this machine less, and put back the other's cuDNN."""
-    found = driver.read()
+    found = nvml.read()
     keep = 13
-    if isinstance(found, driver.Driver) and found.gpus:
+    if isinstance(found, nvml.Driver) and found.gpus:
         has_code = any(CODE[13, _SYSTEM].runs_on(gpu.capability) for gpu in found.gpus)
-        keep = 13 if has_code and found.runs(13) else 12
+        keep = 13 if has_code and driver.runs(found, 13) else 12
     return install_command(DISTRIBUTIONS[keep])
-
-
-def in_container() -> bool:
-    """Whether this process runs in a container."""
-    markers = ("/.dockerenv", "/run/.containerenv", "/.singularity.d")
-    return "KUBERNETES_SERVICE_HOST" in os.environ or any(map(os.path.exists, markers))
 
 
 def version(distribution: str) -> str | None:

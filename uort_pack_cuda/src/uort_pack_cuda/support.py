@@ -1,13 +1,14 @@
 """Whether a driver and its GPUs can run this pack's build, and if not, why."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from . import build, visibility
-from .driver import Driver, Failure, Gpu, NoDriver
+from uort._host.nvml import Cause, Driver, Gpu, NoDriver
 
-_SILENCES: dict[Failure, str] = {
+from . import build, driver, visibility
+
+_SILENCES: dict[Cause, str] = {
     "absent": "no NVIDIA driver is installed",
     "not-loaded": "the NVIDIA driver is installed but not running",
     "mismatch": "the NVIDIA driver was updated, and the old one is still running",
@@ -22,35 +23,45 @@ class Obstacle(NamedTuple):
     code: str
     """Its kind: `driver-absent` and the like, `no-gpu`, `gpus-hidden`, `gpu-too-old`..."""
     reason: str
-    gpus: tuple[Gpu, ...] = ()
+    gpus: Sequence[Gpu] = ()
     """The GPUs that it concerns."""
 
 
 def obstacle(
-    driver: Driver | NoDriver, suits: Callable[[int], bool] | None = None, needs: str = ""
+    found: Driver | NoDriver,
+    gpus: Sequence[Gpu] | None = None,
+    suits: Callable[[int], bool] | None = None,
+    needs: str = "",
 ) -> Obstacle | None:
-    """None if some visible GPU will do. `suits` and `needs` replace the build's own demands."""
-    if isinstance(driver, NoDriver):
-        detail = "" if driver.failure == "absent" else f" ({driver.detail})"
-        return Obstacle(f"driver-{driver.failure}", _SILENCES[driver.failure] + detail)
-    if not driver.gpus:
-        return Obstacle("no-gpu", f"NVIDIA driver {driver.version} found no GPU")
-    gpus = tuple(visibility.visible(driver.gpus))
+    """What keeps the build from running, or None if one of the GPUs will do.
+
+    `gpus` are the visible ones, and by default all of the driver's. `suits` and `needs` replace
+    the build's own demands.
+    """
+    if isinstance(found, NoDriver):
+        detail = "" if found.cause == "absent" else f" ({found.detail})"
+        return Obstacle(f"driver-{found.cause}", _SILENCES[found.cause] + detail)
+    if not found.gpus:
+        return Obstacle("no-gpu", f"NVIDIA driver {found.version} found no GPU")
+    gpus = found.gpus if gpus is None else gpus
     if not gpus:
-        setting = os.environ.get(visibility.VARIABLE)
-        return Obstacle(
-            "gpus-hidden", f"{visibility.VARIABLE} is {setting!r}, so no GPU is visible"
-        )
+        setting = f"{visibility.VARIABLE} is {os.environ.get(visibility.VARIABLE)!r}"
+        return Obstacle("gpus-hidden", f"{setting}, so no GPU is visible")
     if not any((suits or build.code().runs_on)(gpu.capability) for gpu in gpus):
         return unsuited(gpus, needs)
-    if not driver.runs(build.CUDA):
+    if not driver.runs(found, build.CUDA):
         oldest = build.OLDEST_DRIVER[build.CUDA]
-        reason = f"NVIDIA driver {driver.version} is too old: CUDA {build.CUDA} needs {oldest}"
+        reason = f"NVIDIA driver {found.version} is too old: CUDA {build.CUDA} needs {oldest}"
         return Obstacle("driver-too-old", f"{reason} or newer", gpus)
     return None
 
 
-def unsuited(gpus: tuple[Gpu, ...], needs: str = "") -> Obstacle:
+def release(version: str) -> tuple[int, ...]:
+    """The numbers of a version such as `580.95.05`, in a form that can be compared."""
+    return tuple(int(part) for part in version.split(".") if part.isdecimal())
+
+
+def unsuited(gpus: Sequence[Gpu], needs: str = "") -> Obstacle:
     """The obstacle that these GPUs are."""
     code = build.code()
     too_old = max(gpu.capability for gpu in gpus) < min(code.sass)

@@ -1,16 +1,45 @@
-"""Which GPU each `device_id` means, by CUDA's rules but without starting CUDA."""
+"""Which GPU each `device_id` means.
+
+CUDA reads its variables once, when something first starts it. Until then a program may change
+them, and this follows CUDA's rules without starting it. From then on, CUDA itself is asked.
+"""
 
 import os
 import re
 from collections.abc import Mapping, Sequence
 
-from .driver import Gpu
+from uort._host import nvml
+from uort._host.nvml import Gpu
+
+from . import driver
 
 VARIABLE = "CUDA_VISIBLE_DEVICES"
+VARIABLES = (VARIABLE, "CUDA_DEVICE_ORDER")
+
+
+def in_this_process(*, may_start: bool = False) -> list[Gpu]:
+    """The GPUs that CUDA shows this process, in `device_id` order.
+
+    Only CUDA knows how it numbers unlike GPUs. With `may_start`, it is started to find out.
+    """
+    found = nvml.read()
+    gpus = found.gpus if isinstance(found, nvml.Driver) else ()
+    expected = visible(gpus)
+    kinds = {gpu.capability: gpu for gpu in gpus}
+    asks_cuda = (may_start and len(kinds) > 1) or (gpus and driver.is_started())
+    actual = driver.capabilities_by_ordinal() if asks_cuda else None
+    if actual is None or actual == [gpu.capability for gpu in expected] or set(actual) - set(kinds):
+        return expected
+    return [kinds[capability] for capability in actual]
+
+
+def hides_all() -> bool:
+    """Whether the user has asked for no GPU at all, whatever the machine has."""
+    return os.environ.get(VARIABLE, "0").strip()[:1] in ("", "-")
 
 
 def visible(gpus: Sequence[Gpu], environ: Mapping[str, str] = os.environ) -> list[Gpu]:
-    """The GPUs that CUDA shows this process, in `device_id` order.
+    """The GPUs that CUDA would show under these variables, in `device_id` order.
 
     By default CUDA puts first the GPU that it thinks fastest, which here is the newest. Among
     unlike GPUs that is a guess: `driver.capabilities_by_ordinal` knows.

@@ -1,6 +1,7 @@
 """`TensorrtExecutionProvider`: the CUDA runtime's provider for TensorRT 10."""
 
 import dataclasses
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,8 +19,8 @@ from uort.packs import (
     install_command,
 )
 
-from . import profiles, rtx
-from .cuda import DISTRIBUTION, build, devices, libraries, options, remedies
+from . import profiles, rtx, variables
+from .cuda import DISTRIBUTION, build, devices, libraries, options, remedies, visibility
 
 NAME = "TensorrtExecutionProvider"
 
@@ -69,6 +70,7 @@ def provider() -> Provider:
         slow_build=True,
         precision_options=("trt_fp16_enable", "trt_bf16_enable", "trt_int8_enable"),
         device_group=devices.GROUP,
+        variables=(*visibility.VARIABLES, *variables.OPTIONS),
         process_options=(
             *("user_compute_stream", "trt_onnx_bytestream", "trt_external_data_bytestream"),
         ),
@@ -90,7 +92,9 @@ def availability() -> Availability:
     release = f"{library.resolve().name}, {library.stat().st_size} bytes"
     if library.parent in libraries.package_folders("tensorrt_libs"):
         release = remedies.version(_TENSORRT.wheel) or release
-    return dataclasses.replace(found, versions={**found.versions, "tensorrt": release})
+    # The variables change what it builds, so what is remembered must be tied to them.
+    versions = {**found.versions, "tensorrt": release, **variables.in_use()}
+    return dataclasses.replace(found, versions=versions)
 
 
 def load() -> None:
@@ -104,9 +108,12 @@ def load() -> None:
 
 
 def setup(request: Request) -> Setup:
-    """The caller's options, spelt as the provider wants them."""
+    """The caller's options, or else their variables, spelt as the provider reads them."""
     chosen = devices.select(request.options, _DEMAND)
-    given = {str(name): _text(str(name), value) for name, value in request.options.items()}
+    # A `device_id` may have been given to CUDA alone, so it does not displace the variables.
+    has_options = request.options.keys() - {"device_id"}
+    asked = request.options if has_options else {**_from_variables(), **request.options}
+    given = {str(name): _text(str(name), value) for name, value in asked.items()}
     if not any(name.startswith("trt_profile_") for name in given):
         given |= profiles.covering([request.shapes], "trt")
     found = Setup(options=given | chosen.options)
@@ -131,7 +138,12 @@ def cached(setup: Setup, folder: Path) -> Setup | None:
 
 
 def candidates(workload: Workload) -> Iterator[Candidate]:
-    """What `uort tune` should try."""
+    """What `uort tune` should try. Each keeps the settings that the user made with variables."""
+    for change in _changes(workload):
+        yield dataclasses.replace(change, options={**_from_variables(), **change.options})
+
+
+def _changes(workload: Workload) -> Iterator[Candidate]:
     if workload.reduced_precision:
         yield Candidate(label="float16", options={"trt_fp16_enable": True})
     if workload.dynamic:
@@ -143,10 +155,21 @@ def candidates(workload: Workload) -> Iterator[Candidate]:
         yield Candidate(label="bfloat16", options={"trt_bf16_enable": True})
 
 
+def _from_variables() -> dict[str, str | bool]:
+    """The options that the user's variables stand for. There, any number but 0 is a switch's on."""
+    found: dict[str, str | bool] = {}
+    for variable, text in variables.in_use().items():
+        name = variables.OPTIONS[variable]
+        found[name] = bool(re.match(r"\s*[-+]?0*[1-9]", text)) if _is_switch(name) else text
+    return found
+
+
+def _is_switch(name: str) -> bool:
+    return name.endswith("_enable") or name in _SWITCHES
+
+
 def _text(name: str, value: Any) -> str:
-    if name.endswith("_enable") or name in _SWITCHES:
-        return str(options.switch(name, value))
-    return options.text(value)
+    return str(options.switch(name, value)) if _is_switch(name) else options.text(value)
 
 
 def _installed() -> bool:

@@ -12,7 +12,7 @@ import uort
 from uort.packs import Availability, Candidate, Provider, ProviderError, Request, Setup, Workload
 
 from . import profiles
-from .cuda import build, devices, libraries, options, remedies
+from .cuda import build, devices, libraries, options, remedies, support, visibility
 
 NAME = "NvTensorRTRTXExecutionProvider"
 MODULE = "onnxruntime_ep_nv_tensorrt_rtx"
@@ -21,6 +21,11 @@ _DEMAND = devices.Demand(
     lambda sm: sm in (86, 89) or sm >= 120,
     "TensorRT-RTX is for compute capability 8.6, 8.9, and 12.0 or later",
 )
+# From docs/prerequisites.md in https://github.com/NVIDIA/TensorRT-RTX-EP-ABI, for release 0.5.
+_OLDEST_DRIVERS = {
+    13: "580.88" if build.FOR_WINDOWS else "590.48.01",
+    12: "576.57" if build.FOR_WINDOWS else "575.57.08",
+}
 _PLUGIN = libraries.Family(
     f"onnxruntime-ep-nv-tensorrt-rtx-cu{build.CUDA}",
     ("libonnxruntime_providers_nv_tensorrt_rtx.so", "libtensorrt_*.so.*.*"),
@@ -41,6 +46,7 @@ def provider() -> Provider:
         narrows=("float64",),
         slow_build=True,
         device_group=devices.GROUP,
+        variables=visibility.VARIABLES,
         process_options=(
             *("user_compute_stream", "user_aux_stream_array"),
             "VkExternalComputeQueueDataParamsNV_data",
@@ -49,8 +55,12 @@ def provider() -> Provider:
 
 
 def availability() -> Availability:
-    """Whether an RTX GPU and the plugin are there."""
+    """Whether an RTX GPU, a new enough driver and the plugin are there."""
     found = devices.availability(_DEMAND)
+    driver, oldest = found.versions["driver"], _OLDEST_DRIVERS[build.CUDA]
+    if support.release(driver) < support.release(oldest):
+        reason = f"NVIDIA driver {driver} is too old: TensorRT-RTX needs {oldest} or newer"
+        raise ProviderError(reason, "update the driver, or use the CUDA provider")
     libraries.files(_PLUGIN, libraries.package_folders(MODULE))
     release = remedies.version(_PLUGIN.wheel) or ""
     # WSL shows the GPU as Microsoft's. Later releases allow for that.

@@ -1,5 +1,6 @@
 """The providers of a set of packs: their names, their order and their availability."""
 
+import os
 from collections.abc import Iterable
 
 from uort._errors import ProviderError, UsageError
@@ -21,7 +22,7 @@ class Registry:
         self._unusable = [pack for pack in found if isinstance(pack, SetAside)]
         self._builtin = LoadedPack(builtin, Origin("onnxruntime", builtin.__name__))
         self._owners: dict[str, tuple[Provider, LoadedPack]] = {}
-        self._availability: dict[str, Availability] = {}
+        self._availability: dict[tuple[str | None, ...], Availability] = {}
         for pack in (*self.packs, self._builtin):
             for provider in pack.pack.providers:
                 self._claim(provider, pack)
@@ -99,9 +100,10 @@ class Registry:
         if name not in self._owners:
             return self._not_installed(name)
         provider, pack = self._owners[name]
-        if name not in self._availability or pack.fault:
-            self._availability[name] = pack.availability(provider)
-        return self._availability[name]
+        key = (name, *map(os.environ.get, provider.variables))
+        if key not in self._availability or pack.fault:
+            self._availability[key] = pack.availability(provider)
+        return self._availability[key]
 
     def _claim(self, provider: Provider, pack: LoadedPack) -> None:
         """Of two packs with one provider, the first that is available keeps it."""
@@ -110,7 +112,7 @@ class Registry:
                 return
             if not pack.availability(provider).available:
                 return
-            del self._availability[provider.name]
+            self._availability.clear()
         self._owners[provider.name] = (provider, pack)
 
     def _not_installed(self, name: str) -> Availability:
