@@ -115,7 +115,7 @@ def steady_runs(rounds: int) -> list[tuple[str, float, float]]:
 
         pairs = paired(5 * rounds, timer(stock, theirs), timer(type(ours).run, ours))
         assert uort.explain(ours).provider == provider
-        figures.append((f"run, µs added: {title}", added(pairs) * 1e6, 2))
+        figures.append((f"run, µs added: {title}", added(pairs) * 1e6, 2 if provider == cpu else 6))
     return figures
 
 

@@ -24,7 +24,8 @@ def test_a_session_steps_down_as_often_as_it_must_and_logs_each_step(script, cap
     script.say(alpha={"compile": "error"}, beta={"run": "error"}, gamma={"run": "wrong"})
     with caplog.at_level(logging.INFO, "uort"):
         session = script.env().create_session(MODEL, quiet=True)
-        assert_matches_cpu(session, MODEL, graphs.rows())
+        for _ in range(2):
+            assert_matches_cpu(session, MODEL, graphs.rows())
     steps = {"alpha": "failed", "beta": "failed", "gamma": "wrong"}
     assert outcomes(session) == steps | {"cpu": "running"}
     logged = [record.attempt for record in caplog.records if hasattr(record, "attempt")]
@@ -37,7 +38,8 @@ def test_the_first_copy_on_a_device_is_freed_before_the_next_is_made(script):
     script.say(alpha={"run": "error"}, beta={"run": "wrong"})
     gc.collect()
     session = script.env().create_session(MODEL, quiet=True)
-    assert_matches_cpu(session, MODEL, graphs.rows())
+    for _ in range(2):
+        assert_matches_cpu(session, MODEL, graphs.rows())
     assert script.events("compile") == ["alpha 0", "beta 0", "gamma 0"]
 
 

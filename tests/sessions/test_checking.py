@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import onnxruntime
 import pytest
@@ -8,8 +10,8 @@ from tests.support.graphs import WRONG_ANSWER, WRONG_FEED
 from tests.support.sessions import (
     CPU,
     OPENVINO,
+    assert_matches_cpu,
     needs_openvino,
-    on_cpu,
     outcomes,
     reason,
 )
@@ -151,13 +153,36 @@ def test_real_models_are_not_rejected(name, feed):
 
 
 @pytest.mark.parametrize("change", ["delete", "replace", "overwrite"])
-def test_the_check_never_uses_another_model_at_the_same_path(tmp_path, change):
-    path = graphs.save(tmp_path, graphs.dense())
-    session = checked(path)
-    if change != "overwrite":
-        path.unlink()
-    if change != "delete":
-        path.write_bytes(graphs.dense(seed=1))
-    got = session.run(None, graphs.rows())[0]
-    np.testing.assert_allclose(got, on_cpu(graphs.dense(), graphs.rows())[0], atol=1e-5)
-    assert outcomes(session) == {"openvino": "running"}
+@pytest.mark.parametrize("external", [False, True])
+@pytest.mark.parametrize("cache", ["kept", "cleared"])
+def test_a_session_keeps_the_model_that_it_loaded(
+    script, tmp_path, cache_dir, change, external, cache
+):
+    save = graphs.save_with_external_data if external else graphs.save
+    for folder in (ours := tmp_path / "ours", other := tmp_path / "other"):
+        folder.mkdir()
+    script.say(alpha={"run": "wrong"})
+    session = script.env().create_session(
+        save(ours, graphs.dense()), prefer="alpha,cpu", verify=True, quiet=True
+    )
+    save(other, graphs.dense(seed=1))
+    for file in ours.iterdir():
+        if change != "overwrite":
+            file.unlink()
+        if change != "delete":
+            with file.open("r+b" if change == "overwrite" else "wb") as target:
+                target.write((other / file.name).read_bytes())
+    if cache == "cleared":
+        shutil.rmtree(cache_dir)
+    assert_matches_cpu(session, graphs.dense(), graphs.rows())
+    assert outcomes(session) == {"alpha": "wrong", "cpu": "running"}
+
+
+def test_an_output_that_no_check_has_seen_is_checked_when_it_is_asked_for(script):
+    session = script.env().create_session(graphs.dense(), quiet=True)
+    session.run(["h0"], graphs.rows())
+    script.say(alpha={"run": "wrong"})
+    later = script.env().create_session(graphs.dense(), prefer="alpha,cpu", verify=True, quiet=True)
+    assert uort.explain(later).check == "right"
+    assert_matches_cpu(later, graphs.dense(), graphs.rows())
+    assert outcomes(later)["alpha"] == "wrong"

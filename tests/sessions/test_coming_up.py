@@ -13,7 +13,7 @@ from tests.sessions.test_background import until
 from tests.support import graphs
 from tests.support.sessions import CPU, PACKS, ROOT, evaluate, needs_openvino, outcomes
 from uort._cache import locks
-from uort._sessions import attempts
+from uort._sessions import ladder
 
 posix = pytest.mark.skipif(os.name != "posix", reason="Windows has no such limits or signals")
 
@@ -31,7 +31,7 @@ def test_with_standard_error_a_closed_pipe(tmp_path):
 @posix
 def test_while_the_process_that_compiles_is_suspended(script, monkeypatch, capfd):
     monkeypatch.setattr(locks, "_LONGEST_SILENCE", 1)
-    monkeypatch.setattr(attempts, "_A_LONG_WAIT", 0.1)
+    monkeypatch.setattr(ladder, "_A_LONG_WAIT", 0.1)
     script.say(alpha={"compile": 600})
     code = (
         "import uort; from tests.support import graphs;"

@@ -90,7 +90,7 @@ def simulate(rows, call=1e-3, check=0.1):
     schedule, checked, spent = Schedule(signature, Evidence(), warm=False), [], 0
     for at, count in enumerate(rows):
         kind = schedule.kind(feed := {"x": np.broadcast_to(0, count)})
-        if schedule.due(feed):
+        if schedule.due(feed, None):
             checked.append(at)
             spent += check * (routine := schedule.is_routine(kind))
             schedule.add(kind)
@@ -116,20 +116,20 @@ def test_checks_grow_rarer_and_keep_to_two_percent():
     [(0.5, 1, "faster", 1), (2, 1, "slower", 1), (1.2, 1, "slower", 2), (1.02, 1, "faster", 5)],
 )
 def test_a_timing_stops_as_soon_as_it_is_clear(ratio, share, outcome, rounds):
-    found = timing.measure(lambda _: Burst(ratio, ratio, 1), lambda _: Burst(1, 1, share), 0)
+    found = timing.against_cpu(lambda _: Burst(ratio, ratio, 1), lambda _: Burst(1, 1, share), 0)
     assert (found.outcome, len(found.ratios)) == (outcome, rounds)
 
 
 def test_one_lucky_round_does_not_keep_a_slower_provider():
     times = iter([0.77, 1.15, 1.16, 1.14, 1.2])
-    found = timing.measure(lambda _: Burst(t := next(times), t, 1), lambda _: Burst(1, 1, 1), 0)
+    found = timing.against_cpu(lambda _: Burst(t := next(times), t, 1), lambda _: Burst(1, 1, 1), 0)
     assert (found.outcome, found.ratio) == ("slower", 1.15)
 
 
 @pytest.mark.parametrize(("ratio", "outcome", "rounds"), [(0.9, "close", 1), (1.1, "slower", 2)])
 def test_with_no_time_for_more_rounds_a_losing_provider_goes(monkeypatch, ratio, outcome, rounds):
     monkeypatch.setattr(timing, "_BUDGET", -1)
-    found = timing.measure(lambda _: Burst(ratio, ratio, 1), lambda _: Burst(1, 1, 1), 0)
+    found = timing.against_cpu(lambda _: Burst(ratio, ratio, 1), lambda _: Burst(1, 1, 1), 0)
     assert (found.outcome, len(found.ratios)) == (outcome, rounds)
 
 

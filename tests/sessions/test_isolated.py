@@ -34,8 +34,6 @@ def test_an_isolated_session_looks_like_any_other_and_takes_its_worker_with_it()
     values = {"x": onnxruntime.OrtValue.ortvalue_from_numpy(graphs.rows()["x"])}
     assert (session.run(None, values)[0] == want[0]).all()
     assert (session.run_with_ort_values(None, values)[0].numpy() == want[0]).all()
-    with pytest.raises(uort.UsageError, match="IOBinding cannot be used with a session that runs"):
-        session.io_binding()
     stop = onnxruntime.RunOptions()
     stop.terminate = True
     with pytest.raises(Exception, match="terminate flag"):

@@ -15,8 +15,9 @@ from uort._backends.options import Options
 from uort._host import resources
 from uort._packs.contract import Candidate, Workload
 from uort._sessions.api import backends_of
-from uort._tuning import api, changes, paired_timing
+from uort._tuning import api, changes
 from uort._tuning.job import Goal
+from uort._verify import timing
 
 
 @needs_openvino
@@ -76,7 +77,7 @@ def test_noise_seldom_wins_a_timing_and_a_real_gain_nearly_always(gain, least, m
         return lambda: seconds * rng.lognormvariate(0, 0.03)
 
     won = sum(
-        paired_timing.wins(paired_timing.speedups(timer(gain), timer(1), lambda _: False))
+        timing.wins(timing.race(timer(gain), timer(1), timing.CHALLENGE, lambda _: False))
         for _ in range(100)
     )
     assert least <= won <= most

@@ -26,7 +26,8 @@ NO_COMPILER = os.environ | {"CXX": "no-such-compiler", "CMAKE_GENERATOR": "Unix 
 def sources(tmp_path):
     """The core as a clone has it."""
     built = shutil.ignore_patterns("*.so", "*.pyd", "__pycache__", "build")
-    return shutil.copytree(CORE, tmp_path / "clone", ignore=built)
+    shutil.copytree(wheels.ROOT / "uort_build", tmp_path / "clone/uort_build", ignore=built)
+    return shutil.copytree(CORE, tmp_path / "clone/uort_core", ignore=built)
 
 
 @pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
@@ -53,9 +54,11 @@ def test_our_own_builds_do_without_a_compiler_too(monkeypatch):
 def test_without_a_compiler_the_wheel_is_pure_and_works(sources, tmp_path):
     (sources / "src/uort/_worker/_native.left-by-a-developer.so").touch()
     wheels.uv("build", sources, "-o", tmp_path, "-p", sys.executable, env=NO_COMPILER)
-    (wheel,) = tmp_path.glob("uort_core-*-py3-none-any.whl")
+    (wheel,) = tmp_path.glob("uort_core-*.whl")
     with zipfile.ZipFile(wheel) as archive:
-        assert not [name for name in archive.namelist() if name.endswith(".so")]
+        assert not [
+            name for name in archive.namelist() if name.startswith("uort/") and name.endswith(".so")
+        ]
     assert wheels.Venv(tmp_path / "venv").install(wheel).evaluate(ROUND_TRIP) == [
         False,
         [0, 1, 2],

@@ -6,6 +6,7 @@ reaches workers and can change between calls. For each provider's short name it 
     compile   seconds to take, or a fault: "error", "memory", "crash"
     run       a fault: "error", "memory", "lost", "crash", "wrong"; or "meet" three other calls;
               or seconds to take
+    model     the path of another model, which it runs in place of the right one
     only      the number of rows in the only inputs that the fault strikes
     noise     a relative error to add to every float
     seconds   what a timing of it shows, where the CPU provider's shows 1; also for `openvino`
@@ -13,7 +14,8 @@ reaches workers and can change between calls. For each provider's short name it 
 
 `seconds` may also stand under a precision, an operator, or `threads=N`. `first` holds, by short
 name, what a process's first three timings show. With `"busy": true`, timings show a machine that
-is. Each compile and run adds a line to SCRIPT.log.
+is. The option `on_cpu` makes one compute on the processor.
+Each compile and run adds a line to SCRIPT.log.
 """
 
 import dataclasses
@@ -28,13 +30,14 @@ import weakref
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import psutil
 
-from uort._backends import local, native
+from uort._backends import local, native, tensors
 from uort._backends.stopwatch import Burst
 from uort._host import resources
 from uort._model import samples
-from uort._upstream import sessions
+from uort._upstream import sessions, values
 from uort.packs import Candidate, Failure, Pack, Provider, Setup, hookimpl
 
 CPU = "CPUExecutionProvider"
@@ -43,7 +46,14 @@ GROUP = {"device_group": "scripted", "process_options": ("stream",)}
 PROVIDERS = (
     Provider(name="AlphaExecutionProvider", short_name="alpha", rank=10, slow_build=True, **GROUP),
     Provider(name="BetaExecutionProvider", short_name="beta", rank=20, serial=True, **GROUP),
-    Provider(name="GammaExecutionProvider", short_name="gamma", rank=30, static_rank=15, **GROUP),
+    Provider(
+        name="GammaExecutionProvider",
+        short_name="gamma",
+        rank=30,
+        static_rank=15,
+        narrows=("int64",),
+        **GROUP,
+    ),
 )
 
 alive, timings, meeting = weakref.WeakSet(), itertools.count(), threading.Barrier(4)
@@ -86,7 +96,8 @@ def uort_pack():
 @hookimpl
 def uort_configure(request):
     options = {key: str(value) for key, value in request.options.items()}
-    return Setup(options=options, precision=options.get("precision", "float32"))
+    on_cpu = options.get("on_cpu") == "True"
+    return Setup(options=options, precision=options.get("precision", "float32"), on_cpu=on_cpu)
 
 
 @hookimpl
@@ -104,6 +115,10 @@ def uort_failure(error):
 def uort_candidates(workload):
     if workload.reduced_precision:
         yield Candidate(label="float16", options={"precision": "float16"})
+
+
+def is_numbers(output):
+    return isinstance(output, onnxruntime.OrtValue) and tensors.fits_array(output)
 
 
 def create(model, options, provider, setups, shapes, keywords, real=native.create):
@@ -130,17 +145,49 @@ def create(model, options, provider, setups, shapes, keywords, real=native.creat
             return [types.SimpleNamespace(ep_name=ep, get_nodes=lambda: nodes) for ep in places]
 
         def run(self, output_names, feed, run_options=None):
-            outputs, told = super().run(output_names, feed, run_options), part()
-            rows = len(np.atleast_1d(outputs[0]))
-            fault = told.get("run") if told.get("only", rows) == rows else None
-            if not is_probe:
-                log("run", name, rows)
-            strike(fault)
-            scale = np.float32(1 + told.get("noise", 0))
-            outputs = [out * scale if out.dtype.kind == "f" else out for out in outputs]
-            return [out + 1 for out in outputs] if fault == "wrong" else outputs
+            return perform(super().run(output_names, feed, run_options))
 
-    session = Scripted(model.source, options.build(), [CPU])
+        def run_async(self, output_names, feed, callback, user_data, run_options=None):
+            def finish(outputs, user_data, error):
+                try:
+                    outputs = outputs if error else perform(outputs)
+                except RuntimeError as fault:
+                    outputs, error = [], str(fault)
+                callback(outputs, user_data, error)
+
+            super().run_async(output_names, feed, finish, user_data, run_options)
+
+        def run_with_ort_values(self, *arguments):
+            return perform(super().run_with_ort_values(*arguments))
+
+        def run_with_ortvaluevector(self, run_options, names, feeds, wanted, fetches, devices):
+            super().run_with_ortvaluevector(run_options, names, feeds, wanted, fetches, devices)
+            perform(values.items_of(fetches))
+
+        def run_with_iobinding(self, binding, run_options=None):
+            if part().get("run") in ERRORS:  # Before it has written over an input.
+                strike(part()["run"])
+            super().run_with_iobinding(binding, run_options)
+            perform(binding.get_outputs())
+
+    def perform(outputs):
+        """Do to a call what the script says. Outputs are spoilt in place."""
+        told = part()
+        arrays = [out.numpy() if is_numbers(out) else out for out in outputs]
+        arrays = [array for array in arrays if isinstance(array, np.ndarray)]
+        rows = len(np.atleast_1d(arrays[0])) if arrays else 0
+        fault = told.get("run") if told.get("only", rows) == rows else None
+        if not is_probe:
+            log("run", name, rows)
+        strike(fault)
+        for array in arrays:
+            if array.dtype.kind == "f":
+                array *= np.float32(1 + told.get("noise", 0))
+            if fault == "wrong" and array.dtype.kind in "fiu":
+                array += 1
+        return outputs
+
+    session = Scripted(part().get("model", model.source), options.build(), [CPU])
     alive.add(session)
     return session
 

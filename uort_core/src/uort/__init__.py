@@ -62,6 +62,9 @@ def __getattr__(name: str) -> object:
         raise AttributeError(f"module 'uort' has no attribute {name!r}")
     import importlib
 
+    from uort._packs import stock
+
+    stock.put_own_on_path()  # For where `.pth` files are not read.
     return getattr(importlib.import_module(f"uort.{_HOMES[name]}"), name)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-from uort._backends import description, error_mapping, native
+from uort._backends import description, faults, native
 from uort._backends.description import Operators, Signature
 from uort._backends.spec import SessionSpec
 from uort._cache import compiled
@@ -28,8 +28,8 @@ class Amend(Protocol):
     def __call__(self, folder: Path, *, filled: bool) -> Setup | None: ...
 
 
-class Made(NamedTuple):
-    """A stock session, and the original model's signature and placement."""
+class CompiledSession(NamedTuple):
+    """A stock session that is ready to run, with the original model's signature and placement."""
 
     session: Any
     signature: Signature
@@ -39,8 +39,8 @@ class Made(NamedTuple):
     cache_fault: str = ""
 
     @classmethod
-    def of(cls, session: Any) -> "Made":
-        """For a session that loaded the original model."""
+    def of(cls, session: Any) -> "CompiledSession":
+        """Describe a session that loaded the original model."""
         return cls(session, Signature.of(session), description.placement(session))
 
 
@@ -58,7 +58,10 @@ def suits(spec: SessionSpec) -> bool:
 
 
 class CompileCache:
-    """The cache's entry for one spec. A cache may cost time, never a result."""
+    """Creates one spec's session from the cache, or compiles it into the cache.
+
+    If anything goes wrong with the cache, the session is created without it.
+    """
 
     def __init__(
         self,
@@ -72,12 +75,12 @@ class CompileCache:
         self.store, self.key, self.model_name, self.provider = store, key, model_name, provider
         self.amend, self.create, self._fault = amend, create, ""
 
-    def open(self, plain: Setup) -> Made:
+    def open(self, plain: Setup) -> CompiledSession:
         """The session: from the cache, into it, or else with the plain set-up."""
-        made = self._through_cache() or Made.of(self.create(plain))
+        made = self._through_cache() or CompiledSession.of(self.create(plain))
         return made._replace(cache_fault=self._fault)
 
-    def _through_cache(self) -> Made | None:
+    def _through_cache(self) -> CompiledSession | None:
         entry = compiled.find(self.store, self.key)
         if entry is None and self.amend(self.store.folder, filled=False) is not None:
             with compiled.turn_to_fill(self.store, self.key) as folder:
@@ -94,13 +97,13 @@ class CompileCache:
             compiled.discard(self.store, self.key)
         return made and made._replace(from_cache=True)
 
-    def _fill(self, folder: Path) -> Made | None:
+    def _fill(self, folder: Path) -> CompiledSession | None:
         filling, reusing = self.amend(folder, filled=False), self.amend(folder, filled=True)
         if filling is None or reusing is None:
             return None
         start = time.perf_counter()
         try:
-            fresh = Made.of(self.create(filling))
+            fresh = CompiledSession.of(self.create(filling))
         except UsageError:
             raise
         except Exception:  # Perhaps the disk is full. If the model is at fault, that will show.
@@ -125,8 +128,11 @@ class CompileCache:
         self._seal(entry)
         return made
 
-    def _load_within(self, entry: CompiledModel, seconds: float) -> Made | None:
-        """Not paying is remembered, so one busy moment must not decide it."""
+    def _load_within(self, entry: CompiledModel, seconds: float) -> CompiledSession | None:
+        """Load the stored form, or return None if that takes longer than `seconds`.
+
+        That result is remembered, so one busy moment must not decide it: there are a few tries.
+        """
         give_up = time.perf_counter() + _TIME_TO_RETRY
         for _ in range(_TRIES):
             start = time.perf_counter()
@@ -138,15 +144,17 @@ class CompileCache:
                 break
         return None
 
-    def _load(self, entry: CompiledModel) -> Made | None:
+    def _load(self, entry: CompiledModel) -> CompiledSession | None:
         setup = self.amend(entry.folder, filled=True)
         signature = Signature.from_dict(entry.facts["signature"])
         try:
             if setup is not None and _takes_the_same(session := self.create(setup), signature):
                 reseal = None if setup.model else functools.partial(self._seal, entry)
-                return Made(session, signature, entry.facts["operators"], after_first_run=reseal)
+                return CompiledSession(
+                    session, signature, entry.facts["operators"], after_first_run=reseal
+                )
         except Exception as error:
-            self._set_aside(f"it failed to load: {error_mapping.summary(error)}")
+            self._set_aside(f"it failed to load: {faults.summary(error)}")
         return None
 
     def _seal(self, entry: CompiledModel) -> None:

@@ -96,6 +96,11 @@ def placement(session: Any) -> Operators:
     return {provider: dict(operators) for provider, operators in counts.items() if operators}
 
 
+def numpy_name(element_type: str) -> str:
+    """Return NumPy's name for an element type as the runtime spells it."""
+    return {"float": "float32", "double": "float64"}.get(element_type, element_type)
+
+
 def full_name(reported: str) -> str:
     """A provider's name without the suffix of a meta-device, such as `.AUTO`."""
     return reported.partition(".")[0]

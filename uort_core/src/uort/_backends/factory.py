@@ -2,7 +2,7 @@
 
 import copy
 
-from uort._backends import error_mapping, lifetime, local
+from uort._backends import lifetime, local, mistakes
 from uort._backends.backend import Backend
 from uort._backends.spec import SessionSpec
 from uort._backends.workers import Launcher
@@ -48,7 +48,7 @@ class Backends:
     def runtime_for(self, spec: SessionSpec) -> str:
         """The runtime that serves the spec. Raises ProviderError if the model is too new for it."""
         here, bound = runtimes.loaded().name, self.registry.provider(spec.provider).runtime
-        too_new = error_mapping.too_new_for_carried(spec.model.original)
+        too_new = mistakes.too_new_for_carried(spec.model.original)
         if too_new and bound == here:
             raise ProviderError(too_new.reason, too_new.fix)
         return bound or (runtimes.STOCK if too_new else here)

@@ -49,12 +49,3 @@ def of_spec(registry: Registry, spec: SessionSpec, *more: object) -> str | None:
         for name, given in {spec.provider: spec.provider_options, **spec.companions}.items()
     ]
     return digests.of_value(digest, options, spec.keywords, providers, more)
-
-
-def of_spec_in_0_1(registry: Registry, spec: SessionSpec, *more: object) -> str:
-    """The key under which release 0.1.0 kept the same thing."""
-    cpus = resources.usable_cpus()
-    machine = [fingerprint(registry, name, cpus) for name in (spec.provider, *spec.companions)]
-    providers = [spec.provider, spec.provider_options, list(spec.companions.items())]
-    model = spec.model.original.digest
-    return digests.of_value(model, spec.options.key, spec.keywords, providers, machine, more)

@@ -6,6 +6,7 @@ returns from native code while the interpreter shuts down aborts the process.
 
 import atexit
 import ctypes
+import functools
 import os
 import threading
 import time
@@ -54,8 +55,14 @@ def leak(native: object) -> None:
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(native))
 
 
-def guarded(function: Callable[..., T]) -> Callable[..., T]:
-    """The native call, made so that the exit waits for it and it cannot start during the exit."""
+def guarded(
+    function: Callable[..., T], translate: Callable[[Exception], Exception] | None = None
+) -> Callable[..., T]:
+    """Wrap a native call, so that the exit waits for it and it cannot start during the exit.
+
+    `translate` gives what to raise in place of its exceptions. That is done here, and not in a
+    wrapper of its own, because every call of every session comes through.
+    """
 
     def call(*args: Any) -> T:
         _calls.append(None)
@@ -64,10 +71,39 @@ def guarded(function: Callable[..., T]) -> Callable[..., T]:
                 _calls.pop()
                 threading.Event().wait()  # The process ends around this daemon thread.
             return function(*args)
+        except Exception as error:
+            if translate is None:
+                raise
+            raise translate(error) from error
         finally:
             _calls.pop()
 
     return call
+
+
+def keep_past(callback: object, needed: object) -> None:
+    """Keep `needed` until the runtime has let go of a callback, then free it on another thread.
+
+    A session waits for its threads when it is freed. So it must not be freed by one of them, as the
+    last thing that a callback refers to, nor while one of them still needs the GIL.
+    """
+    kept, released = _keeper(os.getpid())
+    kept[weakref.ref(callback, released.put)] = needed  # `put` is C, so no thread runs in between.
+
+
+@functools.lru_cache(maxsize=1)
+def _keeper(_process: int) -> tuple[dict[object, object], Any]:
+    import queue
+
+    kept: dict[object, object] = {}
+    released: queue.SimpleQueue[object] = queue.SimpleQueue()
+
+    def free() -> None:
+        while True:
+            del kept[released.get()]
+
+    threading.Thread(target=free, name="uort-release", daemon=True).start()
+    return kept, released
 
 
 class _LastAtExit:

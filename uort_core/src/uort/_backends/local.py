@@ -1,20 +1,24 @@
-"""A provider's session in this process."""
+"""A provider's session in this process, where the runtime's exceptions become `ProviderFault`s.
+
+Any thread may call it. A provider that is `serial` has one lock for all its sessions.
+"""
 
 import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from uort._backends import compiling, description, error_mapping, keys, lifetime, native, tensors
-from uort._backends.backend import Backend, Call
+from uort._backends import compiling, description, faults, keys, lifetime, native, tensors
+from uort._backends.backend import Backend, Call, Feed, runner
 from uort._backends.description import Description, Signature
+from uort._backends.faults import ProviderFault
 from uort._backends.shaped import Shaped
 from uort._backends.spec import SessionSpec
 from uort._backends.stopwatch import Burst, burst
-from uort._cache import compiled
 from uort._cache.store import Store
 from uort._errors import ProviderError, UortError, UsageError
 from uort._host import resources
+from uort._model.source import Model
 from uort._packs.contract import Provider, Request, Setup, Shapes
 from uort._packs.loaded import LoadedPack
 from uort._packs.registry import Registry
@@ -61,27 +65,41 @@ class Local:
             ],
         )
         self._inherited = False
-        self.run = self._runner()
+        self._methods: dict[str, Callable[..., Any]] = {}
+        self.run = self.method("run")
         lifetime.watch(self)
+
+    def run_values(self, output_names: Any, feed: Feed, run_options: Any) -> list[Any]:
+        """Run the session, and return `OrtValue`s."""
+        values = {name: tensors.as_value(value) for name, value in feed.items()}
+        return list(self.method("run_with_ort_values")(output_names, values, run_options))
 
     def time(self, call: Call, seconds: float) -> Burst:
         """Repeat a call."""
-        return burst(functools.partial(self.run, *call), seconds)
+        return burst(functools.partial(runner(self, call.output_names), *call), seconds)
 
-    def general(self) -> "Local":
-        """The session in this process that takes any input."""
+    def session(self, feed: Feed | None = None) -> "Local":
+        """Return this session, which takes every input."""
         return self
 
     def method(self, name: str) -> Callable[..., Any]:
-        """One of the stock session's methods, safe to call from any thread at any time."""
-        method = getattr(self.stock, name)
-        if self._inherited and not self.description.on_cpu:
-            return functools.partial(_refuse_after_fork, self._provider.name)
-        if self._provider.serial or not self.description.on_cpu:
-            method = functools.partial(_on_device, self._provider, self._pack, method)
-        elif name == "run":
-            method = sessions.quick_run(self.stock)
-        return lifetime.guarded(method)
+        """Return upstream's method of that name, safe to call from any thread at any time."""
+        if name not in self._methods:
+            self._methods[name] = self._made_safe(getattr(self.stock, name))
+        return self._methods[name]
+
+    @property
+    def has_thread_pool(self) -> bool:
+        """Whether upstream's `run_async` has a thread to compute on, and may use it.
+
+        The threads do not survive a fork, and a serial provider's lock cannot follow a call there.
+        """
+        threads = self.stock.get_session_options().intra_op_num_threads
+        return not (threads == 1 or self._inherited or self._provider.serial)
+
+    def fault(self, error: Exception) -> Exception:
+        """Return what to raise for an error that came out of this session."""
+        return _fault(self._provider, self._pack, self.stock, error)
 
     def attributes(self) -> dict[str, Any]:
         """What the caller's session object must hold to look like this one."""
@@ -99,19 +117,18 @@ class Local:
         """The session's threads stayed in the parent, so freeing it would wait for ever."""
         lifetime.leak(self.stock)
         self._inherited = True
-        self.run = self._runner()
+        self._methods = {}
+        self.run = self.method("run")
 
-    def _runner(self) -> Callable[[Any, Any, Any], Any]:
-        run, run_on_values = self.method("run"), self.method("run_with_ort_values")
-
-        def run_either(output_names: Any, feed: Any, run_options: Any) -> Any:
-            if type(feed) is not tensors.WantsValues:
-                return run(output_names, feed, run_options)
-            values = {name: tensors.as_value(value) for name, value in feed.items()}
-            return run_on_values(output_names, values, run_options)
-
-        outputs = self.description.signature.outputs
-        return run_either if any(tensors.numpy_lacks(output.type) for output in outputs) else run
+    def _made_safe(self, method: Callable[..., Any]) -> Callable[..., Any]:
+        provider, on_cpu = self._provider, self.description.on_cpu
+        if self._inherited and not on_cpu:
+            return functools.partial(_refuse_after_fork, provider.name)
+        translate = functools.partial(_fault, provider, self._pack, self.stock)
+        method = lifetime.guarded(method, translate)
+        if provider.serial or not on_cpu:
+            return functools.partial(_on_device, provider, method)
+        return method
 
 
 def open_session(spec: SessionSpec, registry: Registry, store: Store) -> Backend:
@@ -122,11 +139,11 @@ def open_session(spec: SessionSpec, registry: Registry, store: Store) -> Backend
 
 def _make(
     spec: SessionSpec, registry: Registry, store: Store, shapes: Shapes, *, told: Shapes
-) -> tuple[compiling.Made, Setup]:
+) -> tuple[compiling.CompiledSession, Setup]:
     if lifetime.lost_in_fork(spec.provider):  # For a fixed-shape session that meets a new shape.
         raise ProviderError("it was started before this process was forked", "use spawn")
-    _require_device(spec.provider)
-    model, options = spec.model.current(), spec.options
+    require_device(spec.provider)
+    options = spec.options
     provider, pack = registry.provider(spec.provider), registry.owner(spec.provider)
     if limit := resources.thread_limit():
         options = options.under({_THREADS: limit}, {})
@@ -146,36 +163,46 @@ def _make(
 
     def create(chosen: Setup) -> Any:
         setups = {provider.name: chosen, **companions}
-        return native.create(model, options, provider, setups, shapes, spec.keywords)
+
+        def load(model: Model) -> Any:
+            return native.create(model, options, provider, setups, shapes, spec.keywords)
+
+        # A compiled model holds all that it needs, so the original's files do not matter to it.
+        try:
+            return load(spec.model.original) if chosen.model else spec.model.load(load)
+        except (UortError, Warning):
+            raise
+        except Exception as error:
+            raise _fault(provider, pack, None, error) from error
 
     if not (compiling.suits(spec) and (key := keys.of_spec(registry, spec, shapes))):
-        return compiling.Made.of(create(setup)), setup
-    if not compiled.exists(store, key):
-        earlier = keys.of_spec_in_0_1(registry, spec, shapes, threads)
-        key = earlier if compiled.exists(store, earlier) else key
+        return compiling.CompiledSession.of(create(setup)), setup
     amend = functools.partial(pack.compile_cache, request, setup)
     cache = compiling.CompileCache(store, key, spec.model.original.name, provider, amend, create)
     return cache.open(setup), setup
 
 
-def _on_device(provider: Provider, pack: LoadedPack, method: Any, *args: Any) -> Any:
-    with native.turn(provider):
-        try:
-            _require_device(provider.name)
-            return method(*args)
-        except Exception as error:
-            failure = pack.failure(provider, error)
-            if failure and failure.kind == "device lost":
-                _lost_devices[provider.name] = failure.reason
-            if provider.name not in _lost_devices:
-                raise
-            lifetime.leak(method.__self__)  # Freeing it would call into the device too.
-            raise error_mapping.blend(_lost(provider.name), error) from error
-
-
-def _require_device(provider: str) -> None:
+def require_device(provider: str) -> None:
+    """Raise ProviderError if this process has lost the provider's device."""
     if provider in _lost_devices:
         raise _lost(provider)
+
+
+def _on_device(provider: Provider, method: Callable[..., Any], *args: Any) -> Any:
+    with native.turn(provider):
+        require_device(provider.name)
+        return method(*args)
+
+
+def _fault(provider: Provider, pack: LoadedPack, stock: Any, error: Exception) -> Exception:
+    """Return what to raise for an exception out of the runtime, and remember a lost device."""
+    failure = pack.failure(provider, error)
+    if failure and failure.kind == "device lost":
+        _lost_devices[provider.name] = failure.reason
+    if provider.name not in _lost_devices:
+        return ProviderFault.of(error, failure)
+    lifetime.leak(stock)  # Freeing it would call into the device too.
+    return faults.blend(_lost(provider.name), error)
 
 
 def _lost(provider: str) -> ProviderError:

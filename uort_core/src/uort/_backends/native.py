@@ -14,10 +14,11 @@ from uort._errors import ProviderError
 from uort._host import paths, system, variables
 from uort._model.source import Model
 from uort._packs import turns
-from uort._packs.contract import Provider, Setup, Shapes
-from uort._upstream import sessions
+from uort._packs.contract import CPU, Provider, Setup, Shapes
+from uort._upstream import binding, sessions
 
 DATA_FOLDER = "session.model_external_initializers_file_folder_path"
+NO_CPU = "session.disable_cpu_ep_fallback"
 RECORD_PLACEMENT = "session.record_ep_graph_assignment_info"
 
 
@@ -51,9 +52,15 @@ def create(
             borrowed += _map_linked_data(model, built)
 
     providers = [(name, dict(setup.options)) for name, setup in setups.items()]
+    # The runtime warns of every node that it gives to a CPU provider which it had to add itself.
+    adds_cpu = CPU not in setups and options.config.get(NO_CPU) != "1"
     if provider.plugin is not None:  # Named in `providers`, a plugin is silently left out.
         built.add_provider_for_devices(list(own.devices), dict(own.options))
+        if adds_cpu:
+            built.add_provider_for_devices([binding.cpu_device()], {})
         providers = []
+    elif adds_cpu:
+        providers.append((CPU, {}))
     if isinstance(source, str) and (provider.plugin is not None or not system.WINDOWS):
         source = paths.narrow(Path(source))
     construct = functools.partial(sessions.stock_class(), enable_fallback=0, **keywords)

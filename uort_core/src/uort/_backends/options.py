@@ -51,6 +51,11 @@ class Options(NamedTuple):
         attributes = {name: v for name, v in self.attributes.items() if name not in _COSMETIC}
         return [attributes, self.config, self.calls]
 
+    @property
+    def custom_operators(self) -> bool:
+        """Whether the program has added operators of its own, which may have side effects."""
+        return any(name == "register_custom_ops_library" for name, _, _ in self.calls)
+
     def under(self, attributes: Attributes, config: Mapping[str, str]) -> "Options":
         """These options, with the given values wherever the caller set none."""
         return self._replace(

@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from uort._backends import error_mapping, keys
+from uort._backends import faults, keys
 from uort._backends.backend import Backend
 from uort._backends.factory import Backends
 from uort._backends.spec import SessionSpec
@@ -94,16 +94,16 @@ def _attempt(backends: Backends, name: str, device: Mapping[str, str]) -> _Resul
         return _Result()
     except WorkerDied as error:
         waited = backends.time_limit if isinstance(error, WorkerTimeout) else _TIME_LIMIT
-        lasting = not error_mapping.memory_is_short(0)
+        lasting = not faults.memory_is_short(0)
         return _Result(f"on a test convolution, {error.reason}", _AGAIN, lasting, waited=waited)
     except UsageError:
         raise
     except Exception as error:
-        failure = error_mapping.of_provider(backends.registry, name, error, "on a test convolution")
+        failure = faults.describe(error, "on a test convolution")
         # A pack can decline in the child alone, as when a GPU was hidden after its driver started.
         declined = session is None and isinstance(error, ProviderError)
         conclusive = failure.kind in ("error", "device lost") and not declined
-        fix = getattr(error, "fix", "") or failure.fix or _DOCTOR
+        fix = failure.fix or _DOCTOR
         return _Result(failure.reason, fix, conclusive=conclusive)
     if output.shape != answer.shape or not np.allclose(output, answer, rtol=0.02, atol=0.5):
         return _Result("it gave a wrong answer to a test convolution", _AGAIN, lasting=True)

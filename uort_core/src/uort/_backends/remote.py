@@ -1,18 +1,31 @@
-"""A provider's session in a worker process, which is replaced if it dies."""
+"""A provider's session in a worker process, which is replaced if it dies.
 
+Any thread may call it. Calls take turns, under the `Remote`'s own lock.
+"""
+
+import contextlib
 import threading
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
-from uort._backends import lifetime, serialization, tensors
+from onnxruntime import OrtValue
+
+from uort._backends import lifetime, scratch, serialization, tensors
 from uort._backends.backend import Call, Feed
 from uort._backends.description import Description
 from uort._backends.spec import SessionSpec
 from uort._backends.stopwatch import Burst
-from uort._errors import ProviderError, UortError, UsageError
+from uort._errors import ProviderError, UortError
+from uort._model.source import Model
 from uort._packs.registry import Registry
 from uort._upstream import sessions
-from uort._worker.errors import NotSerializable, RemoteError, WorkerDied, WorkerTimeout
+from uort._worker.errors import (
+    NotSerializable,
+    RemoteError,
+    WorkerCancelled,
+    WorkerDied,
+    WorkerTimeout,
+)
 from uort._worker.process import Worker
 
 _PLAIN_METHODS = (
@@ -21,7 +34,7 @@ _PLAIN_METHODS = (
 
 
 class Remote:
-    """A call gets up to `tries` workers, and then raises WorkerDied."""
+    """Runs a session in a worker. A call gets up to `tries` workers, then raises WorkerDied."""
 
     def __init__(
         self,
@@ -52,41 +65,43 @@ class Remote:
 
     def run(self, output_names: Any, feed: Feed, run_options: Any) -> Any:
         """Run the session."""
-        try:
-            if run_options is None and type(feed) is not tensors.WantsValues:
+        if run_options is None:
+            with contextlib.suppress(NotSerializable):  # The feed may hold an `OrtValue`.
                 return self.ask("run", output_names, feed)
-        except NotSerializable:  # It may hold an `OrtValue`.
-            pass
-        call = serialization.pack_call(Call(output_names, feed, run_options))
-        return tensors.unpacked(self.ask("run_packed", call))
+        return self._run_packed(Call(output_names, feed, run_options), as_values=False)
+
+    def run_values(self, output_names: Any, feed: Feed, run_options: Any) -> list[Any]:
+        """Run the session, and return `OrtValue`s."""
+        values = self._run_packed(Call(output_names, feed, run_options), as_values=True)
+        if not all(isinstance(value, OrtValue) for value in values):
+            raise _out_of_reach("an OrtValue that holds strings or a sequence")
+        return values
 
     def time(self, call: Call, seconds: float) -> Burst:
         """Repeat a call in the worker."""
         return Burst(*self.ask("time", serialization.pack_call(call), seconds))
 
-    def ask(self, method: str | None, *args: object) -> Any:
+    def ask(
+        self, method: str | None, *args: object, cancelled: Callable[[], bool] | None = None
+    ) -> Any:
         """Call a method of the worker's target; with None, only see that there is a worker."""
         with self._lock:
             tries, timeouts = 0, 0
             while True:
                 try:
                     worker = self._worker or self._open()
-                    return method and worker.call(method, *args, timeout=self._time_limit)
+                    limit = self._time_limit
+                    return method and worker.call(method, *args, timeout=limit, cancelled=cancelled)
                 except RemoteError as error:
                     raise serialization.revive(error) from None
                 except WorkerDied as error:
                     self._worker = None
                     tries, timeouts = tries + 1, timeouts + isinstance(error, WorkerTimeout)
-                    if tries == self._tries or timeouts == 2:
+                    if tries == self._tries or timeouts == 2 or isinstance(error, WorkerCancelled):
                         raise
 
-    def general(self) -> NoReturn:
-        """There is no session in this process to bind memory to."""
-        raise _out_of_reach("IOBinding")
-
-    def method(self, name: str) -> NoReturn:
-        """Nor one whose methods could take the runtime's own objects."""
-        raise _out_of_reach(name)
+    def session(self, feed: Feed | None = None) -> None:
+        """Return None, since the session is in another process."""
 
     def attributes(self) -> dict[str, Any]:
         """What the caller's session object must hold to look like the worker's."""
@@ -101,8 +116,23 @@ class Remote:
         """The worker is the parent's, so the child starts its own when it needs one."""
         self._lock, self._worker = threading.Lock(), None
 
+    def _run_packed(self, call: Call, *, as_values: bool) -> list[Any]:
+        """Run a call whose `terminate` may be set meanwhile, which ends the worker."""
+        options, packed = call.run_options, serialization.pack_call(call)
+        cancelled = None if options is None else lambda: bool(options.terminate)
+        while True:
+            try:
+                outputs = self.ask("run_packed", packed, as_values, cancelled=cancelled)
+                return list(tensors.unpacked(outputs))
+            except WorkerCancelled:
+                scratch.raise_if_terminated(options)  # Unless the program has cleared it again.
+
     def _open(self) -> Worker:
-        spec = serialization.pack_spec(self._spec)
+        self._worker = worker = self._spec.model.load(self._open_on)
+        return worker
+
+    def _open_on(self, model: Model) -> Worker:
+        spec = serialization.pack_spec(self._spec, model)
         worker = self._start()
         try:
             described = worker.call("open", spec, timeout=self._time_limit)
@@ -110,7 +140,6 @@ class Remote:
             worker.close()
             raise
         self.description = Description.from_dict(described)
-        self._worker = worker
         return worker
 
 
@@ -128,7 +157,8 @@ class _NativeProxy:
         raise _out_of_reach(name)
 
 
-def _out_of_reach(what: str) -> UsageError:
+def _out_of_reach(what: str) -> NotSerializable:
+    """Return the error for something that needs a session to be in this process."""
     return NotSerializable(
         f"{what} cannot be used with a session that runs in a worker process",
         "call run() with numpy arrays; or create the session without isolate=True, "

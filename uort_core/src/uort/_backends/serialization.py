@@ -1,25 +1,29 @@
 """Specs, calls and errors as plain data, to and from a worker process."""
 
 import builtins
+import contextlib
 from typing import Any
 
 import onnxruntime
 
 from uort import _errors
-from uort._backends import error_mapping, tensors
+from uort._backends import faults, tensors
 from uort._backends.backend import Call
 from uort._backends.options import Options, changed_attributes
 from uort._backends.spec import SessionSpec
 from uort._cache.store import Store
 from uort._model import source
 from uort._model.handle import ModelHandle
-from uort._upstream import binding, recording
+from uort._upstream import recording
 from uort._worker.errors import NotSerializable, RemoteError
 
 
-def pack_spec(spec: SessionSpec) -> dict[str, Any]:
-    """A spec as plain data. A worker compares nothing, so what judges it stays here."""
-    model, options = spec.model.current(), spec.options
+def pack_spec(spec: SessionSpec, model: source.Model) -> dict[str, Any]:
+    """Turn a spec into plain data. `model` says where its files are now.
+
+    A worker compares nothing, so what judges its answers stays here.
+    """
+    options = spec.options
     if name := options.unseen_override(model):
         raise NotSerializable(
             f"the SessionOptions replace {name!r}, and were made before UORT could see with what, "
@@ -49,14 +53,13 @@ def pack_call(call: Call) -> list[Any]:
         changed_attributes(call.run_options, onnxruntime.RunOptions()),
         recording.calls(call.run_options) or [],
     ]
-    wants_values = type(call.feed) is tensors.WantsValues
-    return [call.output_names, tensors.packed(call.feed), wants_values, options]
+    return [call.output_names, tensors.packed(call.feed), options]
 
 
 def unpack_call(data: list[Any]) -> Call:
     """The reverse of `pack_call`."""
-    output_names, feed, wants_values, changes = data
-    feed = (tensors.WantsValues if wants_values else dict)(tensors.unpacked(feed))
+    output_names, feed, changes = data
+    feed = tensors.unpacked(feed)
     if changes is None:
         return Call(output_names, feed)
     options, (attributes, calls) = onnxruntime.RunOptions(), changes
@@ -68,10 +71,11 @@ def unpack_call(data: list[Any]) -> Call:
 
 
 def revive(error: RemoteError) -> Exception:
-    """The exception that the worker raised, if its class is UORT's, the runtime's or Python's."""
+    """Return the exception that the worker raised, if its class is UORT's or Python's."""
     module, _, name = error.kind.partition(":")
-    home = {one.__name__: one for one in (_errors, error_mapping, builtins)}.get(module)
-    kind = getattr(home, name, None) if home else binding.error_class(name)
-    if isinstance(kind, type) and issubclass(kind, Exception) and len(error.args_) <= 2:
-        return kind(*error.args_)
+    home = {one.__name__: one for one in (_errors, faults, builtins)}.get(module)
+    kind = getattr(home, name, None)
+    if isinstance(kind, type) and issubclass(kind, Exception):
+        with contextlib.suppress(TypeError):  # Its arguments were not all text.
+            return kind(*error.args_)
     return error

@@ -3,19 +3,14 @@
 import dataclasses
 import functools
 import time
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from uort._backends import local, plugin_probe, serialization, stopwatch, tensors
 from uort._backends.backend import Backend
-from uort._backends.error_mapping import ExplainedError
 from uort._cache.store import Store
-from uort._errors import UortError
 from uort._host import resources
 from uort._packs.contract import Workload
 from uort._upstream import sessions
-
-T = TypeVar("T")
 
 
 class Served:
@@ -35,18 +30,18 @@ class Served:
         self._idle_memory, began = resources.peak_memory(), time.perf_counter()
         spec = serialization.unpack_spec(packed, self._store)
         self._registry.require(spec.provider)
-        self._provider = self._registry.provider(spec.provider)
-        self._backend = self._explained(local.open_session, spec, self._registry, self._store)
+        self._backend = local.open_session(spec, self._registry, self._store)
         self._startup = time.perf_counter() - began
         return self._backend.description.to_dict()
 
     def run(self, output_names: Any, feed: Any) -> Any:
         """Run the session on arrays."""
-        return self._explained(self._backend.run, output_names, feed, None)
+        return self._backend.run(output_names, feed, None)
 
-    def run_packed(self, call: list[Any]) -> Any:
+    def run_packed(self, call: list[Any], as_values: bool) -> Any:
         """Run the session, with run options or where the values include `OrtValue`s."""
-        return tensors.packed(self._explained(self._backend.run, *serialization.unpack_call(call)))
+        run = self._backend.run_values if as_values else self._backend.run
+        return tensors.packed(run(*serialization.unpack_call(call)))
 
     def time(self, call: list[Any], seconds: float) -> list[float]:
         """Repeat a call."""
@@ -74,14 +69,3 @@ class Served:
         pack, record = self._registry.owner(provider), self._registry.provider(provider)
         proposed = pack.candidates(record, Workload(**workload))
         return [dataclasses.asdict(candidate) for candidate in proposed]
-
-    def _explained(self, function: Callable[..., T], *args: Any) -> T:
-        """The pack needs the exception itself, which cannot leave this process whole."""
-        try:
-            return function(*args)
-        except UortError:
-            raise
-        except Exception as error:
-            if failure := self._registry.owner(self._provider.name).failure(self._provider, error):
-                raise ExplainedError(failure.reason, failure.kind) from error
-            raise

@@ -4,11 +4,10 @@ import threading
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from uort._backends import error_mapping, lifetime, tensors
-from uort._backends.backend import Backend, Call, Feed
+from uort._backends import faults, lifetime, tensors
+from uort._backends.backend import Backend, Call, Feed, InProcess
 from uort._backends.spec import SessionSpec
 from uort._backends.stopwatch import Burst
-from uort._errors import UortError
 from uort._packs.contract import Shapes
 
 _BOUNDED, _GENERAL = "bounded", "general"
@@ -27,30 +26,25 @@ class Shaped:
         self._sessions: dict[object, Backend] = {}
         self._no_general = ""
         first = self._open(next(iter(self._fixed), _BOUNDED))
-        self.description, self.method = first.description, first.method
+        self.description = first.description
         self.attributes, self.settle = first.attributes, first.settle
         lifetime.watch(self)
 
     def run(self, output_names: Any, feed: Feed, run_options: Any) -> Any:
         """Run the session that fits the input."""
-        key = tensors.shapes(feed, self._names) if isinstance(feed, (dict, Mapping)) else ()
-        session = self._sessions.get(key) or self._fitting(key)
-        return session.run(output_names, feed, run_options)
+        return self._fitting(feed).run(output_names, feed, run_options)
+
+    def run_values(self, output_names: Any, feed: Feed, run_options: Any) -> list[Any]:
+        """Run the session that fits the input, and return `OrtValue`s."""
+        return self._fitting(feed).run_values(output_names, feed, run_options)
 
     def time(self, call: Call, seconds: float) -> Burst:
         """Repeat a call."""
-        return self._fitting(tensors.shapes(call.feed, self._names)).time(call, seconds)
+        return self._fitting(call.feed).time(call, seconds)
 
-    def general(self) -> Backend:
-        """The session that takes any input. Some devices compile no open shape."""
-        if not self._no_general:
-            try:
-                return self._open(_GENERAL)
-            except UortError:
-                raise
-            except Exception as error:
-                self._no_general = error_mapping.summary(error)
-        raise error_mapping.ShapeNotServed(f"it serves only the tuned shapes: {self._no_general}")
+    def session(self, feed: Feed | None = None) -> InProcess | None:
+        """Return the session that fits the input, or with no input the one that takes any."""
+        return (self._general() if feed is None else self._fitting(feed)).session()
 
     def after_fork(self) -> None:
         """Another thread may have held the lock."""
@@ -59,12 +53,22 @@ class Shaped:
     def _key(self, shapes: Shapes) -> tuple[tuple[int, ...], ...]:
         return tuple(tuple(shapes[name]) for name in self._names)
 
-    def _fitting(self, key: tuple[tuple[int, ...], ...]) -> Backend:
+    def _general(self) -> Backend:
+        """Open the session that takes any input. Some devices compile no open shape."""
+        if not self._no_general:
+            try:
+                return self._open(_GENERAL)
+            except faults.ProviderFault as fault:
+                self._no_general = fault.failure.reason
+        raise faults.ShapeNotServed(f"it serves only the tuned shapes: {self._no_general}")
+
+    def _fitting(self, feed: Feed) -> Backend:
+        key = tensors.shapes(feed, self._names) if isinstance(feed, (dict, Mapping)) else ()
         if key in self._fixed:
-            return self._open(key)
+            return self._sessions.get(key) or self._open(key)
         ranges = zip(key, *map(self._key, self._spec.bounds), strict=False)
         bounded = not self._fixed and key and all(_is_between(*shapes) for shapes in ranges)
-        return self._open(_BOUNDED) if bounded else self.general()
+        return self._open(_BOUNDED) if bounded else self._general()
 
     def _open(self, key: Any) -> Backend:
         with self._lock:

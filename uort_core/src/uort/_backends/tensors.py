@@ -4,31 +4,41 @@ The last is the only one for the types that NumPy lacks, such as bfloat16.
 """
 
 import contextlib
+import copy
 import ctypes
 import math
 import re
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 from onnxruntime import OrtValue
 
-from uort._backends.description import Argument
+from uort._backends import scratch
+from uort._backends.description import Argument, numpy_name
+from uort._errors import ProviderError
 from uort._worker.errors import NotSerializable
 
 _RAW = "\0OrtValue"
-_DTYPES = {"float": "float32", "double": "float64"}
 _NUMPY_LACKS = re.compile(r"tensor\((bfloat16|float[468]\w*|u?int[24])\)")
 
 
-class WantsValues(dict[str, Any]):
-    """A feed whose outputs must come as `OrtValue`s, because NumPy cannot hold them all."""
+class Unread(NamedTuple):
+    """A tensor that a binding holds on a device, which UORT reads only if it has to."""
+
+    shape: tuple[int, ...]
+    fetch: Callable[[], Any]
+    """Gives it as an `OrtValue`, or raises ProviderError if that cannot be done."""
+
+    def device_name(self) -> str:
+        """Answer as an `OrtValue` outside main memory does, so that guards treat both alike."""
+        return "device"
 
 
 def element_type(argument: Argument) -> str | None:
     """NumPy's name for a tensor's element type, or `string`; None if it is not a tensor."""
     match = re.fullmatch(r"tensor\((\w+)\)", argument.type)
-    return _DTYPES.get(match[1], match[1]) if match else None
+    return numpy_name(match[1]) if match else None
 
 
 def numpy_lacks(type_name: str) -> bool:
@@ -56,19 +66,62 @@ def without_lists(feed: Mapping[str, Any], inputs: Iterable[Argument]) -> dict[s
     return converted
 
 
-def on_host(feed: Mapping[str, Any]) -> Mapping[str, Any]:
-    """The feed, with a copy in main memory for each tensor that is on a device."""
-    away = {
-        name: value.numpy()
-        for name, value in feed.items()
-        if isinstance(value, OrtValue) and value.is_tensor() and not readable(value)
-    }
-    return like(feed, away) if away else feed
+def on_device(value: Any) -> bool:
+    """Say whether a value is a tensor that is not in main memory."""
+    if isinstance(value, OrtValue):
+        return bool(value.is_tensor() and value.device_name() != "cpu")
+    return isinstance(value, Unread)
 
 
-def like(feed: Mapping[str, Any], changes: Mapping[str, Any]) -> Mapping[str, Any]:
-    """A feed of the same kind, with some values changed."""
-    return (WantsValues if isinstance(feed, WantsValues) else dict)({**feed, **changes})
+def holds_numbers(value: Any) -> bool:
+    """Say whether an `OrtValue` is a tensor of numbers, whose memory can be written over."""
+    return bool(value.is_tensor() and value.data_type() != "tensor(string)")
+
+
+def fits_array(value: Any) -> bool:
+    """Say whether an `OrtValue` is a tensor of numbers of a type that NumPy has."""
+    return holds_numbers(value) and not numpy_lacks(value.data_type())
+
+
+def to_python(value: Any) -> Any:
+    """Return what an `OrtValue` holds, as `run` would give it. An array may share its memory.
+
+    A tensor of a type that NumPy lacks stays an `OrtValue`, and must be in main memory.
+    """
+    if not value.has_value():
+        return None
+    if value.is_sparse_tensor():
+        return value.as_sparse_tensor()
+    if not value.is_tensor():
+        return scratch.read_container(value)
+    if not numpy_lacks(value.data_type()):
+        return value.numpy()
+    if on_device(value):
+        raise ProviderError(f"a {value.data_type()} cannot be copied from its device")
+    return value
+
+
+def host_copy(value: Any) -> Any:
+    """Return a copy of an input in main memory, which nothing that the program does can change."""
+    if isinstance(value, Unread):
+        value = value.fetch()
+    if not isinstance(value, OrtValue):
+        return copy.deepcopy(value) if isinstance(value, np.ndarray | list | dict) else value
+    if not holds_numbers(value):
+        return value  # Python cannot write to these, and cannot make another.
+    if numpy_lacks(value.data_type()):
+        return _from_bytes(value.shape(), value.element_type(), raw_bytes(to_python(value)))
+    return value.numpy() if on_device(value) else value.numpy().copy()
+
+
+def write(target: Any, value: Any) -> None:
+    """Copy a tensor in main memory into an `OrtValue` of the same shape and type, on any device."""
+    if not (size := value.tensor_size_in_bytes()):
+        return
+    if on_device(target):
+        target.update_inplace(value.numpy())
+    else:
+        ctypes.memmove(target.data_ptr(), value.data_ptr(), size)
 
 
 def shape(value: Any) -> tuple[int, ...]:
@@ -77,7 +130,7 @@ def shape(value: Any) -> tuple[int, ...]:
         return (len(value), *(shape(value[0]) if value else ()))
     if isinstance(value, OrtValue) and value.is_tensor():
         return tuple(value.shape())
-    return value.shape if isinstance(value, np.ndarray) else ()
+    return value.shape if isinstance(value, np.ndarray | Unread) else ()
 
 
 def shapes(feed: Mapping[str, Any], names: Iterable[str]) -> tuple[tuple[int, ...], ...]:
@@ -109,13 +162,10 @@ def packed(value: Any) -> Any:
         return {key: packed(item) for key, item in value.items()}
     if not isinstance(value, OrtValue):
         return value
-    if not readable(value):
-        raise NotSerializable(
-            "an OrtValue on a device, or one that is not a tensor, cannot reach a worker process",
-            "pass numpy arrays",
-        )
-    if value.data_type() == "tensor(string)":
-        return value.numpy()
+    if not holds_numbers(value):
+        return to_python(value)
+    if on_device(value):
+        raise NotSerializable("an OrtValue on a device cannot reach a worker process")
     content = raw_bytes(value) if numpy_lacks(value.data_type()) else value.numpy()
     return {_RAW: [value.shape(), value.element_type(), content, numpy_lacks(value.data_type())]}
 
@@ -131,7 +181,11 @@ def unpacked(value: Any) -> Any:
     sizes, kind, content, is_raw = value[_RAW]
     if not is_raw:  # An initializer must borrow its memory, as this one does.
         return as_value(content.copy())
-    made = OrtValue.ortvalue_from_shape_and_type(sizes, kind)
+    return _from_bytes(sizes, kind, content)
+
+
+def _from_bytes(sizes: list[int], element_number: int, content: Any) -> Any:
+    made = OrtValue.ortvalue_from_shape_and_type(sizes, element_number)
     if size := min(content.nbytes, made.tensor_size_in_bytes()):
         ctypes.memmove(made.data_ptr(), content.ctypes.data, size)
     return made

@@ -44,20 +44,23 @@ def exists(store: Store, key: str) -> bool:
     return store.get(_KIND, key) is not None
 
 
-def pays(store: Store, key: str) -> bool:
-    """Whether a start would load a compiled model."""
+def speeds_up_start(store: Store, key: str) -> bool:
+    """Say whether there is a compiled model that loads faster than the original."""
     record = store.get(_KIND, key)
     return bool(record and record["facts"]["pays"])
 
 
-def find(store: Store, key: str) -> CompiledModel | None:
-    """The sealed entry for a key, if every one of its files is whole."""
+def find(store: Store, key: str, *, verify: bool = True) -> CompiledModel | None:
+    """Return the sealed entry for a key, if every one of its files is whole.
+
+    Without `verify` the files are not read, and the caller must check what it uses.
+    """
     record = store.get(_KIND, key)
     if record is None:
         return None
     folder = store.folder / _KIND / record["folder"]
     try:
-        if _contents(folder) != record["files"]:
+        if verify and _contents(folder) != record["files"]:
             return None
         if store.prepared and not store.trusts(folder, *folder.rglob("*")):
             return None

@@ -37,6 +37,8 @@ def items(store: Store) -> Iterator[Item]:
     for _, record in store.records("compiled"):
         facts, size = record["facts"], size_of(store.folder / "compiled" / record["folder"])
         state = "compiled" if facts["pays"] else "starts as fast without a compiled form"
+        if facts.get("copy"):
+            state = "a copy, for sessions that outlive its file"
         yield Item("compiled", facts["provider"], facts["model"], state, size)
 
 

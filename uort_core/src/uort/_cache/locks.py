@@ -50,7 +50,7 @@ def _held(store: Store, kind: str, key: str, wait: float) -> Iterator[bool]:
         path = store.directory(kind) / f"{key}.lock"
         import filelock
 
-        lock = filelock.FileLock(path, mode=0o600)
+        lock = filelock.FileLock(path, mode=0o600, thread_local=False)
         while not ours:
             heard = last_used(_heartbeat(store, kind, key))
             with contextlib.suppress(filelock.Timeout):

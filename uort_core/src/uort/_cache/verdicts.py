@@ -3,7 +3,7 @@
 import contextlib
 import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from uort._cache import locks
@@ -13,7 +13,6 @@ MOST_KINDS = 32
 
 _HOUR = 3600
 _LONGEST_TIMING = 30
-_KEPT_FROM_0_1 = ("deaths", "death", "avoid_until", "avoided")
 
 
 class Timing(NamedTuple):
@@ -45,6 +44,8 @@ class Evidence(NamedTuple):
     reason: str = ""
     shapes: Sequence[Sequence[Sequence[int]]] = ()
     """The kinds of input that were checked: for each, the shapes of the inputs that can vary."""
+    uncompared: Sequence[str] = ()
+    """The outputs that none of the checked calls asked for."""
     check_seconds: float = 0
     """What all those checks took."""
     longest_check: float = 0
@@ -92,28 +93,32 @@ class Verdict:
         if self._key:
             self._store.put("verdicts", self._key, self.known._asdict())
 
-    def inherit(self, key: str) -> None:
-        """Take over a verdict of release 0.1.0, as far as it speaks against the provider.
-
-        The rest may have come from a blank input or a busy moment, and so is found again.
-        """
-        old = self._store.get("verdicts", key) or {}
-        names = (*_KEPT_FROM_0_1, *(("check", "reason") if old.get("check") == "wrong" else ()))
-        if kept := {name: old[name] for name in names if old.get(name)}:
-            self.note(**kept)
+    def note_wrong(self, reason: str) -> None:
+        """Record a failed check."""
+        self.note(check="wrong", reason=reason)
 
     def note_check(
-        self, check: str, reason: str, kind: Sequence[Sequence[int]], seconds: float
+        self,
+        check: str,
+        reason: str,
+        kind: Sequence[Sequence[int]],
+        seconds: float,
+        uncompared: Collection[str] = (),
     ) -> None:
-        """A real input of this kind was not found wrong. That overrules no input that was."""
+        """Record a passed check. An earlier failed check stays on record."""
         self.refresh()
         known, shapes = self.known, [list(shape) for shape in kind]
-        new = shapes not in known.shapes and len(known.shapes) < MOST_KINDS
-        if known.check != "wrong" and (new or known.check != check):
+        kinds = list(known.shapes)
+        if shapes not in kinds and len(kinds) < MOST_KINDS:
+            kinds.append(shapes)
+        left = sorted(set(known.uncompared).intersection(uncompared) if known.check else uncompared)
+        is_news = (check, kinds, left) != (known.check, list(known.shapes), list(known.uncompared))
+        if is_news and known.check != "wrong":
             self.note(
                 check=check,
                 reason=reason,
-                shapes=[*known.shapes, *[shapes] * new],
+                shapes=kinds,
+                uncompared=left,
                 check_seconds=known.check_seconds + seconds,
                 longest_check=max(known.longest_check, seconds),
             )
@@ -182,6 +187,13 @@ class Verdict:
                     self._remove_mark(mark)
         finally:
             self._remove_lock(mark)
+
+    @contextlib.contextmanager
+    def first_run(self, *, in_worker: bool) -> Iterator[None]:
+        """Hold a death of this process against the provider, or else record that it survived."""
+        with contextlib.nullcontext() if in_worker else self.watching("first running"):
+            yield
+        self.note_survival()
 
     def _collect_deaths(self) -> None:
         """A mark whose lock is free was left by a process that died."""

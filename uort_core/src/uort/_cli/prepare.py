@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from uort._backends import error_mapping
+from uort._backends import mistakes
 from uort._backends.description import Argument
 from uort._backends.options import Options
 from uort._cli import feeds, goal, output
@@ -92,7 +92,7 @@ def _samples(
     for file in files:
         try:
             for feed in feeds.samples(wanted, [file], []):
-                if mistake := error_mapping.of_values(wanted, feed):
+                if mistake := mistakes.of_values(wanted, feed):
                     raise mistake
             fitting.append(file)
         except InputError as error:

@@ -7,7 +7,7 @@ from typing import Any
 
 from rich.table import Table
 
-from uort._backends import error_mapping
+from uort._backends import faults
 from uort._backends.description import Signature
 from uort._cli import feeds, output, saving
 from uort._cli.parser import Parser
@@ -119,7 +119,7 @@ def _first_run(session: Any, feed: dict[str, Any]) -> dict[str, Any]:
         raise
     except Exception as error:
         given = ", ".join(f"{name} {list(value.shape)}" for name, value in feed.items())
-        reason = f"the model rejects its input ({given}): {error_mapping.summary(error)}"
+        reason = f"the model rejects its input ({given}): {faults.summary(error)}"
         raise InputError(reason, "give real inputs with --input, or sizes with --shape") from error
     return dict(zip([meta.name for meta in session.get_outputs()], results, strict=True))
 

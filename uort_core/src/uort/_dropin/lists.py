@@ -3,7 +3,7 @@
 import logging
 from typing import Any
 
-from uort._backends import error_mapping
+from uort._backends import mistakes
 from uort._model import source
 from uort._packs.contract import CPU
 from uort._sessions import api
@@ -30,7 +30,7 @@ def route(session: Any, providers: Any, provider_options: Any, disabled: Any) ->
 def rescue(session: Any, disabled: Any) -> bool:
     """Serve from a stock worker a model that the carried runtime has just refused as too new."""
     opener, (given, _, _) = _opener(), sessions.arguments(session, disabled)
-    if not error_mapping.too_new_for_carried(source.identify(given, opener.backends.store)):
+    if not mistakes.too_new_for_carried(source.identify(given, opener.backends.store)):
         return False
     opener.with_list({CPU: {}}).open(session, disabled)
     return True

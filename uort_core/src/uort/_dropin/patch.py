@@ -3,7 +3,6 @@
 Each is a thin wrapper that loads the rest of UORT only when a program asks about providers.
 """
 
-import functools
 import os
 import sys
 import warnings
@@ -15,7 +14,7 @@ from uort import _upstream
 from uort._dropin import EXEC_VARIABLE
 from uort._errors import FallbackWarning
 from uort._packs import runtimes
-from uort._upstream import recording, sessions
+from uort._upstream import patching, recording, sessions
 
 _CPU = "CPUExecutionProvider"
 
@@ -44,11 +43,10 @@ def apply(onnxruntime: Any) -> None:
 def _wrap(owner: object, name: str, replacement: Callable[..., Any]) -> None:
     stock = getattr(owner, name)
 
-    @functools.wraps(stock)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         return replacement(stock, *args, **kwargs)
 
-    setattr(owner, name, wrapper)
+    patching.replace(owner, name, wrapper)
 
 
 def _forward(name: str) -> Callable[..., Any]:
@@ -67,7 +65,7 @@ def _create_inference_session(
     provider_options: Any,
     disabled_optimizers: Any = None,
 ) -> None:
-    session._uort = None
+    sessions.detach(session)
     if EXEC_VARIABLE in os.environ:
         from uort._dropin import takeover
 

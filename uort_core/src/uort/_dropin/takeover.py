@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from uort._backends import tensors
+from uort._backends.description import Argument
 from uort._backends.options import Options
 from uort._dropin import EXEC_VARIABLE, lists
 from uort._model.source import Model
 from uort._sessions import api
-from uort._sessions.chain import FallbackChain
+from uort._sessions.calls import ProgramCall
 from uort._sessions.explanation import Explanation
 from uort._sessions.opening import Opener
 from uort._sessions.plan import Policy
@@ -38,11 +39,12 @@ def route(session: Any, providers: Any, provider_options: Any, disabled: Any) ->
     if given is None:
         return False
     opener.with_list(given, chooses=True).open(session, disabled)
-    model = session._uort.base.model.original
+    model = session._uort.chain.ladder.base.model.original
     if folder.samples_wanted and model.digest and options.key is not None:
         if isinstance(model.source, bytes):
             folder.write(folder.model(model.digest).name, model.source)
-        session._uort = _Recorder(session._uort, folder, model.digest)
+        inputs = session._uort.chain.active.description.signature.inputs
+        session._uort.observer = _Recorder(inputs, folder, model.digest).record
     return True
 
 
@@ -71,29 +73,26 @@ class _Watcher(Reporter):
 
 
 class _Recorder:
-    """Stands in front of a chain, and saves real inputs: the first few, then ever more rarely."""
+    """Saves the real inputs of a session's calls: the first few, and then ever more rarely."""
 
-    def __init__(self, chain: FallbackChain, folder: Folder, digest: str) -> None:
-        self._chain, self._folder, self._digest = chain, folder, digest
+    def __init__(self, inputs: list[Argument], folder: Folder, digest: str) -> None:
+        self._inputs, self._folder, self._digest = inputs, folder, digest
         self._wanted, self._room = folder.samples_wanted, _BYTES_RECORDED
         self._calls, self._next_call = 0, 0.0
         self._seen: set[str] = set()
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._chain, name)
-
-    def run(self, output_names: Any, feed: Mapping[str, Any], run_options: Any = None) -> Any:
-        outputs = self._chain.run(output_names, feed, run_options)
+    def record(self, call: ProgramCall) -> None:
+        """Count a call that has been answered, and save its input if one is due."""
         self._calls += 1
         if self._calls >= self._next_call and len(self._seen) < self._wanted:
             self._next_call = self._calls * (1 + 2 / self._wanted)
-            self._record(feed)
-        return outputs
+            if feed := call.try_copy_inputs():
+                self._save(tensors.without_lists(feed, self._inputs))
 
-    def _record(self, feed: Mapping[str, Any]) -> None:
-        inputs = self._chain.active.description.signature.inputs
-        feed = tensors.without_lists(tensors.as_arrays(feed), inputs)
-        if not all(isinstance(value, np.ndarray) for value in feed.values()) or evidence.lack(feed):
+    def _save(self, feed: Mapping[str, Any]) -> None:
+        if not all(
+            isinstance(value, np.ndarray) for value in feed.values()
+        ) or evidence.why_uninformative(feed):
             return
         name, size = samples.identity(feed), sum(value.nbytes for value in feed.values())
         if name in self._seen or size > self._room:

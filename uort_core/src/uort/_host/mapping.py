@@ -5,10 +5,11 @@ import mmap
 import os
 import sys
 import weakref
+from pathlib import Path
 
 
 class MappedFile:
-    """Python's `mmap` keeps a descriptor open, so this maps the file through the C library.
+    """Maps a file through the C library, since Python's `mmap` would keep a descriptor open.
 
     Raises OSError if it cannot. It never tries on Windows, where that would stop a deletion.
     """
@@ -29,11 +30,9 @@ class MappedFile:
 
     _view: "ctypes.Array[ctypes.c_char]"
 
-    def read(self) -> bytes:
-        """The system does the copying: if the file has shrunk, that is OSError and not SIGBUS."""
-        import tempfile
+    def save(self, path: Path) -> None:
+        """Write the content to a file.
 
-        with tempfile.TemporaryFile() as copy:
-            copy.write(self._view)
-            copy.seek(0)
-            return copy.read()
+        The system does the copying, so if the original has shrunk, that is OSError and not SIGBUS.
+        """
+        path.write_bytes(memoryview(self._view))

@@ -1,16 +1,29 @@
 """Keeping a model within reach, for a session that may have to load it again.
 
-Programs delete or overwrite a model once its session exists. Loading whatever is then at the path
-would answer with another model.
+Programs delete, replace or overwrite a model's files once its session exists, and loading whatever
+is then at the path would answer with another model. Mapping the files holds on to them when they
+are deleted or replaced, at no cost. Only a copy survives overwriting, so one is kept in the cache
+for the sessions that depend on loading the model again.
+
+Any thread may use a handle. Two that restore the model at once each get a sound copy.
 """
 
 import contextlib
+import os
+import weakref
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import TypeVar
 
-from uort._cache.store import Store
+from uort._cache import compiled, digests
+from uort._cache.store import Store, remove
 from uort._errors import ProviderError
 from uort._host.mapping import MappedFile
 from uort._model.source import Model, identify, stamp
+
+T = TypeVar("T")
+
+_MODEL_FILE = "model"
 
 
 class ModelHandle:
@@ -19,33 +32,127 @@ class ModelHandle:
     def __init__(self, model: Model, store: Store) -> None:
         self.original = model
         self._store = store
-        self._stamps = self._current_stamps()
-        self._mapped: MappedFile | None = None
-        if isinstance(model.source, str) and model.digest:
-            with contextlib.suppress(OSError):
-                self._mapped = MappedFile(model.source)
+        self._place, self._stamps = model, _stamps(model)
+        self._copy: Model | None = None
+        self._mapped = _map(model)
+
+    def load(self, create: Callable[[Model], T]) -> T:
+        """Call `create` on the model, and again on a copy if its files changed meanwhile.
+
+        Raises ProviderError if the content cannot be had any more.
+        """
+        if _stamps(self._place) != self._stamps:
+            self.current()
+        while True:
+            place, before = self._place, self._stamps
+            try:
+                created = create(place)
+            except Exception:
+                if _stamps(place) == before:
+                    raise
+            else:
+                # Writing through a memory map changes no timestamp, so the content is read again.
+                if _stamps(place) == before and self._has_the_content(place):
+                    return created
+                del created
+            self.current()
 
     def current(self) -> Model:
-        """The same content as at first, by its path or else as bytes. Raises if it is gone."""
-        original = self.original
-        if self._current_stamps() == self._stamps or self._is_the_same(original.source):
-            return original
-        with contextlib.suppress(OSError):
-            if self._mapped and self._is_the_same(content := self._mapped.read()):
-                return original._replace(source=content)
+        """Return the model at a place where its content is still the same.
+
+        Raises ProviderError if there is none.
+        """
+        for place in self._places():
+            stamps = _stamps(place)
+            if self._has_the_content(place):
+                self._place, self._stamps = place, stamps
+                return place
         raise ProviderError(
-            f"{original.name} has changed or gone since the session was created",
+            f"{self.original.name} has changed or gone since the session was created",
             "leave the model's files in place while its session lives",
         )
 
-    def _is_the_same(self, source: str | bytes) -> bool:
-        found = identify(source, self._store, self.original.data_folder)
-        return found.digest == self.original.digest
+    def keep_copy(self) -> None:
+        """Keep the files in the cache, once for all processes, in case they are overwritten."""
+        model, store = self.original, self._store
+        if self._copy or not (model.digest and _files(model)):
+            return
+        key = digests.of_value("copy", model.digest)
+        if not compiled.exists(store, key) and 2 * model.size < compiled.size_limit():
+            with compiled.turn_to_fill(store, key) as folder, contextlib.suppress(OSError):
+                if folder and not compiled.exists(store, key):
+                    self._fill(key, folder)
+        if entry := compiled.find(store, key, verify=False):
+            self._copy = _moved(model, entry.folder)
+            self._mapped = _map(self._copy) or self._mapped  # The cache may drop it at any time.
 
-    def _current_stamps(self) -> list[list[int]]:
-        model = self.original
-        files = [Path(model.source)] if isinstance(model.source, str) else []
-        try:
-            return [stamp(file.stat()) for file in (*files, *model.data_files)]
-        except (OSError, ValueError):
-            return []
+    def _fill(self, key: str, folder: Path) -> None:
+        import shutil
+
+        copy = _moved(self.original, folder)
+        for source, target in zip(_files(self._place), _new_files(copy, folder), strict=True):
+            shutil.copyfile(source, target)
+        if self._has_the_content(copy):
+            facts = {"model": self.original.name, "provider": "", "pays": False, "copy": True}
+            compiled.seal(self._store, key, compiled.CompiledModel(folder, facts))
+
+    def _places(self) -> Iterator[Model]:
+        yield self._place
+        if self._copy:
+            yield self._copy
+        if self._mapped:
+            import tempfile
+
+            with contextlib.suppress(OSError):
+                folder = Path(tempfile.mkdtemp(prefix="uort-model-"))
+                weakref.finalize(self, _remove_in, os.getpid(), folder)
+                restored = _moved(self.original, folder)
+                for mapped, file in zip(self._mapped, _new_files(restored, folder), strict=True):
+                    mapped.save(file)
+                yield restored
+
+    def _has_the_content(self, place: Model) -> bool:
+        if not (self.original.digest and _files(place)):
+            return True
+        return identify(place.source, self._store, place.data_folder).digest == self.original.digest
+
+
+def _files(model: Model) -> list[Path]:
+    own = [Path(model.source)] if isinstance(model.source, str) else []
+    return [*own, *model.data_files]
+
+
+def _stamps(model: Model) -> list[list[int]]:
+    try:
+        return [stamp(file.stat()) for file in _files(model)]
+    except (OSError, ValueError):
+        return []
+
+
+def _map(model: Model) -> list[MappedFile]:
+    try:
+        return [MappedFile(str(file)) for file in _files(model)] if model.digest else []
+    except OSError:
+        return []
+
+
+def _moved(model: Model, folder: Path) -> Model:
+    """Return the model as it would be with its files in a folder."""
+    source = model.source
+    if isinstance(source, str):  # The runtime tells an `.ort` model by its suffix.
+        source = str(folder / f"{_MODEL_FILE}{'.ort' if source.endswith('.ort') else '.onnx'}")
+    return model._replace(source=source, data_folder=str(folder))
+
+
+def _new_files(model: Model, folder: Path) -> Iterator[Path]:
+    """Yield the paths to write a moved model to, and make their folders."""
+    for file in _files(model):
+        if not file.resolve().is_relative_to(folder.resolve()):
+            raise OSError(f"{file} is outside the model's folder")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        yield file
+
+
+def _remove_in(process: int, folder: Path) -> None:
+    if os.getpid() == process:  # And not in a forked child, while the parent may still need it.
+        remove(folder)

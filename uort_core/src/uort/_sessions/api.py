@@ -150,8 +150,8 @@ def explain(session: Any) -> "Explanation":
     """Where any `InferenceSession` runs, and why it does not run on the providers before that."""
     from uort._sessions.explanation import Attempt, Explanation
 
-    if chain := getattr(session, "_uort", None):
-        explanation: Explanation = chain.explain()
+    if routed := getattr(session, "_uort", None):
+        explanation: Explanation = routed.chain.explain()
         return explanation
     if not hasattr(session, "get_providers"):
         raise UsageError(f"explain takes an InferenceSession, not {type(session).__name__}")

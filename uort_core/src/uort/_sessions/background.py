@@ -1,24 +1,26 @@
-"""Compiling, checking and timing a better provider while the session answers from another."""
+"""Compiling, checking and timing a better provider while the session answers from another.
 
-import contextlib
-import copy
-import functools
+One daemon thread does the work, mostly by driving low-priority workers. It changes no session: it
+hands events to the chain. Calling threads only `offer` it their inputs.
+"""
+
 import os
 import threading
 import weakref
 from collections.abc import Callable
 
-from uort._backends import error_mapping, tensors
-from uort._backends.backend import Call, Feed
+from uort._backends import tensors
+from uort._backends.backend import Call, compute
 from uort._backends.workers import Launcher
 from uort._cache import compiled
 from uort._guards.guards import Guard
-from uort._sessions import activation
-from uort._sessions.attempts import Attempts
-from uort._verify import admission, evidence
-from uort._verify.admission import Rejection
+from uort._sessions import history
+from uort._sessions.active import ActiveProvider
+from uort._sessions.calls import ProgramCall
+from uort._sessions.ladder import Ladder, notices_extra_runs
+from uort._sessions.state import Event, PassedOver, Ready, State
+from uort._verify import evidence
 from uort._verify.reference import Reference
-from uort._worker.errors import WorkerDied
 
 _HEAD_START = 1.0
 """The work begins after the first answer, or after this many seconds without one."""
@@ -32,23 +34,25 @@ class _Cancelled(BaseException):
 
 
 class BackgroundTask:
-    """A thread that drives low-priority workers, and hands each provider that passes to `promote`.
+    """Prepares a session's pending providers, best first, until one passes.
 
-    It ends with its session or with the program, and does not keep either alive.
+    `report` is a method of the chain. It gets each event, and None at the end. The task ends with
+    that chain or with the program, and keeps neither alive. Without `start`, it waits for the first
+    call.
     """
 
     def __init__(
-        self, attempts: Attempts, indices: list[int], promote: Callable[..., bool], *, start: bool
+        self, ladder: Ladder, state: State, report: Callable[[Event | None], None], *, start: bool
     ) -> None:
-        self._attempts, self._indices = attempts, indices
-        self._promote = weakref.WeakMethod(promote)
-        backends = attempts.backends
+        self._ladder, self._indices, self._timed_since = ladder, state.pending, state.timed_since
+        self._report = weakref.WeakMethod(report)
+        backends = ladder.backends
         self._backends = backends.using(Launcher(low_priority=True), backends.time_limit)
-        self._sample: Feed = {}
+        self._sample = Call(None, {})
         self._offered, self._blanks, self._process = threading.Event(), 0, os.getpid()
         self._thread = threading.Thread(target=self._work, name="uort-background", daemon=True)
         self._starting = threading.Lock()
-        self._finalizer = weakref.finalize(promote.__self__, self.cancel)  # type: ignore[attr-defined]
+        self._finalizer = weakref.finalize(report.__self__, self.cancel)  # type: ignore[attr-defined]
         if start:
             self._start()
 
@@ -57,16 +61,17 @@ class BackgroundTask:
         """Whether it still has work to do."""
         return self._finalizer.alive and not self._backends.launcher.closed
 
-    def offer(self, feed: Feed) -> None:
-        """The session has answered a call. Its input is copied if one is wanted."""
+    def offer(self, call: ProgramCall) -> None:
+        """Copy the input of a call that has been answered, if a sample is wanted."""
         if self._offered.is_set():
             return
         self._start()
-        self._blanks += (blank := evidence.lack(feed) is not None)
-        if not blank or self._blanks > _MOST_BLANKS:
-            arrays = tensors.as_arrays(tensors.on_host(feed))
-            plain = {name: v for name, v in arrays.items() if not hasattr(v, "is_tensor")}
-            self._sample = tensors.like(feed, copy.deepcopy(plain))
+        if (feed := call.try_copy_inputs()) is None:
+            return
+        is_blank = evidence.why_uninformative(feed) is not None
+        self._blanks += is_blank
+        if not is_blank or self._blanks > _MOST_BLANKS:
+            self._sample = Call(None, feed)
             self._offered.set()
 
     def cancel(self) -> None:
@@ -84,70 +89,94 @@ class BackgroundTask:
         self._offered.wait(_HEAD_START)
         try:
             for index in self._indices:
-                if self._passes(index) and self._hand_over([index]):
+                self._send(event := self._outcome(index))
+                if isinstance(event, Ready):
                     break
             self._finalizer.detach()
-            self._hand_over([])
+            self._send(None)
         except _Cancelled:
             return
 
-    def _passes(self, index: int) -> bool:
+    def _outcome(self, index: int) -> Ready | PassedOver:
+        doing = history.LOADING
         try:
-            self._prepare(index)
+            trial = self._open_for_trial(index)
+            doing = history.RUNNING
+            self._try_samples(trial)
+            del trial
+            doing = history.LOADING
+            return Ready(self._open_for_program(index))
         except Exception as error:
             self._stop_if_cancelled()
-            if isinstance(error, WorkerDied):
-                error = activation.crashed(error, self._attempts.verdict(index), self._backends)
-            elif not isinstance(error, Rejection):
-                name = self._attempts.specs[index].provider
-                failure = error_mapping.of_provider(
-                    self._backends.registry, name, error, "during a run"
-                )
-                error = Rejection("failed", failure.reason, getattr(error, "fix", ""))
-            with contextlib.suppress(Warning):  # The program made it an error, but is not here.
-                self._attempts.leave(index, error)
-            return False
-        return True
+            return self._ladder.passed_over(index, error, doing)
 
-    def _prepare(self, index: int) -> None:
-        spec, backends = self._attempts.specs[index], self._backends
-        isolate = backends.can_isolate(spec)
-        reference = Reference(self._attempts.base, backends, isolate=isolate)
-        activate = functools.partial(
-            self._attempts.activate, index, backends, reference, isolate=isolate
-        )
-        self._stop_if_cancelled()
-        active = activate()
-        if not self._offered.wait(_LONGEST_IDLE):  # As in a parent that only forks.
-            del active
-            self._next_sample(None)
-            active = activate()
+    def _open_for_trial(self, index: int) -> ActiveProvider:
+        """Compile the model, in a worker if the spec can reach one."""
+        ladder, backends = self._ladder, self._backends
+        isolate = backends.can_isolate(ladder.specs[index])
+        reference = Reference(ladder.base, backends, isolate=isolate)
+        while True:
+            self._stop_if_cancelled()
+            trial = ladder.open(index, backends, reference, self._timed_since, isolate=isolate)
+            if self._offered.wait(_LONGEST_IDLE):
+                if trial.monitor:
+                    reference.find()  # So that starting its worker is no part of a check's cost.
+                return trial
+            del trial  # No call has come, as in a parent that only forks, so its worker may go.
+            self._offered.wait()
+
+    def _try_samples(self, trial: ActiveProvider) -> None:
+        """Run, check and time the program's inputs until the provider is settled or rejected."""
+        backend, monitor = trial.backend, trial.monitor
+        names = [output.name for output in trial.description.signature.outputs]
+        if trial.spec.options.custom_operators:
+            return
         for _ in range(_MOST_SAMPLES):
-            call = Call(None, self._next_sample(active.guard))
-            if active.monitor is None or active.monitor.settled:
-                admission.first_run(active.backend, active.verdict, call)
+            call = self._next_sample(trial.guard)._replace(output_names=names)
+            with trial.verdict.first_run(in_worker=bool(backend.pid)):
+                got = dict(zip(names, compute(backend, call), strict=True))
+            if monitor is None or monitor.is_settled(may_time=True):
                 break
-            reference.find()  # So that starting a worker does not count as the cost of a check.
-            active.monitor.run(active.backend, call, lambda: None)
-            if active.monitor.settled or self._blanks > _MOST_BLANKS:
+            if rejection := monitor.check(backend, call, got, may_time=True).rejection:
+                raise rejection
+            if monitor.is_settled(may_time=True) or self._blanks > _MOST_BLANKS:
                 break
             self._offered.clear()
-        active.settle()
+        backend.settle()
 
-    def _next_sample(self, guard: Guard | None) -> Feed:
+    def _open_for_program(self, index: int) -> ActiveProvider:
+        """Load what the trial left in the cache, and warm it up."""
+        self._stop_if_cancelled()
+        ladder, spec = self._ladder, self._ladder.specs[index]
+        elements = tensors.elements(self._sample.feed)
+        history.consult(spec, ladder.verdict(index), ladder.backends, elements)
+        active = ladder.open(
+            index,
+            ladder.backends,
+            ladder.reference,
+            self._timed_since,
+            isolate=ladder.policy.isolate,
+        )
+        if not (notices_extra_runs(spec) or spec.options.custom_operators):
+            compute(active.backend, self._sample)
+        if active.monitor:
+            active.monitor.time_soon()
+        return active
+
+    def _next_sample(self, guard: Guard | None) -> Call:
         """Wait for an input that the provider would be given."""
         while True:
             self._stop_if_cancelled()
             self._offered.wait()
             self._stop_if_cancelled()
-            if not (guard and guard(self._sample)):
+            if not (guard and guard(self._sample.feed)):
                 return self._sample
             self._offered.clear()
 
-    def _hand_over(self, indices: list[int]) -> bool:
+    def _send(self, event: Event | None) -> None:
         self._stop_if_cancelled()
-        promote, sample = self._promote(), self._sample
-        return promote is None or promote(indices, tensors.elements(sample), Call(None, sample))
+        if report := self._report():
+            report(event)
 
     def _stop_if_cancelled(self) -> None:
         if self._backends.launcher.closed:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from uort._host import system
 from uort._packs import runtimes
 from uort._packs.contract import Precision
-from uort._verify.admission import Outcome
+from uort._verify.rejection import Outcome
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,10 @@
-"""Putting a fallback chain behind a session that is being created."""
+"""Putting UORT behind an `InferenceSession` that is being created."""
 
 from typing import Any, NamedTuple
 
 import onnxruntime
 
-from uort._backends import error_mapping, native
+from uort._backends import mistakes, native
 from uort._backends.factory import Backends
 from uort._backends.options import Options
 from uort._backends.spec import SessionSpec
@@ -14,9 +14,11 @@ from uort._model.handle import ModelHandle
 from uort._packs import defaults
 from uort._packs.contract import CPU
 from uort._sessions import plan, prepared, records
+from uort._sessions.chain import FallbackChain
+from uort._sessions.ladder import Ladder
 from uort._sessions.plan import Given, Policy
 from uort._sessions.reporter import Reporter
-from uort._sessions.routed import RoutedChain
+from uort._sessions.routed import RoutedSession
 from uort._upstream import binding, recording, sessions
 
 
@@ -28,7 +30,10 @@ class Opener(NamedTuple):
     reporter: Reporter
 
     def requested(self, providers: Any, provider_options: Any) -> Given | None:
-        """A program's list, with options by full name. None if it registered one of them itself."""
+        """Return a program's list as each provider's options, by its full name.
+
+        None if the program registered one of the providers itself, which UORT then leaves alone.
+        """
         registry = self.backends.registry
         given: dict[str, Any] = {}
         names = [e[0] if isinstance(e, tuple) and e else e for e in providers or ()]
@@ -36,10 +41,10 @@ class Opener(NamedTuple):
         for at, name in enumerate(names):
             if not registry.has(name) and name in defaults.plugin_names():
                 return None
-            entry = providers[at]
-            options = (
-                provider_options[at] if provider_options else {} if entry == name else entry[1]
-            )
+            if provider_options:
+                options = provider_options[at]
+            else:
+                options = providers[at][1] if isinstance(providers[at], tuple) else {}
             try:
                 given.setdefault(registry.resolve(name), plan.plain(options))
             except UsageError as error:  # As upstream, warn and go on.
@@ -47,38 +52,43 @@ class Opener(NamedTuple):
         return given
 
     def with_list(self, given: Given, *, chooses: bool = False) -> "Opener":
-        """The same, for a program's list."""
+        """Return an opener that follows a program's list of providers."""
         policy = self.policy.with_list(self.backends.registry, given, chooses=chooses)
         return self._replace(policy=policy)
 
     def open(self, session: Any, disabled_optimizers: Any) -> None:
         """Do for a session what upstream's `_create_inference_session` would."""
-        registry, store = self.backends.registry, self.backends.store
-        given, sess_options, keywords = sessions.arguments(session, disabled_optimizers)
-        session._uort = None
+        sessions.detach(session)
         try:
-            options = Options.of(sess_options)
-            model = source.identify(given, store, options.config.get(native.DATA_FOLDER, ""))
-            if model.digest is None and (mistake := error_mapping.of_model(model, options)):
-                raise mistake
-            self.reporter.begin(model)
-            record = records.find(registry, store, model)
-            if isinstance(record, str):
-                self.reporter.set_aside(record)
-                record = None
-            handle, silence = ModelHandle(model, store), {"log_severity_level": 4}
-            quiet = options.under(silence if self.reporter.quiet else {}, {})
-            base = SessionSpec(model=handle, reference=handle, options=quiet, keywords=keywords)
-            specs = plan.plan(base, registry, self.policy, record)
-            prepared.expect(self.backends, specs, self.reporter)
-            chain = RoutedChain(session, base, specs, self.policy, self.backends, self.reporter)
-            if store.prepared and (damage := chain.active.description.cache_fault):
+            ladder, options = self._ladder(session, disabled_optimizers)
+            chain = FallbackChain(session, ladder, self.reporter)
+            chain.open_next()
+            if self.backends.store.prepared and (damage := chain.active.description.cache_fault):
                 prepared.missed(damage, self.reporter)
-            session._uort = chain
-            sessions.keep_options(session, options.build())
         except Exception:
             session.disable_fallback()  # Or upstream's constructor would try CPU in silence.
             raise
+        sessions.attach(session, RoutedSession(chain), options.build())
+
+    def _ladder(self, session: Any, disabled_optimizers: Any) -> tuple[Ladder, Options]:
+        """Identify the model and plan its providers. Also return the program's own options."""
+        registry, store = self.backends.registry, self.backends.store
+        given, sess_options, keywords = sessions.arguments(session, disabled_optimizers)
+        options = Options.of(sess_options)
+        model = source.identify(given, store, options.config.get(native.DATA_FOLDER, ""))
+        if model.digest is None and (mistake := mistakes.of_model(model, options)):
+            raise mistake
+        self.reporter.begin(model)
+        record = records.find(registry, store, model)
+        if isinstance(record, str):
+            self.reporter.set_aside(record)
+            record = None
+        handle = ModelHandle(model, store)
+        quiet = options.under({"log_severity_level": 4} if self.reporter.quiet else {}, {})
+        base = SessionSpec(model=handle, reference=handle, options=quiet, keywords=keywords)
+        specs = plan.plan(base, registry, self.policy, record)
+        prepared.expect(self.backends, specs, self.reporter)
+        return Ladder(base, specs, self.policy, self.backends, self.reporter), options
 
 
 class Session(onnxruntime.InferenceSession):  # type: ignore[misc]

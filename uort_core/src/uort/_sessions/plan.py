@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from uort._backends.native import NO_CPU
 from uort._backends.spec import ProviderOptions, SessionSpec
 from uort._errors import UsageError
 from uort._host import system
@@ -14,8 +15,6 @@ from uort._packs.registry import Registry
 from uort._sessions.records import TuningRecord
 
 Given = Mapping[str, ProviderOptions]
-
-_NO_CPU = "session.disable_cpu_ep_fallback"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,7 +67,7 @@ def plan(
         if policy.strict:
             names = names[: names.index(CPU) or 1]
     names = names[: names.index(CPU) + 1] if CPU in names else names
-    if base.options.config.get(_NO_CPU) == "1":
+    if base.options.config.get(NO_CPU) == "1":
         names = [name for name in names if name != CPU] or names
     unchecked = set(policy.prefer) if policy.chooses else set(names)
     given = _with_shared_devices(registry, policy.provider_options)

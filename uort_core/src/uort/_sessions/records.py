@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from uort._backends import keys
-from uort._backends.spec import ALL_OUTPUTS, Accuracy, SessionSpec
+from uort._backends.spec import Accuracy, SessionSpec
 from uort._cache import digests, forms
 from uort._cache.store import Record, Store
 from uort._errors import for_reader
@@ -15,10 +15,9 @@ from uort._model.handle import ModelHandle
 from uort._model.source import Model
 from uort._packs.contract import Form, Provider, Shapes
 from uort._packs.registry import Registry
+from uort._sessions import migration
 
 _KIND = "tuning"
-_IN_0_1 = 9
-"""That release may share the cache. It takes a record's first fields, and fails on any other."""
 _THREADS = "intra_op_num_threads"
 
 
@@ -55,7 +54,6 @@ class TuningRecord(NamedTuple):
         asked = {k for k, value in given.items() if str(self.options.get(k)) != str(value)}
         if self.form and (spec.options.key is None or asked & set(provider.precision_options)):
             return spec  # The caller has chosen the weights or the precision.
-        released = {ALL_OUTPUTS: ("max", self.tolerance)} if self.tolerance else None
         label = self.label + f", for {self.callers} callers" * (self.callers > 1)
         return spec._replace(
             model=self.model or spec.model,
@@ -66,7 +64,7 @@ class TuningRecord(NamedTuple):
             bounds=tuple(self.bounds),
             bounded_options=tuple(name for name in self.bounded_options if name not in given),
             signature=self.signature,
-            accuracy=self.accuracy or released,
+            accuracy=self.accuracy,
             tuned=f"without its {', '.join(sorted(overridden))}" if overridden else label,
             timed=spec.timed and not self.checked and self.callers == 1,
         )
@@ -79,8 +77,7 @@ def save(
     here = machine(registry, winner.provider, resources.usable_cpus())
     key = f"{model.digest}.{digests.of_value(here['hardware'])[:12]}"
     file = Path(str(winner.model.original.source)) if winner.model else None
-    fields = list((winner._asdict() | {"model": forms.keep(store, key, file)}).items())
-    variation = dict(fields[:_IN_0_1])
+    variation = winner._asdict() | {"model": forms.keep(store, key, file)}
     record = {
         "model": model.name,
         "digest": model.digest,
@@ -88,7 +85,6 @@ def save(
         "kind_of_machine": machine(registry, winner.provider, None),
         "provider": variation.pop("provider"),
         "variation": variation,
-        "additions": dict(fields[_IN_0_1:]),
         "report": report,
     }
     store.put("models", _by_path(model), {"digest": model.digest})
@@ -133,8 +129,8 @@ def machine(registry: Registry, winner: str, cpus: int | None) -> dict[str, Any]
 
 
 def _opened(store: Store, key: str, record: Record) -> TuningRecord | str:
-    added = record.get("additions", {})
-    fields = record["variation"] | {k: v for k, v in added.items() if k in TuningRecord._fields}
+    stored = migration.tuning_fields(record)
+    fields = {name: value for name, value in stored.items() if name in TuningRecord._fields}
     if digest := fields.get("model"):
         if (file := forms.find(store, key, digest)) is None:
             return _set_aside("its quantised model is lost or damaged, so the original runs")

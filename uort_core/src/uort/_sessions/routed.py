@@ -1,112 +1,107 @@
-"""A fallback chain behind an `InferenceSession`, which mirrors it and sends it all calls."""
+"""What a routed `InferenceSession` hands its calls to."""
 
-import functools
-import os
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
-from uort._backends import error_mapping, tensors
-from uort._errors import ProviderError
-from uort._sessions.activation import ActiveProvider
-from uort._sessions.bindings import BoundValues
-from uort._sessions.chain import FallbackChain
-from uort._upstream import sessions
+from uort._backends import faults, scratch
+from uort._sessions import asynchronous, checks
+from uort._sessions.active import ActiveProvider
+from uort._sessions.asynchronous import AsyncCall
+from uort._sessions.bindings import BoundCall, BoundValues, DeviceSession
+from uort._sessions.calls import ProgramCall, ValuesCall, VectorCall
+from uort._sessions.router import Router
+from uort._sessions.routes import Check
+from uort._sessions.state import SessionState
 
 
-class RoutedChain(FallbackChain):
-    """The methods have the names and the arguments of `InferenceSession`'s."""
+class RoutedSession(Router):
+    """Has upstream's five run methods, by the same names and with the same arguments."""
 
-    def __init__(self, session: Any, *arguments: Any) -> None:
-        self._session = weakref.ref(session)
-        self._unchecked_binding = False
-        super().__init__(*arguments)
+    def run(self, output_names: Any, input_feed: Any, run_options: Any = None) -> Any:
+        return self.serve(ProgramCall(output_names, input_feed, run_options))
 
-    def falls_back(self) -> bool:
-        return sessions.falls_back(self._session())
+    def run_with_ort_values(
+        self, output_names: Any, input_dict_ort_values: Any, run_options: Any = None
+    ) -> Any:
+        return self.serve(ValuesCall(output_names, input_dict_ort_values, run_options))
 
-    def on_change(self, active: ActiveProvider) -> None:
-        described = active.description
-        if active.released:
-            held = described.signature.attributes() | sessions.attributes_without(None)
-        else:
-            held = active.backend.attributes()
-        if (session := self._session()) is not None:
-            sessions.mirror(session, held, described.providers, described.provider_options)
+    def run_with_ortvaluevector(
+        self,
+        run_options: Any,
+        feed_names: Any,
+        feeds: Any,
+        fetch_names: Any,
+        fetches: Any,
+        fetch_devices: Any,
+    ) -> None:
+        call = VectorCall(run_options, feed_names, feeds, fetch_names, fetches, fetch_devices)
+        call.deliver(self.serve(call))
+
+    def run_with_iobinding(self, iobinding: Any, run_options: Any = None) -> None:
+        bound = getattr(iobinding, "_uort", None)
+        if bound is not None and bound.owner() is self:
+            self.serve(BoundCall(iobinding, bound, run_options))
+        else:  # It is another session's, about which upstream has its own words.
+            session = self.chain.active.backend.session()
+            if session is None:
+                raise ValueError("IOBinding must be used with the session that created it.")
+            session.stock.run_with_iobinding(iobinding, run_options)
 
     def run_async(
         self,
         output_names: Any,
-        input_feed: Mapping[str, Any],
+        input_feed: Any,
         callback: Callable[[Any, Any, str], object],
         user_data: Any,
         run_options: Any = None,
     ) -> None:
-        """As upstream, but with the checks and the fallback of `run`."""
-        if mistake := error_mapping.of_missing(self.active.description.signature, input_feed):
-            raise mistake
-        feed = dict(input_feed)
+        call = AsyncCall(output_names, input_feed, run_options)
+        route = self.decide(call)
 
         def finish() -> None:
             try:
-                outputs, failure = self.run(output_names, feed, run_options), ""
+                outputs, failure = self.serve(call, route), ""
             except Exception as error:
-                outputs, failure = [], str(error)
+                outputs, failure = [], asynchronous.error_text(error)
             callback(outputs, user_data, failure)
 
-        _pool(os.getpid()).submit(finish).add_done_callback(lambda done: done.result())
-
-    def run_with_ort_values(
-        self, output_names: Any, input_dict_ort_values: Mapping[str, Any], run_options: Any = None
-    ) -> list[Any]:
-        """Tensors in main memory go through `run`, and so are checked and can fall back."""
-        values, outputs = input_dict_ort_values, self.active.description.signature.outputs
-        kinds = [tensors.element_type(output) for output in outputs]
-        if not all(map(tensors.readable, values.values())) or None in kinds or "string" in kinds:
-            self._note_unchecked()
-            self.keep_device()
-            direct = self.active.backend.general().method("run_with_ort_values")
-            return list(direct(output_names, values, run_options))
-        feed = tensors.as_arrays(values)
-        if any(tensors.numpy_lacks(output.type) for output in outputs):
-            feed = tensors.WantsValues(feed)
-        return [tensors.as_value(found) for found in self.run(output_names, feed, run_options)]
+        threads = self._ladder.base.options.attributes.get("intra_op_num_threads")
+        try:
+            call.begin(route, finish, program_has_one_thread=threads == 1)
+        except BaseException as error:
+            if type(route) is Check:
+                checks.abandon(self.chain, route, error)
+            if not isinstance(error, faults.ProviderFault):
+                raise
+            self.raise_if_mistaken(route.active, call, error.error)
+            raise error.error from None
 
     def new_binding(self) -> tuple[BoundValues, Any]:
-        """What follows a new `IOBinding`, and the stock session that it belongs to."""
-        self.keep_device()
-        active = self.active
-        backend: Any = active.backend.general()
-        return BoundValues(active.index, backend), backend.stock
-
-    def run_with_iobinding(self, iobinding: Any, run_options: Any = None) -> Any:
-        """Run on the binding's own session, unless the call needs what only `run` can do."""
-        active, bound = self.active, iobinding._uort
-        if bound is None:  # It is another session's, as upstream will say.
-            return active.backend.method("run_with_iobinding")(iobinding, run_options)
-        feed = bound.inputs
-        if bound.on_host and bound.outputs:
-            direct = bound.index == active.index and self.is_routine(feed)
-        else:
-            self._note_unchecked()
-            direct = not (objection := self.objection(bound.index, feed))
-            if objection and not bound.within_reach:
-                reason = f"the binding's provider cannot take this call: {objection}"
-                raise ProviderError(reason, "bind OrtValues in place of addresses, or call run()")
-        if direct:
-            return bound.backend.method("run_with_iobinding")(iobinding, run_options)
-        return bound.deliver(
-            iobinding, self.run(list(bound.outputs), tensors.on_host(feed), run_options)
-        )
-
-    def _note_unchecked(self) -> None:
-        if self.active.monitor and not self._unchecked_binding:
-            self._unchecked_binding = True
-            self.reporter.note("Calls whose inputs or outputs UORT cannot read are not checked")
+        """Return what follows a new `IOBinding`, and the stock session that it is to belong to."""
+        registry, listed = self._ladder.backends.registry, self._ladder.policy.listed
+        first = next((name for name in listed if registry.availability(name).available), None)
+        lists_device = first is not None and not registry.provider(first).on_cpu
+        if lists_device or not listed:
+            self.chain.keep_device()
+        active, device = self.chain.active, None
+        may_use_device = (lists_device or not listed) and not active.description.on_cpu
+        if may_use_device and (session := active.backend.session()):
+            device = DeviceSession(active.backend, session, _copy_policy(self._state, active))
+        bound = BoundValues(weakref.ref(self), device, lost_its_device=lists_device and not device)
+        if device:
+            return bound, device.session.stock
+        return bound, scratch.binding_owner(active.description.signature)
 
 
-@functools.lru_cache(maxsize=1)
-def _pool(_process: int) -> Any:
-    from concurrent.futures import ThreadPoolExecutor
+def _copy_policy(
+    state: SessionState, active: ActiveProvider
+) -> Callable[[str, tuple[int, ...]], bool]:
+    """Copying an input costs about as much as sending it to a device, so it is done sparingly."""
 
-    return ThreadPoolExecutor(thread_name_prefix="uort-async")
+    def wants_copy(name: str, shape: tuple[int, ...]) -> bool:
+        has_moved = state.current.active is not active or state.current.phase == "between"
+        may_be_checked = active.monitor is not None and active.monitor.may_be_due(name, shape)
+        return has_moved or may_be_checked or active.guard is not None
+
+    return wants_copy

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from uort._backends import error_mapping, tensors
+from uort._backends import mistakes, tensors
 from uort._backends.backend import Feed
 from uort._backends.description import Argument
 from uort._backends.factory import Backends
@@ -89,7 +89,7 @@ def job_for(
     """Look for the caller's mistakes before any time is spent."""
     check(goal)
     found = source.identify(model, backends.store)
-    wanted, outputs = error_mapping.arguments_of(found, options)
+    wanted, outputs = mistakes.arguments_of(found, options)
     known = None if goal.shared else outputs
     accuracy = metrics.accuracy(goal.tolerance, goal.metric, known) if goal.tolerance else None
     inputs = inputs_for(wanted)

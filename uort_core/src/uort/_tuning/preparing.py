@@ -4,7 +4,7 @@ import contextlib
 import logging
 from pathlib import Path
 
-from uort._backends import error_mapping, plugin_probe
+from uort._backends import faults, plugin_probe
 from uort._backends.factory import Backends
 from uort._cache.store import KINDS, Store, names_in, remove
 from uort._errors import InputError, UortError, UsageError
@@ -34,7 +34,7 @@ def backends_for(folder: Path) -> Backends:
 
 def require_real_inputs(job: Job) -> None:
     """Only evidence is remembered, so nothing could be prepared from other inputs."""
-    lacks = [evidence.lack(feed) for feed in job.samples.feeds]
+    lacks = [evidence.why_uninformative(feed) for feed in job.samples.feeds]
     if all(lacks) and lacks[0]:
         name = job.base.reference.original.name
         fix = "give --input a real value for each of its inputs"
@@ -46,20 +46,18 @@ def prepare(job: Job) -> Explanation:
     reporter = Reporter(logging.getLogger("uort"), quiet=True, announces=False)
     opener = Opener(job.backends, Policy(verify="always", background=False), reporter)
     session = Session(job.base.reference.original.source, None, opener)
-    chain = session._uort
+    chain = session._uort.chain
     for feed in [*job.samples.feeds, *job.samples.real[:1] * _PASSES]:
         try:
             session.run(None, feed)
         except UortError:
             raise
         except Exception as error:
-            raise InputError(
-                f"the model rejects its input: {error_mapping.summary(error)}"
-            ) from error
-    with contextlib.suppress(UortError, error_mapping.ShapeNotServed):
-        chain.active.backend.general()  # For the shapes that tuning did not fix.
+            raise InputError(f"the model rejects its input: {faults.summary(error)}") from error
+    with contextlib.suppress(UortError, faults.ShapeNotServed):
+        chain.active.backend.session()  # For the shapes that tuning did not fix.
     result: Explanation = chain.explain()
-    if not prepared.save(job.backends, chain.specs[: chain.active.index + 1], result):
+    if not prepared.save(job.backends, chain.ladder.specs[: chain.active.index + 1], result):
         raise UortError(f"{job.backends.store.folder} could not be written", "is the disk full?")
     return result
 

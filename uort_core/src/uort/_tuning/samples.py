@@ -23,7 +23,7 @@ class Samples:
 
     def __init__(self, feeds: Sequence[Feed]) -> None:
         self.feeds = list({identity(feed): feed for feed in feeds}.values())
-        self.real = [feed for feed in self.feeds if not evidence.lack(feed)]
+        self.real = [feed for feed in self.feeds if not evidence.why_uninformative(feed)]
         groups: dict[str, list[Feed]] = collections.defaultdict(list)
         for feed in self.feeds:
             groups[repr(_shapes(feed))].append(feed)

@@ -1,22 +1,24 @@
 """The search: each provider's defaults first, then one change at a time, kept only if it pays."""
 
 import contextlib
+import functools
 import math
 import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from uort._backends import error_mapping
+from uort._backends import mistakes
+from uort._backends.backend import Call
 from uort._errors import UortError
 from uort._host import resources
 from uort._packs.contract import CPU, Candidate, Workload
-from uort._tuning import changes, paired_timing
+from uort._tuning import changes
 from uort._tuning.forms import Forms
 from uort._tuning.job import Job
 from uort._tuning.results import Row
 from uort._tuning.trials import Trial, TrialFailed
-from uort._verify import metrics
+from uort._verify import metrics, timing
 
 Progress = Callable[[str], None]
 
@@ -108,7 +110,7 @@ class Search:
             self.notes.append(f"The budget had room for {affordable} of the {count} samples.")
         with baseline.judged("during a run"):
             for feed in job.samples.feeds:
-                want = baseline.answer(None, feed, None)
+                want = baseline.answer(Call(None, feed))
             if (accuracy := job.base.accuracy) and job.base.model.original.facts.random_outputs:
                 names = [output.name for output in baseline.description.signature.outputs]
                 errors = metrics.errors(
@@ -163,7 +165,7 @@ class Search:
         trial = Trial(self._job, holder.provider.name, changed, self.baseline)
         if not (gains := self._challenge(trial, holder)):
             return
-        won = paired_timing.wins(gains)
+        won = timing.wins(gains)
         if won and _THREADS in idea.session and self._job.goal.callers < resources.usable_cpus():
             self.busy = self.busy or resources.is_busy()
             if self.busy:
@@ -172,7 +174,7 @@ class Search:
             self._misses.append((trial, idea, lane))
         elif earlier := lane.near_misses.get(idea.label):
             self._trials.remove(earlier)
-        elif not won and statistics.median(gains) > (_TIE if major else paired_timing.LEAST_GAIN):
+        elif not won and statistics.median(gains) > (_TIE if major else timing.LEAST_GAIN):
             lane.near_misses[idea.label] = trial
             lane.minor.insert(0 if major else len(lane.minor), idea)
         lane.best, loser = (trial, holder) if won and not trial.row.reason else (holder, trial)
@@ -193,10 +195,11 @@ class Search:
         self._trials.append(trial)
         with self._surviving(trial, holder):
             if self._start(trial):
-                gains = paired_timing.speedups(
+                gains = timing.race(
                     holder.time,
                     trial.time,
-                    lambda done: self._time_left() < 0 or (done > 2 and bool(trial.row.reason)),
+                    timing.CHALLENGE,
+                    functools.partial(self._is_lost, trial),
                 )
                 self._rank(trial, holder, gains)
                 return gains
@@ -204,6 +207,12 @@ class Search:
             trial.stop()
             self._trials.remove(trial)
         return []
+
+    def _is_lost(self, trial: Trial, gains: Sequence[float]) -> bool:
+        """Say whether a challenge is not worth another round."""
+        is_behind = len(gains) >= 5 and statistics.median(gains) < 1
+        misses_tolerance = len(gains) > 2 and bool(trial.row.reason)
+        return is_behind or misses_tolerance or self._time_left() < 0
 
     def _start(self, trial: Trial, *, final: bool = False) -> bool:
         """False if the model has nothing for its form to change."""
@@ -230,13 +239,13 @@ class Search:
         ranking = [self.baseline]
         for trial in finalists:
             with self._surviving(trial, ranking[-1]):
-                gains = paired_timing.speedups(
-                    ranking[-1].time, trial.time, lambda _: time.monotonic() > end, thorough=True
+                gains = timing.race(
+                    ranking[-1].time, trial.time, timing.FINAL, lambda _: time.monotonic() > end
                 )
                 if len(gains) >= 3:
                     self._rank(trial, ranking[-1], gains)
                 gain = (trial.row.speedup or 0) / (ranking[-1].row.speedup or math.inf)
-                if gain > paired_timing.LEAST_GAIN:
+                if gain > timing.LEAST_GAIN:
                     ranking.append(trial)
         return next(filter(self._holds_from_cache, reversed(ranking)))
 
@@ -290,6 +299,6 @@ def _reason_for(rejection: TrialFailed, job: Job) -> UortError:
         return rejection.cause
     if described := getattr(rejection.trial, "description", None):
         for feed in job.samples.feeds:
-            if mistake := error_mapping.of_call(described.signature, None, feed):
+            if mistake := mistakes.of_call(described.signature, None, feed):
                 return mistake
     return UortError(f"tuning starts from the CPU provider, and {rejection.trial.row.reason}")

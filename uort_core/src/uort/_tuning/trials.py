@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from uort._backends import error_mapping, serialization
+from uort._backends import faults, serialization
 from uort._backends.backend import Call, Feed
 from uort._backends.description import Description
 from uort._backends.spec import ALL_OUTPUTS, SessionSpec
@@ -20,13 +20,13 @@ from uort._errors import UortError, UsageError
 from uort._guards import guards
 from uort._model.handle import ModelHandle
 from uort._packs.contract import Candidate, Workload
-from uort._sessions import activation, plan
+from uort._sessions import history, plan
 from uort._tuning.changes import Changes, combined
 from uort._tuning.forms import Errors
 from uort._tuning.job import Job
 from uort._tuning.results import Row
 from uort._verify import admission, metrics
-from uort._verify.admission import Rejection
+from uort._verify.rejection import Rejection
 from uort._verify.schedule import Schedule
 
 _BURST = 0.04
@@ -92,11 +92,11 @@ class Trial:
             admission.require_nodes(self.provider, self.description)
         with self.judged("during a run"):
             if self._baseline is None:
-                self.answer(None, job.samples.feeds[0], None)
+                self.answer(Call(None, job.samples.feeds[0]))
                 self.note(error=0.0, speedup=1.0)
             else:
                 unstored = Verdict(job.backends.store, None)
-                verdict = activation.verdict_for(spec, job.backends) if final else unstored
+                verdict = history.verdict_for(spec, job.backends) if final else unstored
                 spec = spec._replace(accuracy=job.base.accuracy)
                 self._check(spec, verdict, screening.guard, self._baseline, final=final)
             self.backend.settle()
@@ -104,8 +104,9 @@ class Trial:
                 startup, memory = self.backend.ask("cost")
                 self.note(startup=startup, memory=memory)
 
-    def answer(self, _names: Any, feed: Feed, _run_options: Any) -> Any:
-        """All outputs. Those of the samples are remembered, as far as there is room."""
+    def answer(self, call: Call) -> Any:
+        """Return all outputs. Those of the samples are remembered, as far as there is room."""
+        feed = call.feed
         if (outputs := self._answers.get(id(feed))) is None:
             outputs = self.backend.run(None, feed, None)
             if self._room > 0 and any(feed is sample for sample in self._job.samples.feeds):
@@ -156,9 +157,7 @@ class Trial:
             self.stop()
             if isinstance(error, metrics.MetricFailed):
                 raise UsageError(error.reason) from error.__cause__
-            failure = error_mapping.of_provider(
-                self._backends.registry, self.provider.name, error, doing
-            )
+            failure = faults.describe(error, doing)
             self.note(reason=failure.reason, speedup=None)
             raise TrialFailed(self, error) from error
 
@@ -188,6 +187,7 @@ class Trial:
         accuracy = spec.accuracy or {ALL_OUTPUTS: ("max", math.inf)}
         stored = {name: limit for name, limit in accuracy.items() if not callable(limit[0])}
         schedule = Schedule(self.description.signature, verdict.known, warm=False)
+        names = [output.name for output in self.description.signature.outputs]
         self.errors, worst, real = {}, 0.0, False
         end = time.monotonic() + self._backends.time_limit
         for feed in self._job.samples.feeds if reduced or final else self._job.samples.few:
@@ -195,23 +195,25 @@ class Trial:
                 raise UortError("it is too slow to run every sample within the budget")
             if guard and (reason := guard(feed)):  # Sessions would not run it here.
                 raise Rejection("wrong", reason)
-            began, call = time.perf_counter(), Call(None, feed)
-            found = admission.admit(spec, self.backend, baseline.answer, verdict, call, keeps=True)
+            began, call = time.perf_counter(), Call(names, feed)
+            with verdict.first_run(in_worker=True):
+                got = self.backend.run(*call)
+            found = admission.admit(spec, self.description, call, got, baseline.answer)
             result, reason = found.judgement
-            if found.compared and result in ("right", "wrong"):
-                errors = metrics.errors(accuracy, *found.compared)
+            if found.want and result in ("right", "wrong"):
+                errors = metrics.errors(accuracy, names, got, found.want)
                 self.errors[id(feed)] = max(error.size for error in errors)
                 worst = max(self.errors.values())
                 self.note(error=worst if worst < math.inf else None)
-                for name, limit in metrics.stand_ins(accuracy, *found.compared).items():
+                for name, limit in metrics.stand_ins(accuracy, names, got, found.want).items():
                     stored[name] = max(limit, stored.get(name, limit))
             if reduced and result != "right":
                 if self.errors.get(id(feed), worst) == worst:
                     self.note(reason=reason)
             elif result == "wrong":
                 raise Rejection("wrong", reason)
-            real |= not found.lack
-            if result != "unclear" and not (found.lack or self.row.reason):
+            real |= not found.uninformative
+            if result != "unclear" and not (found.uninformative or self.row.reason):
                 # A later check will not find the CPU provider's answer waiting.
                 seconds = time.perf_counter() - began + min(baseline.times, default=0)
                 verdict.note_check(result, reason, schedule.kind(feed), seconds)

@@ -3,7 +3,7 @@
 | Module | Relies on | On a release that differs |
 |---|---|---|
 | `sessions` | How `InferenceSession` is made, and its attributes | `unfamiliar` says so |
-| `sessions.quick_run` | What `run` does before its native call | Upstream's `run` is called |
+| `values` | The C++ objects behind `OrtValue` | The contract test for calls fails |
 | `binding` | The C++ module behind the package | `unfamiliar` says so |
 | `recording` | Options objects take wrapped methods | Unseen options are copied, and not cached |
 | `builds` | The package's layout, and pybind11's state | The stock runtime is imported |

@@ -22,6 +22,11 @@ def ep_devices() -> list[Any]:
     return list(_module().get_ep_devices())
 
 
+def cpu_device() -> Any:
+    """Return the CPU provider's `OrtEpDevice`."""
+    return next(device for device in ep_devices() if device.ep_name == "CPUExecutionProvider")
+
+
 def register_library(name: str, path: str) -> None:
     """Register a plugin."""
     _module().register_execution_provider_library(name, path)

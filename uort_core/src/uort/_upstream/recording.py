@@ -1,9 +1,10 @@
 """Recording the calls made on options objects, which ONNX Runtime can neither copy nor list."""
 
-import functools
 import weakref
 from collections.abc import Callable
 from typing import Any
+
+from uort._upstream.patching import replace
 
 Invocation = tuple[str, tuple[Any, ...], dict[str, Any]]
 
@@ -17,8 +18,8 @@ def watch(onnxruntime: Any) -> None:
         _watched.add(kind)
         for name, member in list(vars(kind).items()):
             if callable(member) and not name.startswith(("_", "get_", "has_")):
-                setattr(kind, name, _noting(name, getattr(kind, name)))
-        kind.__init__ = _starting(kind.__init__)
+                replace(kind, name, _noting(name, getattr(kind, name)))
+        replace(kind, "__init__", _starting(kind.__init__))
 
 
 def calls(options: object) -> list[Invocation] | None:
@@ -28,7 +29,6 @@ def calls(options: object) -> list[Invocation] | None:
 
 
 def _starting(construct: Callable[..., None]) -> Callable[..., None]:
-    @functools.wraps(construct)
     def start(self: object, *args: Any, **kwargs: Any) -> None:
         construct(self, *args, **kwargs)
         _calls[self] = []
@@ -37,7 +37,6 @@ def _starting(construct: Callable[..., None]) -> Callable[..., None]:
 
 
 def _noting(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(method)
     def note(self: object, *args: Any, **kwargs: Any) -> Any:
         result = method(self, *args, **kwargs)
         _calls.get(self, []).append((name, args, kwargs))

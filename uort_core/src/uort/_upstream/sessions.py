@@ -1,25 +1,34 @@
 """The inside of `InferenceSession` and `IOBinding`: their private attributes, and routing.
 
-A routed session or binding has a `_uort` attribute, which takes its calls.
+A routed session or binding has a `_uort` attribute, which takes its calls. Where that is None, the
+call is upstream's own.
 """
 
 import functools
 from collections.abc import Callable
 from typing import Any
 
+from uort._upstream.patching import replace
+
 SIGNATURE = ("_inputs_meta", "_outputs_meta", "_overridable_initializers", "_model_meta")
 """Where a session keeps its inputs, outputs, overridable initializers and metadata."""
 
-_ROUTED = ("run_async", "run_with_ort_values", "run_with_iobinding")
-_OBSERVED = (
+RUN_METHODS = (
+    "run",
+    "run_async",
+    "run_with_ort_values",
+    "run_with_ortvaluevector",
+    "run_with_iobinding",
+)
+"""Every method that computes. tests/sessions/test_contract.py fails if upstream adds another."""
+
+BINDING_METHODS = (
     *("bind_cpu_input", "bind_input", "bind_ortvalue_input", "clear_binding_inputs"),
-    *("bind_output", "bind_ortvalue_output", "clear_binding_outputs"),
+    *("bind_output", "bind_ortvalue_output", "clear_binding_outputs", "copy_outputs_to_cpu"),
 )
-_NAMES_IN_RUN = frozenset(
-    {"_validate_graph_capture_run_api", "_validate_input", "_validate_ortvalue_ownership"}
-    | {"list", "keys", "values", "_outputs_meta", "name", "_sess", "run", "C", "EPFail", "print"}
-    | {"_enable_fallback", "_providers", "_fallback_providers", "set_providers", "disable_fallback"}
-)
+"""The methods of `IOBinding` that UORT follows."""
+
+_CREATE_VALUE = "create_ortvalue_from_shape_and_type"
 _OF_THE_CALLER = (
     *("_model_path", "_model_bytes", "_enable_fallback", "_read_config_from_model"),
     *("_sess_options", "_sess_options_initial", "_providers", "_provider_options", "borrowed"),
@@ -30,24 +39,38 @@ _stock: dict[str, Callable[..., Any]] = {}
 
 def route(onnxruntime: Any, kind: Any) -> None:
     """Send the calls of `InferenceSession`, or of a subclass of it, to `_uort` where it is set."""
-    for name in ("run", "_create_inference_session", *_ROUTED):
+    for name in ("_create_inference_session", *RUN_METHODS):
         _stock.setdefault(name, getattr(onnxruntime.InferenceSession, name))
     if not hasattr(kind, "_uort"):
         kind._uort = None
-        kind.run = _routed_run(kind.run)
-        for name in _ROUTED:
-            setattr(kind, name, _routed(name, getattr(kind, name)))
+        for name in RUN_METHODS:
+            stock = getattr(kind, name)
+            replace(kind, name, _routed_run(stock) if name == "run" else _routed(name, stock))
+        if stock := getattr(kind, _CREATE_VALUE, None):  # Releases up to 1.26 lack it.
+            replace(kind, _CREATE_VALUE, _unscoped(stock))
     binding = onnxruntime.IOBinding
     if not hasattr(binding, "_uort"):
         binding._uort = None
-        binding.__init__ = _binding_init(binding.__init__)
-        for name in _OBSERVED:
-            setattr(binding, name, _observed(name, getattr(binding, name)))
+        replace(binding, "__init__", _binding_init(binding.__init__))
+        for name in BINDING_METHODS:
+            replace(binding, name, _followed(name, getattr(binding, name)))
+
+
+def attach(session: Any, routed: object, options: Any) -> None:
+    """Send a session's calls to `routed`, and have `get_session_options` return `options`."""
+    session._uort, session._sess_options = routed, options
+
+
+def detach(session: Any) -> None:
+    """Cut a session loose from what took its calls so far, as `set_providers` must."""
+    if routed := getattr(session, "_uort", None):
+        routed.chain.retire()
+    session._uort = None
 
 
 @functools.cache
 def stock_class() -> Any:
-    """An `InferenceSession` with upstream's own methods."""
+    """Return a subclass of `InferenceSession` that has upstream's own methods."""
     import onnxruntime
 
     return type("StockSession", (onnxruntime.InferenceSession,), {**_stock, "_uort": None})
@@ -84,40 +107,22 @@ def mirror(session: Any, held: dict[str, Any], providers: object, options: objec
     session._fallback_providers = ["CPUExecutionProvider"]
 
 
-def keep_options(session: Any, options: Any) -> None:
-    """Set what `get_session_options` returns."""
-    session._sess_options = options
-
-
 def native_method(held: dict[str, Any], name: str) -> Any:
     """A method of the C++ session among these attributes."""
     return getattr(held["_sess"], name)
 
 
-def quick_run(session: Any) -> Callable[[Any, Any, Any], Any]:
-    """The `run` of a stock session on the processor, less checks that could find nothing.
+def device_inputs(stock_session: Any) -> set[str]:
+    """Return the names of the inputs that a session reads outside main memory."""
+    places = zip(stock_session.get_inputs(), stock_session.get_input_memory_infos(), strict=True)
+    return {argument.name for argument, place in places if place.name != "Cpu"}
 
-    Upstream makes them in Python, which takes about as long as UORT's own work on a call.
-    """
-    import numpy as np
 
-    checked: Callable[[Any, Any, Any], Any] = session.run
-    names = getattr(getattr(checked, "__code__", None), "co_names", ())
-    if "_sess" not in names or not _NAMES_IN_RUN.issuperset(names):
-        return checked
-    native, array = session._sess.run, np.ndarray
-    inputs = [argument.name for argument in session.get_inputs()]
-    outputs = [argument.name for argument in session.get_outputs()]
-
-    def run(output_names: Any, feed: Any, run_options: Any) -> Any:
-        if type(feed) is not dict or len(feed) != len(inputs):
-            return checked(output_names, feed, run_options)
-        for name in inputs:
-            if type(feed.get(name)) is not array:
-                return checked(output_names, feed, run_options)
-        return native(output_names or outputs, feed, run_options)
-
-    return run
+def lend(binding: Any, stock_session: Any) -> Any:
+    """Return a view of a binding that another session's `run_with_iobinding` accepts."""
+    lent = object.__new__(type(binding))
+    lent.__dict__ = {**vars(binding), "_session": stock_session._sess}
+    return lent
 
 
 def set_output(binding: Any, name: str, value: Any) -> None:
@@ -126,7 +131,8 @@ def set_output(binding: Any, name: str, value: Any) -> None:
 
 
 def _routed_run(stock: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(stock)
+    """Like `_routed`, but with its arguments spelt out, which saves time on every call."""
+
     def run(self: Any, output_names: Any, input_feed: Any, run_options: Any = None) -> Any:
         if self._uort is None:
             return stock(self, output_names, input_feed, run_options)
@@ -136,7 +142,6 @@ def _routed_run(stock: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _routed(name: str, stock: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(stock)
     def method(self: Any, *args: Any, **kwargs: Any) -> Any:
         if self._uort is None:
             return stock(self, *args, **kwargs)
@@ -145,21 +150,32 @@ def _routed(name: str, stock: Callable[..., Any]) -> Callable[..., Any]:
     return method
 
 
+def _unscoped(stock: Callable[..., Any]) -> Callable[..., Any]:
+    """Upstream ties such a value to one C++ session, and a routed one may move to another."""
+
+    def create(self: Any, *args: Any, **kwargs: Any) -> Any:
+        value = stock(self, *args, **kwargs)
+        if self._uort is not None and value.device_name() == "cpu":
+            value._session = None
+        return value
+
+    return create
+
+
 def _binding_init(stock: Callable[..., None]) -> Callable[..., None]:
-    @functools.wraps(stock)
     def init(self: Any, session: Any) -> None:
-        if chain := getattr(session, "_uort", None):
-            self._uort, session = chain.new_binding()
+        if routed := getattr(session, "_uort", None):
+            self._uort, session = routed.new_binding()
         stock(self, session)
 
     return init
 
 
-def _observed(name: str, stock: Callable[..., None]) -> Callable[..., None]:
-    @functools.wraps(stock)
-    def method(self: Any, *args: Any, **kwargs: Any) -> None:
-        stock(self, *args, **kwargs)
-        if self._uort is not None:
-            getattr(self._uort, name)(*args, **kwargs)
+def _followed(name: str, stock: Callable[..., Any]) -> Callable[..., Any]:
+    def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if self._uort is None:
+            return stock(self, *args, **kwargs)
+        upstream = functools.partial(stock, self, *args, **kwargs)
+        return getattr(self._uort, name)(upstream, *args, **kwargs)
 
     return method

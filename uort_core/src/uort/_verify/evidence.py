@@ -4,6 +4,7 @@ from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
+from onnxruntime import OrtValue
 
 from uort._backends import tensors
 from uort._backends.backend import Feed
@@ -21,8 +22,8 @@ class NoEvidence(NamedTuple):
     """Equal for inputs that are as good as the same."""
 
 
-def lack(feed: Feed) -> NoEvidence | None:
-    """Why the feed is no evidence, or None if it is some."""
+def why_uninformative(feed: Feed) -> NoEvidence | None:
+    """Say why a feed can prove nothing about a provider, or return None if it can."""
     given = tensors.as_arrays(feed)
     arrays = [found for value in given.values() if (found := _tensor(value)) is not None]
     if len(arrays) < len(given) or not arrays:
@@ -39,6 +40,8 @@ def lack(feed: Feed) -> NoEvidence | None:
 
 
 def _tensor(value: Any) -> Any:
+    if isinstance(value, OrtValue | tensors.Unread):  # What `as_arrays` could not read.
+        return None
     try:
         array = np.asarray(value)
     except ValueError:  # A sequence of tensors.

@@ -93,7 +93,7 @@ def _noise(want: Sequence[Any], feed: Feed, step: float, reference: Run) -> list
     noise = [_Movement()] * len(want)
     for moved in _nudged(floats, step):
         try:
-            gaps = list(map(_Movement.between, reference(tensors.like(feed, moved)), want))
+            gaps = list(map(_Movement.between, reference({**feed, **moved}), want))
         except Exception:  # The nudge broke a constraint, such as a scale of exactly 1.
             continue
         noise = [_Movement(*map(max, *pair)) for pair in zip(noise, gaps, strict=True)]

@@ -1,40 +1,77 @@
-"""Gathering evidence about the provider that a session runs on, call by call."""
+"""Gathering evidence about the provider that a session runs on.
 
+A monitor watches from the side: the program's call has already run when `check` is given copies of
+its inputs and its outputs. It stores the evidence in the cache and returns what it found. What
+becomes of the session is for its caller to apply.
+
+Every calling thread asks `due`. Only the one that has claimed the session's check calls `check`, so
+the monitor needs no lock.
+"""
+
+import functools
 import time
-from collections.abc import Callable, Hashable
-from typing import Any, Literal
+from collections.abc import Callable, Collection, Hashable, Mapping
+from typing import Any, Literal, NamedTuple
 
-from uort._backends.backend import Backend, Call, Feed
+from uort._backends import stopwatch, tensors
+from uort._backends.backend import Backend, Call, Feed, compute
+from uort._backends.description import Description
+from uort._backends.faults import FAULTS, ProviderFault
 from uort._backends.spec import SessionSpec
 from uort._cache.verdicts import Timing, Verdict
 from uort._host import resources
-from uort._verify import admission, evidence, metrics
-from uort._verify.admission import Admission, Rejection
+from uort._verify import admission, evidence, metrics, timing
+from uort._verify.admission import Admission
+from uort._verify.evidence import NoEvidence
 from uort._verify.reference import Reference
+from uort._verify.rejection import Rejection
 from uort._verify.schedule import Kind, Schedule
 
-Check = Literal["off", "pending", "right", "not checkable"]
+CheckStatus = Literal["off", "pending", "right", "not checkable"]
 
-REMATCH_AT = 4
+_RETIME_FACTOR = 4
 """A device that loses on a small input may well win on one this many times as large."""
-
 _UNCLEAR_TRIES = 3
 _MOST_BLANKS = 1024
-_LARGE = 2**24
+
+
+class Observation(NamedTuple):
+    """What a monitor found in one call."""
+
+    trusted: bool = True
+    """Whether the program may have the provider's answer. If not, it gets the CPU provider's."""
+    is_evidence: bool = False
+    rejection: Rejection | None = None
+    """Why the session must leave the provider, if it must."""
 
 
 def threads(spec: SessionSpec) -> int:
-    """What a timing is tied to."""
+    """Return the number of threads that a timing of this spec holds for."""
     return int(spec.options.attributes.get("intra_op_num_threads", 0)) or resources.usable_cpus()
 
 
+def too_slow(lost: Timing) -> Rejection:
+    """Return the rejection of a provider that lost a timing."""
+    rejection = Rejection("slower", lost.loss)
+    rejection.retime_at = _RETIME_FACTOR * lost.elements
+    return rejection
+
+
 class Monitor:
-    """`twin` opens a second session, for timing one that must not notice it."""
+    """Compares some of a session's calls with the CPU provider, and times the two.
+
+    Args:
+        twin: Opens a second session on the provider, to time in place of the program's. It is
+            given where extra runs would fill the program's profile or use up its random numbers.
+        always: Compare every call.
+        prepared: The verdict comes from `uort prepare`, so that its timing stands.
+        timed_since: A lost or disturbed timing from before this moment is made again.
+    """
 
     def __init__(
         self,
         spec: SessionSpec,
-        backend: Backend,
+        description: Description,
         verdict: Verdict,
         reference: Reference,
         twin: Callable[[], Backend] | None,
@@ -43,141 +80,179 @@ class Monitor:
         prepared: bool,
         timed_since: float,
     ) -> None:
+        self._spec, self._description, self._verdict = spec, description, verdict
+        self._reference, self._twin, self._timed_since = reference, twin, timed_since
+        self._timed = spec.timed and not (prepared and verdict.timing(threads(spec)))
+        self._agreed_blanks: set[Hashable] = set()
+        self._unclear_inputs = 0
         known = verdict.known
-        self._spec, self._verdict, self._reference, self._twin = spec, verdict, reference, twin
-        self._always, self._timed_since = always, timed_since
-        self._agreed: set[Hashable] = set()
-        self._unclear = 0
-        self._allowed = [spec.accuracy] * admission.is_reduced(spec, backend.description)
-        self.schedule = Schedule(backend.description.signature, known, warm=prepared)
-        self.check: Check = (
-            "pending" if known.check is None or known.check == "wrong" else known.check
-        )
-        self.reason = "" if self.check == "pending" else known.reason
-        self.timed = spec.timed and not (prepared and verdict.timing(threads(spec)))
-        """Whether speed is still a reason to leave."""
-        self.due: Callable[[Feed], bool] = (lambda _: True) if always else self.schedule.due
-        """Count a call, and say whether to check it."""
+        self.always = always
+        self.schedule = Schedule(description.signature, known, warm=prepared)
+        self.status: CheckStatus = "pending"
+        self._reason = ""
+        if known.check == "right" or known.check == "not checkable":
+            self.status, self._reason = known.check, known.reason
+        self._checks_blanks = False
 
-    @property
-    def settled(self) -> bool:
-        """Whether calls may go unchecked until the schedule asks for one."""
-        return self.check != "pending" and not (self.timed and self._timing() is None)
+    def due(self, feed: Feed, output_names: Collection[str] | None) -> bool:
+        """Count a call, and say whether to check it."""
+        if self.schedule.due(feed, output_names) or self.always:
+            return True
+        return self._checks_blanks and evidence.why_uninformative(feed) is not None
+
+    def may_be_due(self, name: str, shape: tuple[int, ...]) -> bool:
+        """Say whether the next call could be checked, knowing only the shape of one input."""
+        is_open = self.always or self._checks_blanks or self.status == "pending"
+        return is_open or self.schedule.may_be_due(name, shape)
+
+    def is_settled(self, *, may_time: bool) -> bool:
+        """Say whether calls may go unchecked until the schedule asks for one."""
+        awaits_timing = may_time and self._timed and self._timing() is None
+        return self.status != "pending" and not awaits_timing
+
+    def has_seen_blank(self, feed: Feed) -> bool:
+        """Say whether the feed proves nothing and was compared before, so that it need not be."""
+        blank = evidence.why_uninformative(feed) if self._agreed_blanks else None
+        return blank is not None and self._skips(blank)
 
     @property
     def notes(self) -> list[str]:
         """What `explain` says about the check."""
-        lead = {"pending": "Not checked yet", "right": "Not compared"}.get(self.check)
-        notes = [f"{lead or 'Not checkable'}: {self.reason}"] if self.reason else []
-        return notes + [f"Checks allow {metrics.described(one)}" for one in self._allowed if one]
+        lead = {"pending": "Not checked yet", "right": "Not compared"}.get(self.status)
+        notes = [f"{lead or 'Not checkable'}: {self._reason}"] if self._reason else []
+        if self._spec.accuracy and admission.is_reduced(self._spec, self._description):
+            notes.append(f"Checks allow {metrics.described(self._spec.accuracy)}")
+        return notes
+
+    def give_up(self, reason: str) -> None:
+        """Stop waiting for a first check and a timing, as calls like this one allow neither."""
+        self._timed = False
+        if self.status == "pending":
+            self.status, self._reason = "not checkable", reason
 
     def time_soon(self) -> None:
-        """The program's own calls may have kept a worker from timing it, so time the next one."""
+        """Time the next call, if the program's own calls kept a worker from timing the provider."""
         found = self._timing()
-        if self.timed and found and found.outcome == "busy" and self._reference.find():
+        if self._timed and found and found.outcome == "busy" and self._reference.find():
             self.schedule.hasten()
 
-    def knows(self, feed: Feed) -> bool:
-        """Whether the feed is a blank that has been compared already, so that it need not be."""
-        lack = evidence.lack(feed) if self._agreed else None
-        return lack is not None and self._skips(lack)
+    def check(
+        self, backend: Backend, call: Call, got: Mapping[str, Any], *, may_time: bool
+    ) -> Observation:
+        """Compare a call's outputs with the CPU provider's, and time the two if that is open.
 
-    def run(self, backend: Backend, call: Call, on_check: Callable[[], None]) -> list[Any]:
-        """Answer a call, check it, and time it if that is still open. Raises Rejection."""
-        began = time.perf_counter()
-        found = admission.admit(
-            self._spec, backend, self._reference.run, self._verdict, call, skips=self._skips
-        )
-        kind, seconds = self.schedule.kind(call.feed), time.perf_counter() - began
-        routine, first = self.schedule.is_routine(kind), self.check == "pending"
-        outputs = found.outputs
-        if not found.lack:
-            on_check()
+        The call's inputs are copies in main memory, and `got` has the provider's outputs by name.
+        """
+        began, kind = time.perf_counter(), self.schedule.kind(call.feed)
+        routine, first = self.schedule.is_routine(kind), self.status == "pending"
+        observed = self._compare(call, got, kind)
+        comparing = time.perf_counter() - began
+        wants_timing = observed.is_evidence and not observed.rejection and may_time
+        if wants_timing and self._timing_is_open(routine):
+            observed = observed._replace(rejection=self._time(backend, call))
+        expects_more = self.always or self.status == "pending" or not observed.trusted
+        if not (expects_more or (self.schedule.warming_up and not (routine or first))):
+            self._reference.release_unless_kept()
+        self.schedule.charge(time.perf_counter() - began if routine else comparing, routine=routine)
+        return observed
+
+    def _compare(self, call: Call, got: Mapping[str, Any], kind: Kind) -> Observation:
+        began, outputs = time.perf_counter(), call.output_names
         try:
-            self._conclude(found, kind, seconds)
-            if self.timed and not found.lack and self._timing_is_open(routine):
-                # Large outputs are made again afterwards, rather than held beside two more sets.
-                again = not self._twin and sum(getattr(v, "size", 0) for v in outputs) > _LARGE
-                del found
-                outputs = [] if again else outputs
-                self._time(backend, call)
-                outputs = list(backend.run(*call)) if again else outputs
-        finally:
-            expects_more = self.schedule.warming_up and not (routine or first)
-            if not (
-                self._always or expects_more or self._reference.kept or self.check == "pending"
-            ):
-                self._reference.release()
-        self.schedule.charge(time.perf_counter() - began if routine else seconds, routine=routine)
-        return outputs
-
-    def _due_or_blank(self, feed: Feed) -> bool:
-        return self.schedule.due(feed) or self._always or evidence.lack(feed) is not None
-
-    def _skips(self, lack: evidence.NoEvidence) -> bool:
-        calls = self.schedule.calls
-        return lack.kind in self._agreed and not self._always and calls.bit_count() != 1
-
-    def _conclude(self, found: Admission, kind: Kind, seconds: float) -> None:
+            found = admission.admit(
+                self._spec,
+                self._description,
+                call._replace(output_names=list(got)),
+                list(got.values()),
+                self._reference.run_aside,
+                skips=self._skips,
+            )
+        except ProviderFault:  # The CPU provider rejects this input, so the program gets its error.
+            return Observation(trusted=False)
         result, reason = found.judgement
-        if found.lack and found.lack.kind is None:  # There is no CPU session, at least for now.
-            self.timed = False
-            self.schedule.add(kind)
-            if self.check == "pending":
-                self.check, self.reason = "not checkable", reason
-        elif found.lack:
-            if result == "wrong":  # That bans nobody, but such inputs must not go unchecked again.
-                self.due = self._due_or_blank
-            elif len(self._agreed) < _MOST_BLANKS:
-                self._agreed.add(found.lack.kind)
-            if self.check == "pending":
-                self.reason = found.lack.reason
-        elif result == "wrong":
-            self._verdict.note(check=result, reason=reason)
-            earlier = "; its earlier answers were not all checked" * (self.check != "pending")
-            raise Rejection("wrong", reason + earlier)
-        elif result == "unclear" and self.check != "right":
-            self._unclear, self.reason = self._unclear + 1, reason
-            if self._unclear >= _UNCLEAR_TRIES:
-                self._remember("not checkable", reason, kind, seconds)
-        elif result == "unclear":
-            self.schedule.add(kind)
+        trusted = result not in ("wrong", "unclear")
+        if found.uninformative:
+            self._note_uninformative(found, found.uninformative, kind, outputs)
+            return Observation(trusted)
+        if result == "wrong":
+            self._verdict.note_wrong(reason)
+            if self.status != "pending":
+                reason += "; its earlier answers were not all checked"
+            return Observation(trusted, True, Rejection("wrong", reason))
+        if result != "unclear":
+            self._remember(result, reason, kind, outputs, time.perf_counter() - began)
+        elif self.status == "right":
+            self.schedule.add(kind, outputs)
         else:
-            self._remember(result, reason, kind, seconds)
+            self._unclear_inputs, self._reason = self._unclear_inputs + 1, reason
+            if self._unclear_inputs >= _UNCLEAR_TRIES:
+                self._remember("not checkable", reason, kind, outputs, time.perf_counter() - began)
+        if (known := self._verdict.known).check == "wrong":  # As another process has found.
+            return Observation(False, True, Rejection("wrong", known.reason))
+        return Observation(trusted, True)
 
-    def _remember(self, check: Any, reason: str, kind: Kind, seconds: float) -> None:
-        self.check, self.reason = check, reason
-        self.schedule.add(kind)
-        self._verdict.note_check(check, reason, kind, seconds)
-        if self._verdict.known.check == "wrong":  # As another process has found, on another input.
-            raise Rejection("wrong", self._verdict.known.reason)
+    def _note_uninformative(
+        self, found: Admission, why: NoEvidence, kind: Kind, outputs: Collection[str]
+    ) -> None:
+        if why.kind is None:  # There is no CPU session to compare with, at least for now.
+            self.schedule.add(kind, outputs)
+            self.give_up(why.reason)
+            return
+        if found.judgement.result == "wrong":  # That bans nobody, but must not reach the program.
+            self._checks_blanks = True
+        elif len(self._agreed_blanks) < _MOST_BLANKS:
+            self._agreed_blanks.add(why.kind)
+        if self.status == "pending":
+            self._reason = why.reason
+
+    def _skips(self, blank: NoEvidence) -> bool:
+        """Say whether to spare a blank its comparison. Calls 1, 2, 4, 8 and so on never are."""
+        is_spot_check = self.schedule.calls.bit_count() == 1
+        return blank.kind in self._agreed_blanks and not (self.always or is_spot_check)
+
+    def _remember(
+        self, status: Any, reason: str, kind: Kind, outputs: Collection[str], seconds: float
+    ) -> None:
+        self.status, self._reason = status, reason
+        self.schedule.add(kind, outputs)
+        self._verdict.note_check(status, reason, kind, seconds, self.schedule.uncompared)
         self.schedule.learn(self._verdict.known)
 
     def _timing(self) -> Timing | None:
-        """What holds for this session. A busy or a lost timing does so only if it is that new."""
+        """Return the timing that holds for this session."""
         found = self._verdict.timing(threads(self._spec))
         stale = found and found.outcome in ("busy", "slower") and found.time < self._timed_since
         return None if stale else found
 
     def _timing_is_open(self, routine: bool) -> bool:
+        if not self._timed:
+            return False
         found = self._timing()
         return found is None or found.outcome == "slower" or (routine and found.outcome != "faster")
 
-    def _time(self, backend: Backend, call: Call) -> None:
+    def _time(self, backend: Backend, call: Call) -> Rejection | None:
+        """Time the call, unless another process has just done so. Return the loss, if any."""
         before = self._timing()
         with self._verdict.turn_to_time():
             found = self._timing()
             if found is None or (found == before and found.outcome != "slower"):
                 try:
-                    contender = self._twin() if self._twin else backend
-                    reference = self._reference.get()
-                except Exception:  # There is no room for another session, which is nobody's fault.
-                    self.timed = False
-                    return
-                if self._twin:
-                    contender.run(*call)
-                found = admission.time(contender, reference, call, found)
+                    found = self._measure(backend, call, found)
+                except FAULTS:  # Such as no room for another session, which is nobody's fault.
+                    self._timed = False
+                    return None
                 self._verdict.note_timing(threads(self._spec), found)
-        if found.outcome == "slower":
-            self.timed = False
-            raise Rejection("slower", found.loss)
+        return too_slow(found) if found.outcome == "slower" else None
+
+    def _measure(self, backend: Backend, call: Call, earlier: Timing | None) -> Timing:
+        if self._twin:
+            backend = self._twin()
+            compute(backend, call)  # To warm it up, as the others are.
+        reference = self._reference.get()
+        stopwatch.wait_for_quiet()
+        return timing.against_cpu(
+            functools.partial(backend.time, call),
+            functools.partial(reference.time, call),
+            tensors.elements(call.feed) or 1,
+            earlier.ratios if earlier and earlier.outcome == "close" else (),
+        )

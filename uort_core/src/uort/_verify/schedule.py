@@ -1,7 +1,15 @@
-"""When a provider that has passed its first check is checked again."""
+"""When a provider that has passed its first check is checked again.
+
+A call is checked if it has a new shape or asks for an output that was never compared, and
+otherwise each time that the number of calls has doubled. Once the first shapes are known, checks
+keep to a budget.
+
+Every calling thread runs `due`, without a lock: a count that is lost costs at most a later check.
+Only the thread that has claimed a check calls the rest.
+"""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from uort._backends import tensors
 from uort._backends.backend import Feed
@@ -20,7 +28,7 @@ _MOST_SEEN = 4096
 
 
 class Schedule:
-    """`due` runs on every call, so it does little. The caller adds each call's time to `busy`."""
+    """Decides which of one provider's calls are checked."""
 
     def __init__(self, signature: Signature, known: Evidence, *, warm: bool) -> None:
         self._names = [
@@ -29,11 +37,17 @@ class Schedule:
             if not (argument.shape and all(isinstance(n, int) and n >= 0 for n in argument.shape))
         ]
         self._seen: set[Kind] = set()
+        self._seen_shapes: set[tuple[str, tuple[int, ...]]] = set()
         self._recent: tuple[tuple[str, object], ...] = tuple((name, None) for name in self._names)
         self._scales: set[int] = set()
         self._warm, self._spent, self._cost = warm, 0.0, 0.0
         self._next_call = 2
-        self.calls, self.busy = 0, 0.0
+        self.calls = 0
+        self.busy = 0.0
+        """The seconds that the provider's calls have taken. The caller adds them."""
+        every_output = [output.name for output in signature.outputs]
+        self.uncompared = frozenset(known.uncompared if known.check else every_output)
+        """The outputs that no checked call has asked for."""
         self.learn(known)
 
     @property
@@ -42,13 +56,15 @@ class Schedule:
         return bool(self._names) and not self._warm
 
     def kind(self, feed: Feed) -> Kind:
-        """What tells this input from others."""
+        """Return what tells this input from others."""
         return tensors.shapes(feed, self._names)
 
-    def due(self, feed: Feed) -> bool:
-        """Count a call, and say whether to check it."""
+    def due(self, feed: Feed, output_names: Collection[str] | None) -> bool:
+        """Count a call, and say whether to check it. This runs on every call, so it does little."""
         self.calls += 1
         if self.calls >= self._next_call and self.busy >= self._affordable_at:
+            return True
+        if self.uncompared and not (output_names and self.uncompared.isdisjoint(output_names)):
             return True
         try:  # The usual case, of arrays in the shapes of the call before.
             for name, shape in self._recent:
@@ -56,7 +72,7 @@ class Schedule:
                     break
             else:
                 return False
-        except (AttributeError, TypeError):
+        except AttributeError:
             pass
         if (kind := self.kind(feed)) in self._seen:
             self._recent = tuple(zip(self._names, kind, strict=True))
@@ -64,13 +80,19 @@ class Schedule:
         far = self._scales.isdisjoint(range(_scale(kind) - 1, _scale(kind) + 2))
         return far or not self._warm or self.busy >= self._affordable_at
 
+    def may_be_due(self, name: str, shape: tuple[int, ...]) -> bool:
+        """Say whether the next call could be checked, knowing only the shape of one input."""
+        counted = self.calls + 1 >= self._next_call and self.busy >= self._affordable_at
+        return counted or (name in self._names and (name, shape) not in self._seen_shapes)
+
     def is_routine(self, kind: Kind) -> bool:
-        """Whether a check of this kind of input is only due because some calls have passed."""
+        """Say whether a check of this kind of input counts against the budget."""
         return kind in self._seen or self._warm
 
     def charge(self, seconds: float, *, routine: bool) -> None:
-        """A check has been made. Those of the warm-up do not count against the budget."""
-        self._spent += seconds if routine else 0
+        """Record what a check cost, and put off the next routine one."""
+        if routine:
+            self._spent += seconds
         self._cost = max(self._cost, seconds)
         self._next_call = max(self._next_call, 2 * self.calls)
         self._affordable_at = (self._spent + self._cost - _GRACE) / _SHARE
@@ -79,16 +101,18 @@ class Schedule:
         """Make the next call due, whatever the budget."""
         self._next_call, self._affordable_at = 0, 0.0
 
-    def add(self, shapes: Sequence[Sequence[int]]) -> None:
-        """This kind of input needs no check of its own any more."""
+    def add(self, shapes: Sequence[Sequence[int]], outputs: Collection[str] = ()) -> None:
+        """Record that this kind of input, and these outputs, need no more checks of their own."""
         kind = tuple(map(tuple, shapes))
         self._scales.add(_scale(kind))
         if len(self._seen) < _MOST_SEEN:
             self._seen.add(kind)
+            self._seen_shapes.update(zip(self._names, kind, strict=False))
         self._warm |= len(self._seen) >= MOST_KINDS
+        self.uncompared = self.uncompared.difference(outputs)
 
     def learn(self, known: Evidence) -> None:
-        """Take in what is on record."""
+        """Take in what this and other processes have put on record."""
         for shapes in known.shapes:
             self.add(shapes)
         self._warm |= known.check_seconds > _WARM_AFTER
@@ -97,6 +121,6 @@ class Schedule:
 
 
 def _scale(kind: Kind) -> int:
-    """Sizes within a factor of two to four have neighbouring scales. Empty is far from all."""
+    """Return a size class. Sizes within a factor of two to four are neighbours; empty is far."""
     sizes = [math.prod(shape) for shape in kind]
     return sum(sizes).bit_length() if all(sizes) else -10

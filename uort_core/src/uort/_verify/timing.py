@@ -1,50 +1,125 @@
-"""Timing a provider against the CPU provider, for no longer than the result is in doubt."""
+"""Timing two set-ups against each other in interleaved rounds, until the result is clear.
 
+Sessions use it to hold a provider against the CPU provider, and the tuner to hold a challenger
+against the fastest set-up so far. Each round has a ratio of its own, as a machine's speed drifts.
+"""
+
+import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
 
 from uort._backends.stopwatch import Burst
 from uort._cache.verdicts import Timing
 
-_BURST = 0.005
-_BUDGET = 0.4
-_CLEAR = (1.5, 1.15, 1.05, 1.05)
-"""After each round, the factor by which one side must have won them all. One can be 30% off."""
+
+class Rules(NamedTuple):
+    """When a race is over."""
+
+    clear: Mapping[int, tuple[float, float]]
+    """From so many rounds on, the speed-ups that all rounds must be below, or all above."""
+    most_rounds: int
+
+    def are_met(self, speedups: Sequence[float]) -> bool:
+        """Say whether these rounds show a clear winner."""
+        bounds = [pair for rounds, pair in self.clear.items() if len(speedups) >= rounds]
+        return any(max(speedups) < loss or min(speedups) > win for loss, win in bounds)
+
+
+LEAST_GAIN = 1.025
+"""Two processes with the same set-up can differ by this much, through memory layout alone."""
+
+CHALLENGE = Rules({3: (0.9, 1.15), 5: (0.9, LEAST_GAIN)}, most_rounds=13)
+"""For the tuner's many candidates."""
+FINAL = Rules({5: (0.8, 1.15)}, most_rounds=26)
+"""For the tuner's finalists, where the race must outlast a passing disturbance."""
+_SESSION = Rules({1: (1 / 1.5, 1.5), 2: (1 / 1.15, 1.15), 3: (1 / 1.05, 1.05)}, most_rounds=5)
+"""For a session, whose caller waits. A single round can be 30% off."""
+
 _SLOWER = 1.05
-"""After more rounds than that, the median decides."""
+_BURST_SECONDS = 0.005
+_BUDGET = 0.4
 _UNDISTURBED = 0.8
-_BUSY_ROUNDS = 3
-_MOST_ROUNDS = 8
+_MOST_DISTURBED_ROUNDS = 3
 _BRIEF = 1e-4
 """Of many calls this short, the fastest was not interrupted however busy the machine is."""
 
 
-def measure(
+def race(
+    holder: Callable[[], float],
+    challenger: Callable[[], float],
+    rules: Rules,
+    enough: Callable[[Sequence[float]], bool],
+    earlier: Sequence[float] = (),
+) -> list[float]:
+    """Return the challenger's speed-up in each round, following on from the `earlier` ones.
+
+    Each side gives the seconds that a call takes, or NaN if it was disturbed, which voids the
+    round. The two take turns to go first. `enough` may end the race after any round.
+    """
+    speedups, disturbed = list(earlier), 0
+    while True:
+        if len(speedups) % 2:
+            held, challenged = holder(), challenger()
+        else:
+            challenged, held = challenger(), holder()
+        if math.isnan(held + challenged):
+            disturbed += 1
+        else:
+            speedups.append(held / challenged)
+        over = len(speedups) >= rules.most_rounds or disturbed >= _MOST_DISTURBED_ROUNDS
+        if over or rules.are_met(speedups) or enough(speedups):
+            return speedups
+
+
+def wins(speedups: Sequence[float]) -> bool:
+    """Say whether a challenger's gain is both large enough and steady enough not to be noise."""
+    if len(speedups) < 3:
+        return min(speedups) > 1.25
+    ahead = sum(speedup > 1 for speedup in speedups)
+    return float(np.median(speedups)) > LEAST_GAIN and ahead >= 0.75 * len(speedups)
+
+
+def against_cpu(
     provider: Callable[[float], Burst],
     cpu: Callable[[float], Burst],
     elements: int,
     earlier: Sequence[float] = (),
 ) -> Timing:
-    """Add rounds to the earlier ones. Each has a ratio of its own, as a machine's speed drifts."""
-    began, ratios = time.perf_counter(), list(earlier)
-    for rounds in range(1, _MOST_ROUNDS + 1):
-        ours, theirs = provider(_BURST), cpu(_BURST)
+    """Time a provider against the CPU provider, for about half a second at most.
+
+    Each side repeats the same call for the seconds that it is given. `earlier` holds the ratios of
+    a timing that was close.
+    """
+    began, provider_seconds = time.perf_counter(), 0.0
+
+    def time_provider() -> float:
+        nonlocal provider_seconds
+        provider_seconds = provider(_BURST_SECONDS).least
+        return provider_seconds
+
+    def time_cpu() -> float:
         # The CPU provider computes on the calling thread, which waits only if it is pushed aside.
-        busy = theirs.share < _UNDISTURBED and max(ours.least, theirs.least) > _BRIEF
-        ratios += [] if busy else [ours.least / theirs.least]
-        timing = Timing("close", ratios or [1.0], elements, time.time())
-        if len(ratios) > len(_CLEAR):
-            return timing._replace(outcome="slower" if timing.ratio > _SLOWER else "faster")
-        if ratios and max(ratios) < 1 / _CLEAR[len(ratios) - 1]:
-            return timing._replace(outcome="faster")
-        if ratios and min(ratios) > _CLEAR[len(ratios) - 1]:
-            return timing._replace(outcome="slower")
-        if not ratios and rounds == _BUSY_ROUNDS:
-            break
-        # A provider that seems to be losing gets longer, since staying would cost the program.
-        spent, losing = time.perf_counter() - began, timing.ratio > _SLOWER
-        if losing and len(ratios) > 1 and spent > 3 * _BUDGET:
-            return timing._replace(outcome="slower")
-        if not losing and spent > _BUDGET:
-            break
-    return timing._replace(outcome="close" if ratios else "busy")
+        burst = cpu(_BURST_SECONDS)
+        busy = burst.share < _UNDISTURBED and max(provider_seconds, burst.least) > _BRIEF
+        return math.nan if busy else burst.least
+
+    def so_far(speedups: Sequence[float]) -> Timing:
+        return Timing("close", [1 / each for each in speedups] or [1.0], elements, time.time())
+
+    def out_of_time(speedups: Sequence[float]) -> bool:
+        spent = time.perf_counter() - began
+        if so_far(speedups).ratio > _SLOWER:  # It gets longer, since leaving it is remembered.
+            return len(speedups) > 1 and spent > 3 * _BUDGET
+        return spent > _BUDGET
+
+    speedups = race(time_cpu, time_provider, _SESSION, out_of_time, [1 / each for each in earlier])
+    found = so_far(speedups)
+    if not speedups:
+        return found._replace(outcome="busy")
+    is_final = _SESSION.are_met(speedups) or len(speedups) >= _SESSION.most_rounds
+    if found.ratio > _SLOWER and (is_final or out_of_time(speedups)):
+        return found._replace(outcome="slower")
+    return found._replace(outcome="faster") if is_final else found

@@ -27,6 +27,10 @@ class WorkerTimeout(WorkerDied):
     """The call passed its time limit, so the worker was killed."""
 
 
+class WorkerCancelled(WorkerDied):
+    """The caller no longer wanted the answer, so the worker was killed."""
+
+
 class NotSerializable(UsageError, TypeError):
     """A value cannot be sent between processes. Nothing was sent."""
 

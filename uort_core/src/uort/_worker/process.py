@@ -5,7 +5,7 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NoReturn, Self
 
 from uort._host import ipc
@@ -14,6 +14,7 @@ from uort._worker.errors import (
     CorruptMessage,
     NotSerializable,
     RemoteError,
+    WorkerCancelled,
     WorkerDied,
     WorkerTimeout,
 )
@@ -54,18 +55,25 @@ class Worker:
     def alive(self) -> bool:
         return self._connection.end_reason is None and self._connection.child.process.poll() is None
 
-    def call(self, method: str, *args: object, timeout: float | None = None) -> Any:
+    def call(
+        self,
+        method: str,
+        *args: object,
+        timeout: float | None = None,
+        cancelled: Callable[[], bool] | None = None,
+    ) -> Any:
         """Run a method of the target and return its result, which the caller owns.
 
         Calls from several threads queue, and each one's time limit starts with its turn. In the
-        child, array arguments are valid only until the method returns.
+        child, array arguments are valid only until the method returns. `cancelled` is asked ten
+        times a second while the child is silent, and if it says so the child is killed.
 
         Raises RemoteError if the method raised, WorkerDied if the child is gone, WorkerTimeout
-        if it had to be killed, and NotSerializable for an argument that cannot be sent.
+        or WorkerCancelled if it was killed, and NotSerializable if an argument cannot be sent.
         """
         connection = self._connection
         with connection.lock:
-            return connection.call(method, args, timeout)
+            return connection.call(method, args, timeout, cancelled)
 
     def kill(self) -> None:
         """End the child at once, from any thread. A call in progress raises WorkerDied."""
@@ -111,19 +119,25 @@ class _Connection:
             far.close()
         _connections.add(self)
 
-    def call(self, method: str, args: tuple[object, ...], timeout: float | None) -> Any:
+    def call(
+        self,
+        method: str,
+        args: tuple[object, ...],
+        timeout: float | None,
+        cancelled: Callable[[], bool] | None,
+    ) -> Any:
         if self.end_reason is not None:
             self._fail()
         deadline = math.inf if timeout is None else time.monotonic() + timeout
         if self._awaiting_reply:  # To a call that was interrupted.
-            self._receive(deadline, timeout)
+            self._receive(deadline, timeout, cancelled)
         self._channel.write((method, args))
         try:
             self._used = self._awaiting_reply = True
             self._channel.post()
         except BaseException as error:
             self._broke(error)
-        self._receive(deadline, timeout)
+        self._receive(deadline, timeout, cancelled)
         try:
             match self._channel.read(False):
                 case (True, result):
@@ -164,12 +178,17 @@ class _Connection:
         self.end_reason = "belongs to the process that this one was forked from"
         self._channel.close()
 
-    def _receive(self, deadline: float, timeout: float | None) -> None:
+    def _receive(
+        self, deadline: float, timeout: float | None, cancelled: Callable[[], bool] | None
+    ) -> None:
         pause = _SLICE if timeout is None else max(0, min(_SLICE, timeout))
         while not self._channel.wait(pause):
             # The channel stays open after a death if some other process has inherited it.
             if self.child.process.poll() is not None:
                 self._fail()
+            if cancelled is not None and cancelled():
+                self.kill("was killed because its call was cancelled")
+                self._fail(WorkerCancelled)
             pause = min(_SLICE, deadline - time.monotonic())
             if pause <= 0:
                 self.kill(f"passed its time limit of {timeout:g} s and was killed")

@@ -1,7 +1,9 @@
-"""From the runtime's exceptions to UORT's errors: whose fault each is, and its cause."""
+"""Naming the caller's own mistakes: a model that cannot load, or a call that does not fit it.
+
+No other provider would help with these, so they are raised and never held against one.
+"""
 
 import functools
-import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -10,73 +12,17 @@ import onnxruntime
 
 from uort._backends import tensors
 from uort._backends.description import Argument, Signature
+from uort._backends.faults import blend, out_of_memory, summary
 from uort._backends.options import Options
 from uort._errors import InputError, ModelError, UortError
-from uort._host import resources
 from uort._model import defects, samples
 from uort._model.source import Model
 from uort._packs import runtimes
-from uort._packs.contract import Failure
-from uort._packs.registry import Registry
 from uort._upstream import binding
-
-_LONGEST_REASON = 400
-_SPARE_MEMORY = 256 * 2**20
-_NO_MEMORY = r"bad.alloc|(?:failed to|cannot) allocate|out of memory|too many open files"
-
-# A source position and a C++ signature, which the runtime puts before many of its messages.
-_NOISE = re.compile(
-    r"\[ONNXRuntimeError\] : \d+ : \w+ : "
-    r"|Non-zero status code returned while running \w+ExecutionProvider.*? Status Message: "
-    r"|(?:Check '.*?' failed at |Exception from )?\S+\.(?:cc|cpp|hpp|h):\d+:?\s"
-    r"(?:onnxruntime::[\w:~]+ (?![\w:]*(?:::|\())"  # On Windows, the function's name alone.
-    r"|[^()\n]*?onnxruntime::[^()\n]*\([^\n]*?\)(?: const)? (?:\[with [^]]*\] )?)?"
-)
-
-
-class ExplainedError(RuntimeError):
-    """A `Failure`'s reason and kind, from the worker in which the pack saw the exception."""
-
-    def __str__(self) -> str:
-        return str(self.args[0])
-
-
-class ShapeNotServed(RuntimeError):
-    """A provider that was set up for some shapes cannot build a session for the others."""
-
-
-def summary(error: BaseException) -> str:
-    """An exception's message on one line, less what only the runtime's authors need."""
-    if isinstance(error, UortError):
-        return error.reason
-    text = " ".join(_NOISE.sub("", str(error)).split()) or type(error).__name__
-    half = _LONGEST_REASON // 2
-    return text if len(text) <= _LONGEST_REASON else f"{text[:half]} ... {text[-half:]}"
-
-
-def of_provider(registry: Registry, name: str, error: Exception, doing: str) -> Failure:
-    """What an exception from a provider means, in its pack's words if it has any."""
-    if isinstance(error, UortError):
-        return Failure(error.reason)
-    pack, explained = registry.owner(name), isinstance(error, ExplainedError)
-    known = Failure(*error.args) if explained else pack.failure(registry.provider(name), error)
-    known = known or Failure(summary(error), "out of memory" if out_of_memory(error) else "error")
-    return Failure(f"it failed {doing}: {known.reason}", known.kind)
-
-
-def out_of_memory(error: Exception) -> bool:
-    """Whether the runtime ran out of memory or files. It has no exception class for that."""
-    return isinstance(error, MemoryError) or bool(re.search(_NO_MEMORY, str(error), re.IGNORECASE))
-
-
-def memory_is_short(model_size: int) -> bool:
-    """Whether so little is free that any failure to load a model of that size may come of it."""
-    free = resources.free_memory()
-    return free is not None and free < 4 * model_size + _SPARE_MEMORY
 
 
 def of_model(model: Model, options: Options) -> UortError | None:
-    """Why no provider could load the model, if that is so."""
+    """Return the reason why no provider could load the model, or None if the runtime accepts it."""
     try:
         arguments_of(model, options)
     except ModelError as error:
@@ -85,7 +31,10 @@ def of_model(model: Model, options: Options) -> UortError | None:
 
 
 def arguments_of(model: Model, options: Options) -> tuple[list[Argument], list[str]]:
-    """Its inputs and its outputs' names, from a bare load. Raises ModelError if even that fails."""
+    """Read a model's inputs and output names, without preparing it to run.
+
+    Raises ModelError if the runtime cannot even parse and validate it.
+    """
     quiet = options.over({"log_severity_level": 4, "enable_profiling": False}, {}).build()
     try:
         loaded = binding.load(quiet, model.source)
@@ -102,7 +51,7 @@ def arguments_of(model: Model, options: Options) -> tuple[list[Argument], list[s
 
 
 def too_new_for_carried(model: Model) -> ModelError | None:
-    """`too_new`, where this process has a carried runtime, so that the stock one may be newer."""
+    """Like `too_new`, but only under a pack's own runtime, where the stock one may be newer."""
     return None if runtimes.loaded().name == runtimes.STOCK else too_new(model)
 
 
@@ -133,7 +82,7 @@ def of_call(signature: Signature, output_names: Any, feed: Any) -> InputError | 
     outputs = [output.name for output in signature.outputs]
     if isinstance(output_names, str):
         return InputError("the output names must be a list", f"pass [{output_names!r}]")
-    for name in output_names or ():
+    for name in output_names if isinstance(output_names, Iterable) else ():
         if name not in outputs:
             return InputError(f"the model has no output {name!r}; its outputs are {outputs}")
     for name in feed:
@@ -157,34 +106,6 @@ def of_missing(signature: Signature, feed: Mapping[str, Any]) -> InputError | No
     return None
 
 
-def blend(ours: UortError, upstream: BaseException) -> UortError:
-    """Our error, which is also of the class that the runtime raised, for code that catches that."""
-    kind = type(upstream)
-    if isinstance(upstream, UortError):  # It may have been blended already.
-        kind = getattr(kind, "upstream", kind)
-    if isinstance(ours, kind) or issubclass(kind, UortError):
-        return ours
-    try:
-        blended = _blended(type(ours), kind, ours.reason, ours.fix)
-    except TypeError:  # The two classes cannot be combined.
-        blended = ours
-    blended.__cause__ = upstream
-    return blended
-
-
-def _blended(ours: Any, theirs: type, reason: str, fix: str) -> UortError:
-    return _both(ours, theirs)(reason, fix)
-
-
-@functools.cache
-def _both(ours: type[UortError], theirs: type) -> type[UortError]:
-    def reduce(error: UortError) -> tuple[Any, ...]:
-        return _blended, (ours, theirs, error.reason, error.fix)
-
-    members = {"__module__": ours.__module__, "__reduce__": reduce, "upstream": theirs}
-    return type(ours.__name__, (ours, theirs), members)
-
-
 @functools.cache
 def _accepts(ir_version: int, opsets: tuple[tuple[str, int], ...]) -> bool:
     quiet = onnxruntime.SessionOptions()
@@ -199,7 +120,7 @@ def _accepts(ir_version: int, opsets: tuple[tuple[str, int], ...]) -> bool:
 def _of_value(argument: Argument, value: object) -> InputError | None:
     wanted = tensors.element_type(argument)
     if wanted is None or not isinstance(value, np.ndarray):
-        if wanted is None or isinstance(value, list | onnxruntime.OrtValue):
+        if wanted is None or isinstance(value, list | onnxruntime.OrtValue | tensors.Unread):
             return None
         reason = f"the input {argument.name!r} must be a numpy array, not {type(value).__name__}"
         return InputError(reason, "convert it with numpy.asarray")

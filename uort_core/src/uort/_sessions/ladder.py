@@ -1,0 +1,217 @@
+"""Trying one provider of a session's plan: what is on record, the probe, and the session itself.
+
+The ladder changes no session's state. It returns an event, and may be used from any thread.
+"""
+
+import contextlib
+import functools
+import time
+from collections.abc import Iterable, Mapping, Sequence
+
+from uort._backends import faults, mistakes, probes
+from uort._backends.backend import Backend
+from uort._backends.factory import TRIES, TRIES_OF_THE_LAST, Backends
+from uort._backends.spec import SessionSpec
+from uort._cache.verdicts import Verdict
+from uort._errors import ModelError, ProviderError, UortError, for_reader
+from uort._guards import guards
+from uort._host import timers
+from uort._packs.contract import CPU, Provider
+from uort._sessions import history
+from uort._sessions.active import ActiveProvider
+from uort._sessions.explanation import Attempt
+from uort._sessions.plan import Policy
+from uort._sessions.reporter import Reporter
+from uort._sessions.state import PassedOver, State
+from uort._verify import admission
+from uort._verify.monitor import Monitor
+from uort._verify.reference import WRITES_FILES, Reference
+from uort._verify.rejection import Rejection
+
+_A_LONG_WAIT = 5
+
+
+class Ladder:
+    """Opens the providers of one session's plan. `base` is the plain CPU spec behind them."""
+
+    def __init__(
+        self,
+        base: SessionSpec,
+        specs: Sequence[SessionSpec],
+        policy: Policy,
+        backends: Backends,
+        reporter: Reporter,
+    ) -> None:
+        self.base, self.specs, self.policy, self.backends = base, specs, policy, backends
+        self.reference = Reference(base, backends, isolate=policy.isolate)
+        self.last = len(specs) - 1
+        self._reporter = reporter
+        self._verdicts: dict[int, Verdict] = {}
+
+    def verdict(self, index: int) -> Verdict:
+        """Return what is on record about a provider. Raises Rejection if it is not available."""
+        if index not in self._verdicts:
+            self._verdicts[index] = history.verdict_for(self.specs[index], self.backends)
+        return self._verdicts[index]
+
+    def try_provider(
+        self, index: int, state: State, elements: int, *, may_defer: bool
+    ) -> ActiveProvider:
+        """Open a provider's session, unless something speaks against it for an input of that size.
+
+        Raises whatever keeps it from use, which `passed_over` turns into an event.
+        """
+        spec, backends, verdict = self.specs[index], self.backends, self.verdict(index)
+        history.consult(spec, verdict, backends, elements)
+        if (
+            may_defer
+            and self._defers(index, state)
+            and not history.is_ready(spec, verdict, backends)
+        ):
+            raise Rejection("pending", "it is being compiled and checked in the background")
+        avoidable = index < self.last and not self.policy.background
+        notice = functools.partial(self._reporter.waiting, spec.provider, avoidable)
+        with timers.meanwhile(_A_LONG_WAIT, notice, repeat=False):
+            active = self.open(
+                index,
+                backends,
+                self.reference,
+                state.timed_since,
+                isolate=self.policy.isolate,
+                # Filling the cache would hold up the first answer, for a session that may soon go.
+                cached=not (spec.provider == CPU and state.pending),
+            )
+        if verdict.known.check == "wrong" and not spec.checked:
+            wrong = f"{spec.provider} is on record as wrong for this model: {verdict.known.reason}"
+            self._reporter.warn(f"{wrong}. Fix: let UORT choose the provider, or pass verify=True")
+        return active
+
+    def open(
+        self,
+        index: int,
+        backends: Backends,
+        reference: Reference,
+        timed_since: float,
+        *,
+        isolate: bool,
+        cached: bool = True,
+    ) -> ActiveProvider:
+        """Screen and probe a provider and open its session, whatever is on record."""
+        spec, verdict = self.specs[index], self.verdict(index)
+        provider, model = self._provider(index), spec.model.original
+        screening = guards.Screening()
+        if spec.checked:
+            screening = guards.screen(provider, model, backends.store)
+        if screening.refusal:
+            raise Rejection("wrong", screening.refusal)
+        backends.runtime_for(spec)  # A model that is too new needs no probe to say so.
+        probes.prove(backends, spec.provider, spec.provider_options)
+        # After a death, the provider first has to get through a run in a worker.
+        quarantined = bool(verdict.known.deaths) and not isolate and backends.can_isolate(spec)
+        if spec.checked or isolate or spec.shapes or spec.bounds:  # These load the model again.
+            spec.reference.keep_copy()
+        if verdict.known.refused or not cached:  # A cache would make a refusal happen twice.
+            spec = spec._replace(cached=False)
+        backend = self._load(spec, verdict, backends, isolate or quarantined, index == self.last)
+        monitor = None
+        if spec.checked:
+            twin = spec._replace(options=spec.options.without(WRITES_FILES))
+            open_twin = functools.partial(backends.open, twin, isolate=isolate)
+            monitor = Monitor(
+                spec,
+                backend.description,
+                verdict,
+                reference,
+                open_twin if notices_extra_runs(spec) else None,
+                always=self.policy.verify == "always",
+                prepared=backends.store.prepared,
+                timed_since=timed_since,
+            )
+        reads_devices = not (backend.description.on_cpu or backend.pid)
+        return ActiveProvider(
+            index,
+            spec,
+            verdict,
+            backend,
+            backend.description,
+            screening.guard,
+            monitor,
+            quarantined=quarantined,
+            needs_host_inputs=not reads_devices and self.has_device(range(len(self.specs))),
+        )
+
+    def passed_over(self, index: int, error: Exception, doing: str) -> PassedOver:
+        """Return the event for a provider that raised an error. `doing` says when it did."""
+        spec = self.specs[index]
+        rejection = history.rejection_for(error, doing, self._verdicts.get(index), self.backends)
+        attempt = Attempt(spec.provider, rejection.outcome, rejection.reason, rejection.fix)
+        if spec.accuracy and attempt.outcome in ("wrong", "failed"):  # Its plain set-up is next.
+            fix = for_reader("run `uort tune` again, with inputs like these among the samples")
+            reason = f"as tuned ({spec.tuned}), {attempt.reason}"
+            attempt = Attempt(spec.provider, attempt.outcome, reason, fix)
+        can_grow = self.base.reference.original.facts.dynamic and not self.backends.store.prepared
+        return PassedOver(index, attempt, rejection.retime_at if can_grow else 0)
+
+    def dead_end(self, attempts: Mapping[int, Attempt], error: Exception | None) -> UortError:
+        """Return the error for a session with no provider left. `error` is the last one's."""
+        tried = [attempt for _, attempt in sorted(attempts.items())]
+        reasons = "; ".join(f"{attempt.provider}: {attempt.reason}" for attempt in tried)
+        ours: UortError = ProviderError(f"the session cannot use {reasons}", tried[-1].fix)
+        if tried[-1].provider == CPU:
+            if too_new := mistakes.too_new_for_carried(self.base.reference.original):
+                return too_new  # And no worker could serve it.
+            if isinstance(error, faults.ProviderFault):
+                ours = ModelError(f"no provider can run the model. {reasons}")
+        return ours if error is None else faults.blend(ours, faults.original(error))
+
+    def has_device(self, indices: Iterable[int]) -> bool:
+        """Say whether any of these providers is available and computes on a GPU or an NPU."""
+        return any(self._is_usable_device(self.specs[index].provider) for index in indices)
+
+    def _is_usable_device(self, name: str) -> bool:
+        registry = self.backends.registry
+        return registry.availability(name).available and not registry.provider(name).on_cpu
+
+    def _load(
+        self, spec: SessionSpec, verdict: Verdict, backends: Backends, isolate: bool, is_last: bool
+    ) -> Backend:
+        """Create the session, and record what came of it."""
+        model, began = spec.model.original, time.perf_counter()
+        try:
+            with contextlib.nullcontext() if isolate else verdict.watching("compiling"):
+                tries = TRIES_OF_THE_LAST if is_last else TRIES
+                backend = backends.open(spec, isolate=isolate, tries=tries)
+            admission.require_nodes(backends.registry.provider(spec.provider), backend.description)
+        except faults.ProviderFault as fault:
+            mistake = mistakes.of_model(spec.model.current(), spec.options)
+            if mistake and not mistakes.too_new_for_carried(model):
+                raise mistake from fault.error  # No other provider could load it either.
+            history.note_refusal(verdict, fault, model)
+            raise
+        except Rejection as rejection:
+            history.note_refusal(verdict, rejection, model)
+            raise
+        history.note_start(spec, verdict, backend.description, time.perf_counter() - began)
+        return backend
+
+    def _defers(self, index: int, state: State) -> bool:
+        """Say whether a provider is left to the background, while a later one stands in.
+
+        That is the CPU provider, or another device for one that takes minutes to build.
+        """
+        if not self.policy.background or index == self.last:
+            return False
+        if not self.base.options.attributes.keys().isdisjoint(WRITES_FILES):
+            return False  # The program wants those files from one session, and its own.
+        provider = self._provider(index)
+        slow_build_above = any(self._provider(at).slow_build for at in state.pending if at < index)
+        return provider.slow_build or provider.on_cpu or not slow_build_above
+
+    def _provider(self, index: int) -> Provider:
+        return self.backends.registry.provider(self.specs[index].provider)
+
+
+def notices_extra_runs(spec: SessionSpec) -> bool:
+    """Say whether UORT's own runs would fill the program's profile or use up its random numbers."""
+    random = spec.model.original.facts.random_outputs
+    return bool(random) or "enable_profiling" in spec.options.attributes

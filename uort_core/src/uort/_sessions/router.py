@@ -1,0 +1,170 @@
+"""The way of a call. All five of upstream's run methods take it.
+
+    decide      pass, divert or check
+    send        upstream's own method; nothing else is inside the `try` that blames a provider
+    apply       what the call showed goes to the session's state, as an event
+
+It runs on the program's own threads, any number at once, and holds no lock.
+"""
+
+import contextlib
+from collections.abc import Callable
+from time import perf_counter
+from typing import Any
+
+from uort._backends import faults, local, mistakes
+from uort._errors import ProviderError
+from uort._sessions import checks, history
+from uort._sessions.active import ActiveProvider
+from uort._sessions.calls import ProgramCall
+from uort._sessions.chain import FallbackChain
+from uort._sessions.routes import Check, Diversion, Route
+from uort._sessions.state import Diverted
+from uort._verify.rejection import Rejection
+from uort._worker.errors import WorkerDied
+
+
+class Router:
+    """Takes each of a session's calls to the provider that should answer it."""
+
+    def __init__(self, chain: FallbackChain) -> None:
+        self.chain, self._state, self._ladder = chain, chain.state, chain.ladder
+        self.observer: Callable[[ProgramCall], None] | None = None
+        """Is shown every call that has been answered."""
+
+    def serve(self, call: ProgramCall, route: Route | None = None) -> Any:
+        """Answer a call. `route` is given for one that has been decided and begun already."""
+        chain = self.chain
+        chain.calls += 1
+        while True:
+            route = route or self.decide(call)
+            began = perf_counter()
+            try:
+                result = call.send(route.backend)
+                if call.run_options is not None and call.run_options.terminate:
+                    # Some providers cannot be interrupted. Sent again, it raises upstream's error.
+                    result = call.send(route.backend)
+            except BaseException as error:
+                if type(route) is Check:
+                    checks.abandon(chain, route, error)
+                if not isinstance(error, faults.FAULTS):
+                    raise
+                route = self._recover(route, call, error)
+                continue
+            if type(route) is Route:
+                if monitor := route.active.monitor:
+                    monitor.schedule.busy += perf_counter() - began
+                break
+            if type(route) is Check:
+                observed = checks.conclude(chain, route, call, result)
+                if observed.rejection or not observed.trusted:
+                    route = None if observed.rejection else self._to_cpu(route.active, call)
+                    continue
+            elif type(route) is Diversion and route.fault:
+                chain.leave(route.active, route.fault)
+            route = None  # So that a provider that was left is freed before the next is opened.
+            chain.open_next(call.feed)
+            break
+        if background := chain.background:
+            background.offer(call)
+        if self.observer:
+            self.observer(call)
+        return result
+
+    def decide(self, call: ProgramCall) -> Route:
+        """Choose a call's route. If that is a `Check`, it must be concluded or abandoned."""
+        state = self._state.current
+        if state.phase == "between" or state.retime_sizes:
+            del state  # It holds the provider that was left, which may have to be freed.
+            state = self.chain.provide_for(call.feed)
+        active: ActiveProvider = state.active  # type: ignore[assignment]
+        if active.needs_host_inputs and call.uses_device():
+            self._relay(call)
+        if active.guard and (reason := active.guard(call.feed)):
+            return self._divert(active, call, reason)
+        monitor = active.monitor
+        is_due = monitor is not None and monitor.due(call.feed, call.output_names)
+        if state.phase == "running" and not is_due:
+            return Route(active, active.backend)
+        if monitor and state.phase == "on trial" and monitor.has_seen_blank(call.feed):
+            return Route(active, active.backend)
+        if check := checks.claim(self.chain, active, call, is_due=is_due):
+            return check
+        if monitor and (monitor.status == "pending" or monitor.always):
+            with contextlib.suppress(ProviderError):  # There may be no CPU session to take it.
+                diversion = self._to_cpu(active, call)
+                self.chain.apply(Diverted("another call was being checked"))
+                return diversion
+        return Route(active, active.backend)
+
+    def _recover(self, route: Route, call: ProgramCall, fault: Exception) -> Route | None:
+        """Deal with a fault: raise, or return the call's next route, or None to decide afresh."""
+        active, policy = route.active, self._ladder.policy
+        if isinstance(fault, WorkerDied) and type(route) is not Diversion:
+            self.chain.leave(active, fault)
+            return None
+        error = call.as_raised(faults.original(fault))
+        self.raise_if_mistaken(active, call, error)
+        is_cancelled = getattr(call.run_options, "terminate", False)
+        came_from_cpu = type(route) is Diversion or active.spec.is_reference
+        if is_cancelled or came_from_cpu or not self.chain.falls_back:
+            raise error from error.__cause__
+
+        failure = faults.describe(fault, history.RUNNING)
+        lacks_memory = failure.kind == "out of memory"
+        if lacks_memory and (policy.strict or (policy.listed and active.spec.named)):
+            raise error from error.__cause__  # Such a program catches it, and shrinks its batch.
+        is_about_call = lacks_memory or isinstance(fault, faults.ShapeNotServed)
+        if not self._can_leave_device(call):
+            # Nothing can show whether the call was sound, so only a lost device is left.
+            if not (is_about_call or isinstance(fault, faults.ProviderFault)):
+                self.chain.leave(active, fault)
+            raise error from error.__cause__
+        if not (reference := self._ladder.reference.find()):
+            self.chain.leave(active, fault)
+            return None
+        if not is_about_call:
+            return Diversion(active, reference, fault)
+        if lacks_memory:
+            left = f"{active.spec.provider} left one call to the CPU provider"
+            self.chain.reporter.warn(f"{left}: {failure.reason}")
+        return self._divert(active, call, failure.reason)
+
+    def raise_if_mistaken(
+        self, active: ActiveProvider, call: ProgramCall, error: Exception
+    ) -> None:
+        """If the call does not fit the model, raise an error that says how, of `error`'s class."""
+        if mistake := mistakes.of_call(active.description.signature, call.output_names, call.given):
+            raise faults.blend(mistake, error) from error
+
+    def _divert(self, active: ActiveProvider, call: ProgramCall, reason: str) -> Diversion:
+        """Give the CPU provider a call that the active one must not answer."""
+        if self._ladder.policy.strict or not self._ladder.reference.find(keep=True):
+            refusal = Rejection("wrong", reason)
+            self.raise_if_mistaken(active, call, refusal)
+            raise refusal
+        diversion = self._to_cpu(active, call)
+        self.chain.apply(Diverted(reason))
+        return diversion
+
+    def _to_cpu(self, active: ActiveProvider, call: ProgramCall) -> Diversion:
+        """Route a call to the CPU provider. Raises ProviderError if it cannot load the model."""
+        reference = self._ladder.reference.get()
+        if call.uses_device():
+            self._relay(call)
+        return Diversion(active, reference)
+
+    def _can_leave_device(self, call: ProgramCall) -> bool:
+        """Bring a call's inputs to main memory if they are elsewhere, and say if that worked."""
+        try:
+            if call.uses_device():
+                self._relay(call)
+        except Exception:
+            return False
+        return True
+
+    def _relay(self, call: ProgramCall) -> None:
+        """Run a call that uses a device on copies in main memory. Raises if the device is lost."""
+        for spec in self._ladder.specs:
+            local.require_device(spec.provider)
+        call.relay(call.copy_inputs())
