@@ -91,3 +91,12 @@ def test_it_runs_offline_as_far_as_cudas_driver(tmp_path):
     assert (list(steps), steps["install"]["passed"]) == (STEPS, True)
     assert "CUDA failure 34" in json.dumps(steps["doctor"]["result"])
     assert "CUDA failure 34" in steps["tests"]["output"]
+
+
+@pytest.mark.slow
+def test_the_kits_tests_of_cuda_pass_on_the_emulator(lab):
+    venv = lab.environments.uort.install("pytest")
+    tests = ("tests/gpu/test_cuda.py", "--require-gpu", "-p", "no:cacheprovider", "--tb=short")
+    scratch = f"--basetemp={lab.folder / 'scratch'}"
+    done = venv.run("-m", "pytest", *tests, scratch, env=lab.variables(), cwd=wheels.ROOT)
+    assert "7 passed, 4 skipped" in done.stdout  # Those need PyTorch or CuPy.

@@ -62,9 +62,8 @@ long gpu_memory_used(int device);  // By every process.
 void gpu_reserve_addresses(void);
 int gpu_allocate(void **pointer, size_t size);
 int gpu_free(void *pointer);
-int gpu_owner(const void *pointer);      // Its `device_id`, or -1 for the host's memory.
-void *gpu_bytes(const void *pointer);    // Where a copy finds the bytes behind any pointer.
-void *gpu_operand(const void *pointer);  // The same for a kernel, which faults on foreign memory.
+int gpu_owner(const void *pointer);    // Its `device_id`, or -1 for the host's memory.
+void *gpu_bytes(const void *pointer);  // Where a copy finds the bytes behind any pointer.
 
 // work.c
 
@@ -82,3 +81,6 @@ typedef struct CUstream_st {
 
 bool gpu_is_capturing(const Stream *stream);
 int gpu_submit(Stream *stream, void (*run)(void *), void *arguments, size_t size);
+
+// For work as it runs: the bytes behind a pointer. Memory that is not this GPU's is a fault.
+void *gpu_operand(const void *pointer);

@@ -28,11 +28,6 @@ void *gpu_bytes(const void *pointer) {
     return backing + ((const char *)pointer - unreadable);
 }
 
-void *gpu_operand(const void *pointer) {
-    if (pointer && gpu_owner(pointer) != gpu_current) gpu_fault("foreign-pointer");
-    return gpu_bytes(pointer);
-}
-
 int gpu_allocate(void **pointer, size_t size) {
     TRY(gpu_enter());
     if (gpu_memory_used(gpu_current) + size > gpu_memory(gpu_current)) {

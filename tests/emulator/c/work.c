@@ -1,10 +1,20 @@
 // Running copies and kernels on a stream, and making one of them fault.
+#include <setjmp.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "gpu.h"
 
 static long launches, fault_at;
+static __thread jmp_buf abandon_work;
+
+void *gpu_operand(const void *pointer) {
+    if (pointer && gpu_owner(pointer) != gpu_current) {
+        gpu_fault("foreign-pointer");
+        longjmp(abandon_work, 1);
+    }
+    return gpu_bytes(pointer);
+}
 
 // The addresses 0 to 2 stand for CUDA's default streams.
 bool gpu_is_capturing(const Stream *stream) { return (size_t)stream > 2 && stream->capturing; }
@@ -30,7 +40,7 @@ int gpu_submit(Stream *stream, void (*run)(void *), void *arguments, size_t size
     }
     long delay = setting("FAKECUDA_DELAY_MS", 0);
     if (delay) usleep(1000 * delay);
-    run(arguments);
+    if (!setjmp(abandon_work)) run(arguments);
     return 0;
 }
 

@@ -1,0 +1,1 @@
+from tests.emulator.fixtures import lab, lab_environments  # noqa: F401
