@@ -33,19 +33,3 @@ def test_damage_never_raises_and_never_keeps_the_digest(tmp_path_factory, at, by
     model = source.identify(damaged, store)
     assert (model.digest == source.identify(SMALL, store).digest) == (damaged == SMALL)
     assert model.digest or defects.of_file(model)
-
-
-def test_a_file_is_hashed_again_only_when_it_changes(tmp_path, monkeypatch):
-    path, store = graphs.save(tmp_path, graphs.dense()), Store()
-    later = time.time_ns() + 10**10
-    monkeypatch.setattr("time.time_ns", lambda: later)
-    digest = source.identify(path, store).digest
-    key, record = next((k, r) for k, r in store.records("models") if "stamp" in r)
-    store.put("models", key, {**record, "digest": "remembered"})
-    assert source.identify(path, store).digest != digest
-
-    before = path.stat()
-    time.sleep(0.02)
-    path.write_bytes(graphs.dense())
-    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert os.name == "nt" or source.identify(path, store).digest == digest

@@ -32,13 +32,6 @@ def test_a_wrong_answer_is_caught_corrected_and_remembered():
     assert outcomes(later) == outcomes(session) == {"openvino": "wrong", "cpu": "running"}
 
 
-@pytest.mark.parametrize("verify", [None, False])
-def test_a_preferred_provider_is_checked_only_on_request(verify):
-    session = checked(graphs.wrong_on_openvino(), verify=verify)
-    assert session.run(None, WRONG_FEED)[0].tolist() != WRONG_ANSWER
-    assert uort.explain(session).check == "off"
-
-
 def test_always_catches_what_a_first_input_did_not():
     session = checked(graphs.wrong_on_openvino(), verify="always")
     session.run(None, {"x": np.float32([1, 2])})

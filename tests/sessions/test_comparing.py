@@ -97,6 +97,29 @@ def test_cancellation_is_unclear():
     assert judge(lambda f: f["a"] - f["b"], noisy + 1, feed) == "wrong"
 
 
+def test_noise_excuses_only_an_error_of_its_own_size():
+    feed = {"a": np.full(20, 20000.5, "f"), "b": np.full(20, 20000, "f")}
+
+    def gap(feed):  # Nudges move it by about 0.07.
+        return feed["a"] - feed["b"]
+
+    assert judge(gap, gap(feed) + np.float32(0.04), feed) == "unclear"
+    assert judge(gap, gap(feed) + np.float32(0.58), feed) == "wrong"
+
+
+@pytest.mark.parametrize("dtype", ["f", "i8"])
+def test_one_near_tie_does_not_excuse_every_index(dtype):
+    x = np.tile(np.float32([3, 1, 0]), (200, 1))
+    x[0] = [1.0000001, 1, 0]
+    feed, one_off = {"x": x.astype(dtype)}, np.eye(200, dtype="i8")[0]
+
+    def winners(feed):
+        return feed["x"].argmax(-1)
+
+    assert judge(winners, one_off, feed, selects=True) == "unclear"
+    assert judge(winners, np.ones(200, "i8"), feed, selects=True) == "wrong"
+
+
 def test_comparing_a_large_output_takes_little_memory():
     want = np.random.default_rng(0).random(2**23, "f")
     got = want.copy()

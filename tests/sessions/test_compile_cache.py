@@ -9,6 +9,7 @@ import pytest
 import uort
 from tests.support import models
 from tests.support.sessions import assert_matches_cpu, evaluate, needs_openvino
+from uort._cache.store import Store
 
 pytestmark = needs_openvino
 
@@ -23,7 +24,10 @@ def start(provider="openvino", **arguments):
 
 
 def compiled_files(cache_dir):
-    return sorted((cache_dir / "compiled").glob("*/*"), key=os.path.getsize)
+    records = Store(cache_dir).records("compiled")
+    folders = [record["folder"] for _, record in records if not record["facts"].get("copy")]
+    files = (file for folder in folders for file in (cache_dir / "compiled" / folder).iterdir())
+    return sorted(files, key=os.path.getsize)
 
 
 @pytest.mark.parametrize("provider", ["openvino", "cpu"])

@@ -168,14 +168,6 @@ def test_a_random_operator_excuses_only_the_outputs_that_it_feeds(script):
     assert "its output 'y'" in reason(session, ALPHA)
 
 
-def test_a_named_provider_that_is_on_record_as_wrong_warns(script):
-    script.say(alpha={"run": "wrong"})
-    script.env().create_session(MODEL, quiet=True).run(None, graphs.rows())
-    script.install()
-    with pytest.warns(uort.FallbackWarning, match="on record as wrong for this model: its output"):
-        assert ort.InferenceSession(MODEL, providers=[ALPHA]).get_providers()[0] == ALPHA
-
-
 def test_uorts_own_runs_use_up_no_random_numbers_and_stay_out_of_the_profile(
     script, chosen, tmp_path
 ):

@@ -11,6 +11,7 @@ import pytest
 import uort
 from tests.support.sessions import PACKS
 from uort._backends import local
+from uort._dropin import offered
 from uort._sessions import api
 
 ALPHA, BETA, GAMMA = (f"{name}ExecutionProvider" for name in ("Alpha", "Beta", "Gamma"))
@@ -37,7 +38,7 @@ class Script:
         """Let unmodified code see the scripted providers, and return the whole list."""
         env = self.env()
         self._monkeypatch.setattr(api, "default_environment", lambda: env)
-        return api.backends_of(env).registry.available()
+        return offered.offer(api.backends_of(env).registry.available())
 
     def events(self, kind, *, here=None):
         """What followed `kind` in each line of the log; with `here`, from this process or not."""

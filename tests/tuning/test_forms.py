@@ -114,7 +114,7 @@ def test_the_fastest_form_within_the_tolerance_wins_and_is_exported(
     assert (told.tuned, told.precision, told.check) == ("dynamic int8", "int8", "right")
     assert 1e-4 < error(outputs, model) < 0.1
     np.testing.assert_array_equal(on_cpu(tmp_path / "a.onnx", UNSEEN), outputs)
-    assert uort.explain(env.create_session(tmp_path / "a.onnx", prefer=CPU)).precision == "int8"
+    assert uort.explain(env.create_session(tmp_path / "a.onnx")).precision == "int8"
     settings = json.loads((tmp_path / "a.json").read_text())
     assert (settings["format"], settings["provider"], settings["form"]) == (1, CPU, "dynamic int8")
 

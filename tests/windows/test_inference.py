@@ -27,6 +27,15 @@ def test_a_second_process_takes_the_compiled_model_from_the_cache(app):
     assert list(app.cache.rglob("*.onnx"))
 
 
+def test_a_cache_that_others_can_write_to_is_not_used(app):
+    """Wine shows Windows programs a file's mode as its access control list."""
+    expression = "uort.create_session(model, prefer='openvino', strict=True)"
+    app.run(expression)
+    (app.cache / "compiled").chmod(0o777)
+
+    assert app.run(expression)["from_cache"] is False
+
+
 def test_an_isolated_session_runs_in_a_worker(app):
     report = app.run("uort.create_session(model, prefer='openvino', strict=True, isolate=True)")
 

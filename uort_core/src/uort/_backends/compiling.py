@@ -19,7 +19,14 @@ _LEAST_GAIN = 0.005
 _TRIES = 5
 _TIME_TO_RETRY = 1.0
 _A_QUICK_FAILURE = 5.0
-_CALLER_MANAGES = ("ep.context", "ep.share", "session.optimized_model", native.RECORD_PLACEMENT)
+_UNDERSTOOD = (
+    *("session.intra_op", "session.inter_op", "session.force_spinning_stop"),
+    *("session.dynamic_block_base", "session.set_denormal_as_zero", "session.use_env_allocators"),
+    *("session.disable_prepacking", "session.disable_quant_qdq", native.NO_CPU),
+    *("optimization.", "mlas.", "ep.dml."),
+)
+"""How the config entries start that are known to name no file and to mean the same for a compiled
+model. Any other could make the cache serve something else, and so turns it off."""
 
 
 class Amend(Protocol):
@@ -52,7 +59,7 @@ def suits(spec: SessionSpec) -> bool:
         and not model.facts.precompiled
         and model.size < compiled.size_limit()
         and not {"optimized_model_filepath", "enable_profiling"} & options.attributes.keys()
-        and not any(key.startswith(_CALLER_MANAGES) for key in options.config)
+        and all(key.startswith(_UNDERSTOOD) for key in options.config)
         and not spec.keywords.get("read_config_from_model")
     )
 

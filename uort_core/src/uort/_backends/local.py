@@ -169,7 +169,9 @@ def _make(
 
         # A compiled model holds all that it needs, so the original's files do not matter to it.
         try:
-            return load(spec.model.original) if chosen.model else spec.model.load(load)
+            if chosen.model:
+                return load(spec.model.original)
+            return spec.model.load(load, reread=spec.cached or not spec.is_reference)
         except (UortError, Warning):
             raise
         except Exception as error:

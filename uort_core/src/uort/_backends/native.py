@@ -41,8 +41,10 @@ def create(
     logging = {name: value for name, value in options.attributes.items() if name.startswith("log")}
     for setup in reversed(list(setups.values())):
         options = options.over({**setup.session, **logging}, setup.config)
-    if isinstance(source, bytes) and model.data_files:
-        options = options.under({}, {DATA_FOLDER: model.data_folder})
+    if model.data_files and own.model is None and not model.has_data_beside_it:
+        options = options.over({}, {DATA_FOLDER: model.data_folder})
+    elif model.data_files:  # The program's folder may be another, if the model has been restored.
+        options = options.without((), (DATA_FOLDER,))
     built = options.over({}, {RECORD_PLACEMENT: "1"}).build()
     borrowed: list[object] = [options]  # The runtime does not copy initializers.
     if own.model is None:
@@ -83,13 +85,14 @@ def _named_sizes(model: Model, shapes: Shapes) -> dict[str, int]:
 
 
 def _map_linked_data(model: Model, options: Any) -> list[mmap.mmap]:
-    """Hand over external data in memory, since a plugin may refuse files behind symbolic links."""
+    """Hand over external data in memory, since a plugin finds only plain files beside the model."""
     files = model.data_files
     homes = [Path(model.data_folder).resolve()]
     homes += [Path(model.source).resolve().parent] if isinstance(model.source, str) else []
     # As the runtime itself does, refuse a model that reaches for files outside its folder.
     at_home = all(any(file.resolve().is_relative_to(home) for home in homes) for file in files)
-    if not at_home or not any(file.is_symlink() for file in files):
+    is_plain = isinstance(model.source, bytes) or model.has_data_beside_it
+    if not at_home or (is_plain and not any(file.is_symlink() for file in files)):
         return []
     views = []
     for path in files:

@@ -14,6 +14,7 @@ from uort._upstream import binding, recording
 Attributes = Mapping[str, int | bool | str]
 
 _ADD_ENTRY = "add_session_config_entry"
+_ADD_WEIGHTS = ("add_initializer", "add_external_initializers")
 _BY_VALUE = ("add_free_dimension_override_by_name", "add_free_dimension_override_by_denotation")
 _COSMETIC = ("logid", "log_severity_level", "log_verbosity_level", "profile_file_prefix")
 
@@ -41,7 +42,9 @@ class Options(NamedTuple):
         if calls is None:
             return cls(attributes, _guess_config(given), base=_true_copy(given))
         config = {args[0]: args[1] for name, args, _ in calls if name == _ADD_ENTRY}
-        return cls(attributes, config, tuple(call for call in calls if call[0] != _ADD_ENTRY))
+        # Providers are a spec's own business, so those that the program added are left out.
+        others = (c for c in calls if c[0] != _ADD_ENTRY and not recording.chooses_provider(c))
+        return cls(attributes, config, tuple(others))
 
     @property
     def key(self) -> object | None:
@@ -76,6 +79,11 @@ class Options(NamedTuple):
         for name in self.attributes.keys() - kept if base else ():
             setattr(base, name, getattr(onnxruntime.SessionOptions(), name))
         return Options(kept, config, self.calls, base)
+
+    def replaces_weights(self, model: source.Model) -> bool:
+        """Say whether these options give the model other weights than its files hold."""
+        adds = any(name.startswith(_ADD_WEIGHTS) for name, _, _ in self.calls)
+        return adds or self.unseen_override(model) is not None
 
     def unseen_override(self, model: source.Model) -> str | None:
         """A weight or data file that options with unknown `calls` replace.

@@ -47,6 +47,8 @@ class SessionSpec(NamedTuple):
     # What is asked of the provider. These do not change the session, so they are in no key.
     named: bool = False
     """The user asked for it, so leaving it is worth a warning."""
+    guarded: bool = False
+    """It gets only the nodes and the inputs that it is trusted with."""
     checked: bool = False
     """It must agree with the CPU provider."""
     timed: bool = False

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from uort._cache.store import Record, Store, size_of
-from uort._cache.verdicts import Evidence, Timing
+from uort._cache.verdicts import WRONG, Evidence, Timing, Verdict
 
 
 class Item(NamedTuple):
@@ -23,8 +23,10 @@ def items(store: Store) -> Iterator[Item]:
     for _, probe in store.records("probes"):
         device = "".join(f" with {key}={value}" for key, value in probe["options"].items())
         yield Item("probes", probe["provider"], None, (probe["reason"] or "works") + device)
-    for _, verdict in store.records("verdicts"):
-        yield Item("verdicts", verdict["provider"], verdict["model"], _verdict(verdict))
+    for key, record in store.records("verdicts"):
+        if not key.endswith(WRONG):
+            known = Verdict(store, key).known
+            yield Item("verdicts", known.provider, known.model, _verdict(known, record))
     for _, mark in store.records("running"):
         state = f"a process is {mark['activity']} it, or died doing so"
         yield Item("verdicts", mark["provider"], mark["model"], state)
@@ -42,8 +44,7 @@ def items(store: Store) -> Iterator[Item]:
         yield Item("compiled", facts["provider"], facts["model"], state, size)
 
 
-def _verdict(record: Record) -> str:
-    known = Evidence.of(record)
+def _verdict(known: Evidence, record: Record) -> str:
     timings = (Timing(*fields) for fields in known.timings.values())
     until = time.strftime("%Y-%m-%d %H:%M", time.localtime(known.avoid_until))
     ban = f"until {until}" if known.avoid_until > time.time() else "for one start"

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from uort._cache import digests
+from uort._host import ownership
 
 FORMAT = 1
 KINDS = ("probes", "verdicts", "tuning", "compiled", "models", "running", "prepared")
@@ -44,11 +45,9 @@ class Store:
 
         Whoever prepared a folder is trusted, as the user chose to run on their work.
         """
-        if not hasattr(os, "geteuid"):
-            return True
-        found = [path.stat() for path in (*paths, *[self.folder] * self.prepared)]
-        owners = (found[-1].st_uid if self.prepared else os.geteuid(), 0)
-        return all(status.st_uid in owners and not status.st_mode & 0o022 for status in found)
+        user = ownership.access(self.folder).owner if self.prepared else ownership.this_user()
+        checked = (*paths, self.folder) if self.prepared else paths
+        return all(ownership.only_changed_by(path, user) for path in checked)
 
     def get(self, kind: str, key: str) -> Record | None:
         """The record, or None if it is missing, damaged, of another format or not ours."""

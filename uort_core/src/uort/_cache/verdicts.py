@@ -10,6 +10,8 @@ from uort._cache import locks
 from uort._cache.store import Record, Store, remove
 
 MOST_KINDS = 32
+WRONG = ".wrong"
+"""Ends the key of the record which says that a provider was found wrong."""
 
 _HOUR = 3600
 _LONGEST_TIMING = 30
@@ -85,6 +87,8 @@ class Verdict:
         """Take in what other sessions have found."""
         if stored := self._key and self._store.get("verdicts", self._key):
             self.known = Evidence.of(stored)
+        if wrong := self._key and self._store.get("verdicts", self._key + WRONG):
+            self.known = self.known._replace(check="wrong", reason=wrong["reason"])
 
     def note(self, **fields: Any) -> None:
         """Add to what is known."""
@@ -94,7 +98,10 @@ class Verdict:
             self._store.put("verdicts", self._key, self.known._asdict())
 
     def note_wrong(self, reason: str) -> None:
-        """Record a failed check."""
+        """Record a failed check, also in a file of its own that no other process writes over."""
+        if self._key:
+            subject = {"model": self.known.model, "provider": self.known.provider}
+            self._store.put("verdicts", self._key + WRONG, {**subject, "reason": reason})
         self.note(check="wrong", reason=reason)
 
     def note_check(

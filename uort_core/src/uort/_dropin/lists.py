@@ -4,6 +4,7 @@ import logging
 from typing import Any
 
 from uort._backends import mistakes
+from uort._dropin import offered, own_providers
 from uort._model import source
 from uort._packs.contract import CPU
 from uort._sessions import api
@@ -15,13 +16,19 @@ from uort._upstream import sessions
 
 def route(session: Any, providers: Any, provider_options: Any, disabled: Any) -> bool:
     """Open the session, unless it needs nothing from UORT."""
-    opener = _opener()
-    given = None if has_own_providers(session) else opener.requested(providers, provider_options)
-    if given is None:
+    opener, (_, options, _) = _opener(), sessions.arguments(session, None)
+    registry = opener.backends.registry
+    if not providers:
+        providers, provider_options = own_providers.as_list(registry, options), None
+    elif has_own_providers(session):
         return False
-    opener = opener.with_list(given)
-    as_written = [entry if isinstance(entry, str) else entry[0] for entry in providers]
-    if all(map(opener.backends.registry.is_builtin, as_written)) and not opener.policy.chooses:
+    if not providers or (given := opener.requested(providers, provider_options)) is None:
+        return False
+    names = [entry if isinstance(entry, str) else entry[0] for entry in providers]
+    # Programs often write the CPU provider's name after those that they were offered.
+    was_offered = all(offered.was_offered(name) for name in names if name != CPU)
+    opener = opener.with_list(given, offered=was_offered)
+    if all(map(registry.is_builtin, names)) and not opener.policy.chooses:
         return False
     opener.open(session, disabled)
     return True

@@ -71,7 +71,8 @@ def _create_inference_session(
 
         if takeover.route(session, providers, provider_options, disabled_optimizers):
             return
-    if not _cpu_alone(providers):
+    _, options, _ = sessions.arguments(session, None)
+    if not _cpu_alone(providers) or recording.provider_choices(options):
         from uort._dropin import lists
 
         if lists.route(session, providers, provider_options, disabled_optimizers):

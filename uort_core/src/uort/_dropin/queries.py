@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from uort._backends import probes
+from uort._dropin import offered
 from uort._errors import ProviderError
 from uort._packs import defaults, loaded, runtimes
 from uort._packs.contract import Request
@@ -17,7 +18,7 @@ def available_providers(stock: Callable[[], list[str]]) -> list[str]:
     *best, cpu = registry.available()
     plugins = defaults.plugin_names()
     own = [name for name in stock() if name in plugins and not registry.has(name.partition(".")[0])]
-    return [*best, *own, cpu]
+    return offered.offer([*best, *own, cpu])
 
 
 def ep_devices(stock: Callable[[], list[Any]]) -> list[Any]:

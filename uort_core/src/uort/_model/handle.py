@@ -19,11 +19,12 @@ from uort._cache import compiled, digests
 from uort._cache.store import Store, remove
 from uort._errors import ProviderError
 from uort._host.mapping import MappedFile
-from uort._model.source import Model, identify, stamp
+from uort._model.source import Model, ModelLike, identify
 
 T = TypeVar("T")
 
 _MODEL_FILE = "model"
+_TRIES = 3
 
 
 class ModelHandle:
@@ -32,30 +33,38 @@ class ModelHandle:
     def __init__(self, model: Model, store: Store) -> None:
         self.original = model
         self._store = store
-        self._place, self._stamps = model, _stamps(model)
+        self._place = model
         self._copy: Model | None = None
         self._mapped = _map(model)
 
-    def load(self, create: Callable[[Model], T]) -> T:
+    @classmethod
+    def of(cls, given: ModelLike, store: Store, data_folder: str = "") -> "ModelHandle":
+        """Identify a model and take hold of it, again if it is replaced in between."""
+        for _ in range(_TRIES):
+            handle = cls(identify(given, store, data_folder), store)
+            if handle.original.is_untouched():
+                break
+        return handle
+
+    def load(self, create: Callable[[Model], T], *, reread: bool = True) -> T:
         """Call `create` on the model, and again on a copy if its files changed meanwhile.
 
-        Raises ProviderError if the content cannot be had any more.
+        Writing through a memory map changes no timestamp. So with `reread`, as is needed if the
+        result is to be stored, the content is hashed once more. Raises ProviderError if it cannot
+        be had any longer.
         """
-        if _stamps(self._place) != self._stamps:
-            self.current()
+        place = self._place if self._place.is_untouched() else self.current()
         while True:
-            place, before = self._place, self._stamps
             try:
                 created = create(place)
             except Exception:
-                if _stamps(place) == before:
+                if place.is_untouched():
                     raise
             else:
-                # Writing through a memory map changes no timestamp, so the content is read again.
-                if _stamps(place) == before and self._has_the_content(place):
+                if place.is_untouched() and (not reread or self._confirmed(place)):
                     return created
                 del created
-            self.current()
+            place = self.current()
 
     def current(self) -> Model:
         """Return the model at a place where its content is still the same.
@@ -63,10 +72,9 @@ class ModelHandle:
         Raises ProviderError if there is none.
         """
         for place in self._places():
-            stamps = _stamps(place)
-            if self._has_the_content(place):
-                self._place, self._stamps = place, stamps
-                return place
+            if confirmed := self._confirmed(place):
+                self._place = confirmed
+                return confirmed
         raise ProviderError(
             f"{self.original.name} has changed or gone since the session was created",
             "leave the model's files in place while its session lives",
@@ -75,7 +83,7 @@ class ModelHandle:
     def keep_copy(self) -> None:
         """Keep the files in the cache, once for all processes, in case they are overwritten."""
         model, store = self.original, self._store
-        if self._copy or not (model.digest and _files(model)):
+        if self._copy or not (model.digest and model.files):
             return
         key = digests.of_value("copy", model.digest)
         if not compiled.exists(store, key) and 2 * model.size < compiled.size_limit():
@@ -90,9 +98,9 @@ class ModelHandle:
         import shutil
 
         copy = _moved(self.original, folder)
-        for source, target in zip(_files(self._place), _new_files(copy, folder), strict=True):
+        for source, target in zip(self._place.files, _new_files(copy, folder), strict=True):
             shutil.copyfile(source, target)
-        if self._has_the_content(copy):
+        if self._confirmed(copy):
             facts = {"model": self.original.name, "provider": "", "pays": False, "copy": True}
             compiled.seal(self._store, key, compiled.CompiledModel(folder, facts))
 
@@ -111,27 +119,17 @@ class ModelHandle:
                     mapped.save(file)
                 yield restored
 
-    def _has_the_content(self, place: Model) -> bool:
-        if not (self.original.digest and _files(place)):
-            return True
-        return identify(place.source, self._store, place.data_folder).digest == self.original.digest
-
-
-def _files(model: Model) -> list[Path]:
-    own = [Path(model.source)] if isinstance(model.source, str) else []
-    return [*own, *model.data_files]
-
-
-def _stamps(model: Model) -> list[list[int]]:
-    try:
-        return [stamp(file.stat()) for file in _files(model)]
-    except (OSError, ValueError):
-        return []
+    def _confirmed(self, place: Model) -> Model | None:
+        """Read the files at a place, and return the model there if it is the same one."""
+        if not (self.original.digest and place.files):
+            return place
+        found = identify(place.source, self._store, place.data_folder)
+        return found if found.digest == self.original.digest else None
 
 
 def _map(model: Model) -> list[MappedFile]:
     try:
-        return [MappedFile(str(file)) for file in _files(model)] if model.digest else []
+        return [MappedFile(str(file)) for file in model.files] if model.digest else []
     except OSError:
         return []
 
@@ -146,7 +144,7 @@ def _moved(model: Model, folder: Path) -> Model:
 
 def _new_files(model: Model, folder: Path) -> Iterator[Path]:
     """Yield the paths to write a moved model to, and make their folders."""
-    for file in _files(model):
+    for file in model.files:
         if not file.resolve().is_relative_to(folder.resolve()):
             raise OSError(f"{file} is outside the model's folder")
         file.parent.mkdir(parents=True, exist_ok=True)

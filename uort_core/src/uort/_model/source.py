@@ -1,10 +1,12 @@
-"""A model as the caller gave it, identified by its content without hashing it at every start."""
+"""A model as the caller gave it, identified by its content.
+
+The files are hashed at every start, as their timestamps miss what is written through a memory map.
+"""
 
 import dataclasses
 import mmap
 import os
 import stat
-import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,8 +19,12 @@ from uort._version import __version__
 
 ModelLike = str | os.PathLike[str] | bytes
 
-_CLOCK_TICK_NS = 2 * 10**9
-"""A file this fresh could change again and keep its timestamps, so its digest is not kept."""
+
+class _Stamp(NamedTuple):
+    size: int
+    modified: int
+    changed: int
+    number: int
 
 
 class Model(NamedTuple):
@@ -32,6 +38,8 @@ class Model(NamedTuple):
     digest: str | None = None
     """Covers weights and external data. None if the model cannot be read."""
     size: int = 0
+    stamps: tuple[object, ...] = ()
+    """The size, times and number of each of its files, from just before it was hashed."""
 
     @property
     def name(self) -> str:
@@ -43,23 +51,50 @@ class Model(NamedTuple):
         """Its external data."""
         return [Path(self.data_folder, name) for name in self.facts.external_files]
 
+    @property
+    def files(self) -> list[Path]:
+        """The model's own file, unless it was given as bytes, and its external data."""
+        own = [Path(self.source)] if isinstance(self.source, str) else []
+        return [*own, *self.data_files]
+
+    @property
+    def has_data_beside_it(self) -> bool:
+        """Whether its external data is where the runtime would look unasked."""
+        return isinstance(self.source, str) and os.path.dirname(self.source) == self.data_folder
+
+    def is_untouched(self) -> bool:
+        """Say whether its files look as they did when it was identified.
+
+        Whoever reads them again must ask afterwards, before storing anything under the digest.
+        """
+        try:
+            return self.digest is None or self.stamps == tuple(map(_stamp, self.files))
+        except (OSError, ValueError):
+            return False
+
 
 def identify(given: ModelLike, store: Store, data_folder: str = "") -> Model:
     """Look at a model. One that cannot be read is returned without a digest, not refused."""
     source = normalised(given)
-    folder = os.path.dirname(source) if isinstance(source, str) else os.path.abspath(data_folder)
+    beside = isinstance(source, str) and not data_folder
+    folder = os.path.dirname(str(source)) if beside else os.path.abspath(data_folder)
     try:
-        digest, size = (
-            (digests.of_bytes(source), len(source))
-            if isinstance(source, bytes)
-            else _file_digest(Path(source), store)
-        )
-        model = Model(source, folder, _facts(source, digest, store))
-        data = [_file_digest(file, store) for file in model.data_files]
+        if isinstance(source, bytes):
+            digest, size, stamps = digests.of_bytes(source), len(source), []
+        else:
+            stamps = [_stamp(Path(source))]
+            digest, size = digests.of_file(Path(source)), stamps[0].size
+        model = Model(source, folder, _facts(source, digest, stamps, store))
+        data_stamps = [_stamp(file) for file in model.data_files]
+        sizes = [stamp.size for stamp in data_stamps]
+        data = list(zip(map(digests.of_file, model.data_files), sizes, strict=True))
     except (OSError, ValueError, RecursionError):
         return Model(source, folder, Facts())
-    size += sum(part for _, part in data)
-    return model._replace(digest=digests.of_value(digest, data), size=size)
+    return model._replace(
+        digest=digests.of_value(digest, data),
+        size=size + sum(sizes),
+        stamps=(*stamps, *data_stamps),
+    )
 
 
 def read_graph(source: str | bytes) -> graph.Structure:
@@ -78,7 +113,9 @@ def read_graph(source: str | bytes) -> graph.Structure:
 def initializer_names(source: str | bytes) -> list[str]:
     """The names of the main graph's weights."""
     content = source if isinstance(source, bytes) else Path(source).read_bytes()
-    return [tensor.text(8) for tensor in wire.Message(content).message(7).messages(5)]
+    main = wire.Message(content).message(7)
+    tensors = [*main.messages(5), *(sparse.message(1) for sparse in main.messages(15))]
+    return [tensor.text(8) for tensor in tensors]
 
 
 def head(source: str | bytes) -> bytes:
@@ -87,11 +124,6 @@ def head(source: str | bytes) -> bytes:
         return source[:256]
     with open(source, "rb") as file:
         return file.read(256)
-
-
-def stamp(status: os.stat_result) -> list[int]:
-    """What changes when a file does."""
-    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
 
 
 def normalised(given: object) -> str | bytes:
@@ -104,26 +136,20 @@ def normalised(given: object) -> str | bytes:
     raise ModelError(f"a model is a path or bytes, not {type(given).__name__}{serialise}")
 
 
-def _facts(source: str | bytes, digest: str, store: Store) -> Facts:
+def _facts(source: str | bytes, digest: str, stamps: list[_Stamp], store: Store) -> Facts:
     if head(source)[4:8] == b"ORTM":
         return Facts(precompiled=True)
     key = digests.of_value("facts", Facts.FORMAT, digest, __version__)
     if known := store.get("models", key):
         return Facts(**known)
     facts = Facts.of(read_graph(source))
-    store.put("models", key, dataclasses.asdict(facts))
+    if isinstance(source, bytes) or [_stamp(Path(source))] == stamps:  # It is what was hashed.
+        store.put("models", key, dataclasses.asdict(facts))
     return facts
 
 
-def _file_digest(path: Path, store: Store) -> tuple[str, int]:
+def _stamp(path: Path) -> _Stamp:
     status = path.stat()
     if not stat.S_ISREG(status.st_mode):
         raise OSError(f"{path} is not a file")
-    key = digests.of_value("file", str(path))
-    known = store.get("models", key)
-    if known and known["stamp"] == stamp(status):
-        return known["digest"], status.st_size
-    digest = digests.of_file(path)
-    if time.time_ns() - max(status.st_mtime_ns, status.st_ctime_ns) > _CLOCK_TICK_NS:
-        store.put("models", key, {"stamp": stamp(status), "digest": digest})
-    return digest, status.st_size
+    return _Stamp(status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)

@@ -113,8 +113,9 @@ def create_session(
         provider_options: Each provider's options, by short or full name.
         quiet: Print nothing and give no warning. `explain` and the logger still tell all.
         strict: Raise ProviderError rather than leave the preferred providers, or the best one.
-        verify: Whether calls are guarded, and now and then compared with the CPU provider.
-            By default they are for a provider that UORT chose. `"always"` compares every call.
+        verify: By default a provider is guarded, and is now and then compared with the CPU provider
+            if UORT chose it or its pack asks for that. True compares any provider, `"always"`
+            compares every call, and False gives the bare provider.
         isolate: Run in a worker process, which is replaced if it crashes or hangs.
         background: Answer at once from a provider that is ready, and move to a better one when
             that has been compiled and checked. By default, as `UORT_BACKGROUND` says.

@@ -44,8 +44,12 @@ def consult(spec: SessionSpec, verdict: Verdict, backends: Backends, elements: i
     if reason := verdict.reason_to_avoid():
         raise Rejection("crashed", reason)
     known = verdict.known
-    if spec.checked and known.check == "wrong":
+    if spec.guarded and known.check == "wrong":
         raise Rejection("wrong", known.reason)
+    provider = backends.registry.provider(spec.provider)
+    if spec.guarded and provider.proved and spec.options.replaces_weights(spec.model.original):
+        reason = "it is proved only on a model's own weights, and the SessionOptions replace some"
+        raise Rejection("failed", reason, "save the model with those weights")
     refusal_holds = backends.store.prepared or time.time() < known.refused_until
     if known.refused and refusal_holds and not spec.named:
         raise Rejection("failed", known.refused)
@@ -53,7 +57,7 @@ def consult(spec: SessionSpec, verdict: Verdict, backends: Backends, elements: i
         raise _leaves_nodes()
     if not spec.timed:
         return
-    if spec.options.custom_operators and backends.registry.provider(spec.provider).on_cpu:
+    if spec.options.custom_operators and provider.on_cpu:
         reason = "it cannot be timed without running the program's custom operators again"
         raise Rejection("failed", reason, "name it, to use it regardless")
     timing = verdict.timing(monitor.threads(spec))

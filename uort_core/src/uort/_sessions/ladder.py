@@ -72,7 +72,7 @@ class Ladder:
         avoidable = index < self.last and not self.policy.background
         notice = functools.partial(self._reporter.waiting, spec.provider, avoidable)
         with timers.meanwhile(_A_LONG_WAIT, notice, repeat=False):
-            active = self.open(
+            return self.open(
                 index,
                 backends,
                 self.reference,
@@ -81,10 +81,6 @@ class Ladder:
                 # Filling the cache would hold up the first answer, for a session that may soon go.
                 cached=not (spec.provider == CPU and state.pending),
             )
-        if verdict.known.check == "wrong" and not spec.checked:
-            wrong = f"{spec.provider} is on record as wrong for this model: {verdict.known.reason}"
-            self._reporter.warn(f"{wrong}. Fix: let UORT choose the provider, or pass verify=True")
-        return active
 
     def open(
         self,
@@ -98,17 +94,20 @@ class Ladder:
     ) -> ActiveProvider:
         """Screen and probe a provider and open its session, whatever is on record."""
         spec, verdict = self.specs[index], self.verdict(index)
-        provider, model = self._provider(index), spec.model.original
+        provider = self._provider(index)
         screening = guards.Screening()
-        if spec.checked:
-            screening = guards.screen(provider, model, backends.store)
+        if spec.guarded:
+            screen = functools.partial(guards.screen, provider, store=backends.store)
+            screening = spec.model.load(screen, reread=False)
         if screening.refusal:
             raise Rejection("wrong", screening.refusal)
         backends.runtime_for(spec)  # A model that is too new needs no probe to say so.
         probes.prove(backends, spec.provider, spec.provider_options)
         # After a death, the provider first has to get through a run in a worker.
         quarantined = bool(verdict.known.deaths) and not isolate and backends.can_isolate(spec)
-        if spec.checked or isolate or spec.shapes or spec.bounds:  # These load the model again.
+        if (
+            spec.checked or screening.guard or isolate or spec.shapes or spec.bounds
+        ):  # These load the model again.
             spec.reference.keep_copy()
         if verdict.known.refused or not cached:  # A cache would make a refusal happen twice.
             spec = spec._replace(cached=False)

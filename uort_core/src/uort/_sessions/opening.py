@@ -9,7 +9,6 @@ from uort._backends.factory import Backends
 from uort._backends.options import Options
 from uort._backends.spec import SessionSpec
 from uort._errors import UsageError
-from uort._model import source
 from uort._model.handle import ModelHandle
 from uort._packs import defaults
 from uort._packs.contract import CPU
@@ -17,6 +16,7 @@ from uort._sessions import plan, prepared, records
 from uort._sessions.chain import FallbackChain
 from uort._sessions.ladder import Ladder
 from uort._sessions.plan import Given, Policy
+from uort._sessions.records import TuningRecord
 from uort._sessions.reporter import Reporter
 from uort._sessions.routed import RoutedSession
 from uort._upstream import binding, recording, sessions
@@ -51,9 +51,11 @@ class Opener(NamedTuple):
                 self.reporter.warn(str(error))
         return given
 
-    def with_list(self, given: Given, *, chooses: bool = False) -> "Opener":
+    def with_list(self, given: Given, *, chooses: bool = False, offered: bool = False) -> "Opener":
         """Return an opener that follows a program's list of providers."""
-        policy = self.policy.with_list(self.backends.registry, given, chooses=chooses)
+        policy = self.policy.with_list(
+            self.backends.registry, given, chooses=chooses, offered=offered
+        )
         return self._replace(policy=policy)
 
     def open(self, session: Any, disabled_optimizers: Any) -> None:
@@ -75,20 +77,28 @@ class Opener(NamedTuple):
         registry, store = self.backends.registry, self.backends.store
         given, sess_options, keywords = sessions.arguments(session, disabled_optimizers)
         options = Options.of(sess_options)
-        model = source.identify(given, store, options.config.get(native.DATA_FOLDER, ""))
+        handle = ModelHandle.of(given, store, options.config.get(native.DATA_FOLDER, ""))
+        model = handle.original
         if model.digest is None and (mistake := mistakes.of_model(model, options)):
             raise mistake
         self.reporter.begin(model)
         record = records.find(registry, store, model)
+        if isinstance(record, TuningRecord) and record.accuracy and not self._may_reduce():
+            record = records.FOR_THOSE_WHO_ASK
         if isinstance(record, str):
             self.reporter.set_aside(record)
             record = None
-        handle = ModelHandle(model, store)
         quiet = options.under({"log_severity_level": 4} if self.reporter.quiet else {}, {})
         base = SessionSpec(model=handle, reference=handle, options=quiet, keywords=keywords)
         specs = plan.plan(base, registry, self.policy, record)
         prepared.expect(self.backends, specs, self.reporter)
         return Ladder(base, specs, self.policy, self.backends, self.reporter), options
+
+    def _may_reduce(self) -> bool:
+        """Say whether the program has asked for what was tuned, even if that is less precise."""
+        policy = self.policy
+        left_to_uort = policy.chooses and not (policy.offered or policy.prefer)
+        return left_to_uort or self.backends.store.prepared
 
 
 class Session(onnxruntime.InferenceSession):  # type: ignore[misc]

@@ -26,6 +26,8 @@ class Policy:
     """The list that a program passed to `InferenceSession`."""
     chooses: bool = True
     """Whether the choice is UORT's, rather than that list's."""
+    offered: bool = False
+    """Whether the list came from `get_available_providers()`, so that UORT chooses within it."""
     provider_options: Given = field(default_factory=dict)
     strict: bool = False
     verify: bool | Literal["always"] | None = None
@@ -36,21 +38,30 @@ class Policy:
         if self.verify not in (None, True, False, "always"):
             raise UsageError(f'verify must be None, True, False or "always", not {self.verify!r}')
         object.__setattr__(self, "strict", bool(self.strict or system.flag("UORT_STRICT")))
+        if self.verify is None and (setting := os.environ.get("UORT_VERIFY", "").strip().lower()):
+            always = setting == "always"
+            object.__setattr__(self, "verify", "always" if always else system.flag("UORT_VERIFY"))
         if self.background is None:
             object.__setattr__(self, "background", system.flag("UORT_BACKGROUND"))
 
-    def with_list(self, registry: Registry, given: Given, *, chooses: bool = False) -> "Policy":
-        """For a program's list. All of `get_available_providers()` leaves the choice to UORT."""
+    def with_list(
+        self, registry: Registry, given: Given, *, chooses: bool = False, offered: bool = False
+    ) -> "Policy":
+        """Return the policy for a program's list.
+
+        `chooses` gives the whole choice to UORT, as under `uort exec`. `offered` says that the
+        names came from `get_available_providers()`.
+        """
         names = list(given)
-        everything = (
-            not any(given.values())
-            and all(map(registry.has, names))
-            and any(registry.provider(name).automatic for name in names if name != CPU)
-            and names == registry.available()
-        )
-        chooses |= everything
+        before_cpu = names[: names.index(CPU)] if CPU in names else names
+        offered = offered and any(registry.provider(name).automatic for name in before_cpu)
         return dataclasses.replace(
-            self, prefer=(), listed=names, chooses=chooses, provider_options=given
+            self,
+            prefer=(),
+            listed=names,
+            chooses=chooses or offered,
+            offered=offered,
+            provider_options=given,
         )
 
 
@@ -69,20 +80,21 @@ def plan(
     names = names[: names.index(CPU) + 1] if CPU in names else names
     if base.options.config.get(NO_CPU) == "1":
         names = [name for name in names if name != CPU] or names
-    unchecked = set(policy.prefer) if policy.chooses else set(names)
+    written = set(policy.prefer) if policy.chooses else set(names)
     given = _with_shared_devices(registry, policy.provider_options)
     specs: list[SessionSpec] = []
     for name in names:
-        checked = name != CPU and (
-            name not in unchecked if policy.verify is None else policy.verify
-        )
+        guarded = name != CPU and policy.verify is not False
+        needs_comparison = registry.has(name) and registry.provider(name).needs_comparison
+        checked = guarded and bool(policy.verify or name not in written or needs_comparison)
         spec = base._replace(
             provider=name,
             provider_options=given.get(name, {}),
             companions=companions(registry, name, given, () if policy.chooses else policy.listed),
             named=name in named,
-            checked=bool(checked),
-            timed=bool(checked) and name not in named and not policy.strict and names[-1] == CPU,
+            guarded=guarded,
+            checked=checked,
+            timed=checked and name not in named and not policy.strict and names[-1] == CPU,
             whole=name in whole,
         )
         fits = record and record.provider == name and registry.has(name)
@@ -90,7 +102,9 @@ def plan(
         if tuned.form and any(registry.availability(one.provider).available for one in specs):
             tuned = spec  # A session that steps down does so to the original model.
         elif tuned.form:
-            tuned = tuned._replace(checked=policy.verify is not False)
+            tuned = tuned._replace(
+                guarded=policy.verify is not False, checked=policy.verify is not False
+            )
         specs += [tuned, spec] if tuned.accuracy else [tuned]
     return specs
 
@@ -134,9 +148,16 @@ def _chosen(
     rest = ordered or [*ahead, *(provider.name for provider in automatic)]
     names = list(dict.fromkeys([*policy.prefer, *rest, CPU]))
     named = {*policy.prefer, *ordered, *gpus}
+    if policy.offered:  # What the program filtered out stays out, and its options are its choice.
+        names = [name for name in names if name in policy.listed or name == CPU]
+        named |= others
     if policy.strict:
         best = [name for name in names if registry.availability(name).available]
-        return list(policy.prefer or ordered or best[:1]), named, set()
+        return (
+            list(policy.prefer or [name for name in names if name in ordered] or best[:1]),
+            named,
+            set(),
+        )
     return names, named, {p.name for p in automatic if rank(p) < p.rank} - {*named, *ahead}
 
 

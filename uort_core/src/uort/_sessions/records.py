@@ -20,6 +20,11 @@ from uort._sessions import migration
 _KIND = "tuning"
 _THREADS = "intra_op_num_threads"
 
+FOR_THOSE_WHO_ASK = (
+    "A tuning record was set aside: it reduces precision, which this program did not ask for. "
+    "Fix: none is needed; to use it, run the program under `uort exec`"
+)
+
 
 class TuningRecord(NamedTuple):
     """The winner, and what it changed from that provider's defaults, as it is stored."""

@@ -28,6 +28,17 @@ def calls(options: object) -> list[Invocation] | None:
     return None if noted is None else list(noted)
 
 
+def provider_choices(options: object) -> list[Invocation]:
+    """Return the calls by which a program has put providers in a `SessionOptions`."""
+    noted = _calls.get(options, []) if isinstance(options, tuple(_watched)) else []
+    return [call for call in noted if chooses_provider(call)]
+
+
+def chooses_provider(call: Invocation) -> bool:
+    """Say whether a call adds a provider, or sets a policy that picks one."""
+    return call[0].startswith(("add_provider", "set_provider_selection_policy"))
+
+
 def _starting(construct: Callable[..., None]) -> Callable[..., None]:
     def start(self: object, *args: Any, **kwargs: Any) -> None:
         construct(self, *args, **kwargs)

@@ -107,6 +107,11 @@ def mirror(session: Any, held: dict[str, Any], providers: object, options: objec
     session._fallback_providers = ["CPUExecutionProvider"]
 
 
+def forget_model(stock_session: Any) -> None:
+    """Let go of the bytes that a session was created from, which only `set_providers` reads."""
+    stock_session._model_bytes = None
+
+
 def native_method(held: dict[str, Any], name: str) -> Any:
     """A method of the C++ session among these attributes."""
     return getattr(held["_sess"], name)

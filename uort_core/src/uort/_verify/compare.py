@@ -58,9 +58,24 @@ def distance(got: Any, want: Any) -> float:
     return total
 
 
+def changed(got: Any, want: Any) -> float:
+    """How many elements differ between two forms of one output; infinite if its form does."""
+    total = 0.0
+    for a, b in leaves(got, want):
+        if a.shape != b.shape or a.dtype != b.dtype:
+            return np.inf
+        total += sum(np.count_nonzero(_gaps(*pair)) for pair in pieces(a, b))
+    return total
+
+
+def size(output: Any) -> int:
+    """How many elements an output has."""
+    return sum(leaf.size for leaf, _ in leaves(output, output))
+
+
 def is_empty(outputs: Sequence[Any]) -> bool:
     """Whether the outputs hold no value at all."""
-    return not any(leaf.size for leaf, _ in leaves(list(outputs), list(outputs)))
+    return not size(list(outputs))
 
 
 def leaves(got: Any, want: Any) -> Iterator[tuple[Array, Array]]:
@@ -108,9 +123,9 @@ def _difference(index: int, got: Array, want: Array, within: Tolerance) -> Diffe
         gaps = _gaps(ours, theirs)
         own = within.own * np.abs(np.nan_to_num(theirs, posinf=0, neginf=0)) if floats else 0
         gaps = np.where(gaps > own + floor, gaps, 0)
-        if (size := float(gaps[at := gaps.argmax()])) > (worst.size if worst else 0):
+        if (gap := float(gaps[at := gaps.argmax()])) > (worst.size if worst else 0):
             what = f"has {_shown(ours[at])} where the CPU provider has {_shown(theirs[at])}"
-            worst = Difference(index, what, size, not floats)
+            worst = Difference(index, what, gap, not floats)
     return worst
 
 

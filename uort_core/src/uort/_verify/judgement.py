@@ -15,7 +15,10 @@ from uort._verify.tolerance import Tolerance
 Run = Callable[[Feed], Sequence[Any]]
 
 _NUDGE = 16  # In rounding steps, as a provider rounds at many nodes and the nudge only at one.
-_MARGIN = 8
+_MARGIN = 3
+"""How many times as far as the nudges move it an output may be off."""
+_NEAR_TIES = 0.05
+"""With no input to nudge, the share of indices that may be put down to near-ties, or else two."""
 
 
 class Judgement(NamedTuple):
@@ -30,10 +33,14 @@ class _Movement(NamedTuple):
 
     largest: float = 0
     overall: float = 0
+    changed: float = 0
+    """How many of its elements changed at all."""
 
     @classmethod
     def between(cls, got: Any, want: Any) -> "_Movement":
-        return cls(compare.largest_gap(got, want), compare.distance(got, want))
+        return cls(
+            compare.largest_gap(got, want), compare.distance(got, want), compare.changed(got, want)
+        )
 
 
 def judge(
@@ -62,23 +69,28 @@ def judge(
         return Judgement("right", f"random operators feed {excused}" if excused else "")
     noise = _noise(want, feed, within.step, reference)
     for found in differences:
-        seen = _Movement(found.size, compare.distance(got[found.output], want[found.output]))
-        if not _is_rounding(found, seen, noise, facts):
+        ours, theirs = got[found.output], want[found.output]
+        seen = _Movement.between(ours, theirs)._replace(largest=found.size)
+        if not _is_rounding(found, seen, noise, facts, compare.size(theirs)):
             return Judgement("wrong", f"its output {names[found.output]!r} {found.what}")
     name = names[differences[0].output]
     return Judgement("unclear", f"rounding alone changes the output {name!r}, as in a near-tie")
 
 
 def _is_rounding(
-    difference: Difference, seen: _Movement, noise: list[_Movement] | None, facts: Facts
+    difference: Difference, seen: _Movement, noise: list[_Movement] | None, facts: Facts, size: int
 ) -> bool:
-    """Whether the CPU provider's own output moves as far when its input moves by a hair."""
-    is_index = difference.whole_numbers and facts.selects  # Any other index is as near as the next.
-    if noise is None:  # No input to nudge, as with token ids. An index may still be a near-tie.
-        return is_index and facts.nodes > 2
+    """Say whether the CPU provider's own output moves as far when its input moves by a hair.
+
+    One index is as near as any other, so indices are counted and not measured.
+    """
+    is_index = difference.whole_numbers and facts.selects
+    if noise is None:  # There is no input to nudge, as with token ids.
+        return is_index and facts.nodes > 2 and seen.changed <= max(2, _NEAR_TIES * size)
     moved = noise[difference.output]
-    within = all(ours <= _MARGIN * nudged for ours, nudged in zip(seen, moved, strict=True))
-    return moved.largest > 0 and (is_index or within)
+    if is_index:
+        return seen.changed <= _MARGIN * moved.changed
+    return seen.largest <= _MARGIN * moved.largest and seen.overall <= _MARGIN * moved.overall
 
 
 def _noise(want: Sequence[Any], feed: Feed, step: float, reference: Run) -> list[_Movement] | None:

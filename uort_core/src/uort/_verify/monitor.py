@@ -174,6 +174,12 @@ class Monitor:
         if found.uninformative:
             self._note_uninformative(found, found.uninformative, kind, outputs)
             return Observation(trusted)
+        if result == "unclear" and self.status != "right":
+            self._unclear_inputs, self._reason = self._unclear_inputs + 1, reason
+            if self._unclear_inputs >= _UNCLEAR_TRIES:
+                # It has never agreed. That is too little to take a device away from a program.
+                result = "wrong" if self._description.on_cpu else "not checkable"
+                reason = f"it differed on each of {_UNCLEAR_TRIES} inputs, though {reason}"
         if result == "wrong":
             self._verdict.note_wrong(reason)
             if self.status != "pending":
@@ -183,10 +189,6 @@ class Monitor:
             self._remember(result, reason, kind, outputs, time.perf_counter() - began)
         elif self.status == "right":
             self.schedule.add(kind, outputs)
-        else:
-            self._unclear_inputs, self._reason = self._unclear_inputs + 1, reason
-            if self._unclear_inputs >= _UNCLEAR_TRIES:
-                self._remember("not checkable", reason, kind, outputs, time.perf_counter() - began)
         if (known := self._verdict.known).check == "wrong":  # As another process has found.
             return Observation(False, True, Rejection("wrong", known.reason))
         return Observation(trusted, True)

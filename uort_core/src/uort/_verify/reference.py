@@ -76,6 +76,7 @@ class Reference:
             keywords=base.keywords,
             cached=False,
         )
+        base.reference.current()  # It may have been long since the files were last read.
         try:
             return self._backends.open(spec, isolate=self._isolate, tries=TRIES_OF_THE_LAST)
         except Exception as error:
