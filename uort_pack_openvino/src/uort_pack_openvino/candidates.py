@@ -38,7 +38,6 @@ def propose(workload: Workload, offers: Sequence[Any]) -> Iterator[Candidate]:
     if workload.cpus > 3 and streams == 1:
         half = workload.cpus // 2
         yield Candidate(label=f"{half} threads", session={"intra_op_num_threads": half})
-    yield Candidate(label="no pinning", options=_on_cpu(ENABLE_CPU_PINNING="NO"))
     yield Candidate(label="graph as written", session=_AS_WRITTEN)
     yield Candidate(label="work stealing", options=_on_cpu(TBB_PARTITIONER="AUTO"))
     yield Candidate(label="no snippets", options=_on_cpu(SNIPPETS_MODE="DISABLE"))

@@ -20,6 +20,8 @@ _CONFIG_LIMIT = 1 << 20
 # 1,024 for the process. It reads its variable once, when OpenVINO compiles the first of them.
 _KERNELS_KEPT = "100"
 _VARIABLES = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "256"}
+# Left alone, OpenVINO pins its threads and the caller's, so that processes pile up on one core.
+_CPU_DEFAULTS = {"CPU_RUNTIME_CACHE_CAPACITY": _KERNELS_KEPT, "ENABLE_CPU_PINNING": "NO"}
 
 
 def setup(request: Request) -> Setup:
@@ -84,7 +86,7 @@ def names_a_cache(setup: Setup) -> bool:
 
 
 def _older(options: Mapping[str, Any], kind: str, threads: int) -> dict[str, str]:
-    properties = {"CPU_RUNTIME_CACHE_CAPACITY": _KERNELS_KEPT} if kind == "CPU" else {}
+    properties = dict(_CPU_DEFAULTS) if kind == "CPU" else {}
     for option, name in _COUNTS.items():
         count = str(options.get(option, 0))
         if not count.isdecimal():
