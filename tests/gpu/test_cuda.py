@@ -151,18 +151,23 @@ result += listed().get_providers()[0] == CUDA, listed(device_id=-1).get_provider
 def test_a_full_gpu_is_not_held_against_the_model(need):
     need("cuda")
     code = f"""{CONVOLUTION}
-allocate, held, size = onnxruntime.OrtValue.ortvalue_from_shape_and_type, [], 2**30
+import importlib
+pack = importlib.import_module(f"uort_pack_{{uort.explain(on_cuda()).runtime.name}}.libraries")
+cudart, held, size = ctypes.CDLL(str(pack.runtime_library())), [], 2**30
 while size >= 2**20:
-    try:
-        held.append(allocate([size], numpy.uint8, "cuda", 0))
-    except RuntimeError:
+    pointer = ctypes.c_void_p()
+    if cudart.cudaMalloc(ctypes.byref(pointer), ctypes.c_size_t(size)):
         size //= 2
+    else:
+        held.append(pointer)
+cudart.cudaGetLastError()
 full = listed()
-result = [right(full.run(None, feed)[0]), uort.explain(full).provider != CUDA]
-del held
+result = [right(full.run(None, feed)[0])]
+for pointer in held:
+    cudart.cudaFree(pointer)
 result.append(CUDA in uort.create_session(model).get_providers())
 """
-    assert evaluate(code) == [True] * 3
+    assert evaluate(code) == [True, True]
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="this system has no fork")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
-from uort._host import nvml
+from uort.hardware import nvml
 
 from . import build, kernel, support
 

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from uort._host import nvml
+from uort.hardware import nvml
 from uort.packs import Availability, ProviderError, UsageError, install_command, pci_devices
 
 from . import build, libraries, remedies, support, visibility
@@ -51,6 +51,7 @@ def availability(demand: Demand) -> Availability:
         True,
         devices=tuple(f"device_id {index}: {gpu}" for index, gpu in usable.items()),
         versions={"driver": found.version, **versions},
+        alike=len(set(map(str, gpus))) == 1,
     )
 
 

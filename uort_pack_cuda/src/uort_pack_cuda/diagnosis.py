@@ -4,8 +4,7 @@ import contextlib
 import re
 from collections.abc import Iterator
 
-from uort._host import nvml
-from uort._host.drivers import in_container
+from uort.hardware import in_container, nvml
 from uort.packs import Finding, install_command, uninstall_command
 
 from . import build, libraries, remedies, support, visibility

@@ -3,12 +3,11 @@
 import ctypes
 from typing import NamedTuple
 
-from uort._host import nvml
-from uort._host.nvml import Gpu
+from uort.hardware import nvml
 
 from . import build
 
-__all__ = ["Context", "Gpu", "capabilities_by_ordinal", "context", "is_started", "runs"]
+Gpu = nvml.Gpu
 
 
 class Context(NamedTuple):

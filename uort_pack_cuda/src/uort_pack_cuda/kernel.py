@@ -6,7 +6,7 @@ Reading them takes microseconds. Asking the driver can take a second, as it may 
 import os
 import re
 
-from uort._host.nvml import Driver, Gpu
+from uort.hardware import nvml
 
 # NVIDIA numbers its PCI devices chip by chip: the first number, the last, and their capability.
 _CHIPS = (
@@ -26,7 +26,7 @@ _CHIPS = (
 )
 
 
-def read(root: str = "/") -> Driver | None:
+def read(root: str = "/") -> nvml.Driver | None:
     """The driver, or None unless the records are there and every GPU in them is a known one."""
     try:
         os.stat(os.path.join(root, "dev/nvidiactl"))  # A container sees the records without it.
@@ -36,12 +36,12 @@ def read(root: str = "/") -> Driver | None:
     except (OSError, ValueError):
         return None
     gpus = [
-        Gpu(f"NVIDIA device {number:04x}", capability)
+        nvml.Gpu(f"NVIDIA device {number:04x}", capability)
         for number in numbers
         for first, last, capability in _CHIPS
         if first <= number <= last
     ]
-    return Driver(version[1], tuple(gpus)) if version and len(gpus) == len(numbers) else None
+    return nvml.Driver(version[1], tuple(gpus)) if version and len(gpus) == len(numbers) else None
 
 
 def _text(root: str, path: str) -> str:

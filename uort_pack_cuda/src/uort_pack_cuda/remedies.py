@@ -4,8 +4,7 @@ import os
 import platform
 from collections.abc import Sequence
 
-from uort._host import nvml
-from uort._host.drivers import in_container
+from uort.hardware import in_container, nvml
 from uort.packs import install_command
 
 from . import build, driver, visibility

@@ -4,11 +4,11 @@ import os
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from uort._host.nvml import Cause, Driver, Gpu, NoDriver
+from uort.hardware import nvml
 
 from . import build, driver, visibility
 
-_SILENCES: dict[Cause, str] = {
+_SILENCES: dict[nvml.Cause, str] = {
     "absent": "no NVIDIA driver is installed",
     "not-loaded": "the NVIDIA driver is installed but not running",
     "mismatch": "the NVIDIA driver was updated, and the old one is still running",
@@ -23,13 +23,13 @@ class Obstacle(NamedTuple):
     code: str
     """Its kind: `driver-absent` and the like, `no-gpu`, `gpus-hidden`, `gpu-too-old`..."""
     reason: str
-    gpus: Sequence[Gpu] = ()
+    gpus: Sequence[nvml.Gpu] = ()
     """The GPUs that it concerns."""
 
 
 def obstacle(
-    found: Driver | NoDriver,
-    gpus: Sequence[Gpu] | None = None,
+    found: nvml.Driver | nvml.NoDriver,
+    gpus: Sequence[nvml.Gpu] | None = None,
     suits: Callable[[int], bool] | None = None,
     needs: str = "",
 ) -> Obstacle | None:
@@ -38,7 +38,7 @@ def obstacle(
     `gpus` are the visible ones, and by default all of the driver's. `suits` and `needs` replace
     the build's own demands.
     """
-    if isinstance(found, NoDriver):
+    if isinstance(found, nvml.NoDriver):
         detail = "" if found.cause == "absent" else f" ({found.detail})"
         return Obstacle(f"driver-{found.cause}", _SILENCES[found.cause] + detail)
     if not found.gpus:
@@ -61,7 +61,7 @@ def release(version: str) -> tuple[int, ...]:
     return tuple(int(part) for part in version.split(".") if part.isdecimal())
 
 
-def unsuited(gpus: Sequence[Gpu], needs: str = "") -> Obstacle:
+def unsuited(gpus: Sequence[nvml.Gpu], needs: str = "") -> Obstacle:
     """The obstacle that these GPUs are."""
     code = build.code()
     too_old = max(gpu.capability for gpu in gpus) < min(code.sass)

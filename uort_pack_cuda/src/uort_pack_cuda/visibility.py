@@ -8,8 +8,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 
-from uort._host import nvml
-from uort._host.nvml import Gpu
+from uort.hardware import nvml
 
 from . import driver
 
@@ -17,7 +16,7 @@ VARIABLE = "CUDA_VISIBLE_DEVICES"
 VARIABLES = (VARIABLE, "CUDA_DEVICE_ORDER")
 
 
-def in_this_process(*, may_start: bool = False) -> list[Gpu]:
+def in_this_process(*, may_start: bool = False) -> list[nvml.Gpu]:
     """The GPUs that CUDA shows this process, in `device_id` order.
 
     Only CUDA knows how it numbers unlike GPUs. With `may_start`, it is started to find out.
@@ -38,7 +37,7 @@ def hides_all() -> bool:
     return os.environ.get(VARIABLE, "0").strip()[:1] in ("", "-")
 
 
-def visible(gpus: Sequence[Gpu], environ: Mapping[str, str] = os.environ) -> list[Gpu]:
+def visible(gpus: Sequence[nvml.Gpu], environ: Mapping[str, str] = os.environ) -> list[nvml.Gpu]:
     """The GPUs that CUDA would show under these variables, in `device_id` order.
 
     By default CUDA puts first the GPU that it thinks fastest, which here is the newest. Among
@@ -61,7 +60,7 @@ def visible(gpus: Sequence[Gpu], environ: Mapping[str, str] = os.environ) -> lis
     return [ordered[index] for index in chosen]
 
 
-def _named(entry: str, gpus: Sequence[Gpu]) -> int | None:
+def _named(entry: str, gpus: Sequence[nvml.Gpu]) -> int | None:
     if entry.startswith("GPU-"):
         matches = [index for index, gpu in enumerate(gpus) if gpu.uuid.startswith(entry)]
         return matches[0] if len(matches) == 1 else None

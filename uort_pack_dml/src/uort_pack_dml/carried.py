@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
-from uort._host import dxgi
+from uort.hardware import dxgi
 from uort_pack_dml import copies
 
 RANK = 300

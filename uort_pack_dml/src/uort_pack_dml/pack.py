@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import uort
-from uort._host import dxgi
+from uort.hardware import dxgi
 from uort.packs import (
     Availability,
     Candidate,
@@ -62,10 +62,14 @@ def uort_availability() -> Availability:
     if not (_CAPI / "DirectML.dll").is_file():
         fix = install_command("uort-pack-dml", reinstall=True)
         return Availability(False, f"DirectML.dll is missing from {_CAPI}", fix, unexpected=True)
+    gpus = _gpus()
+    alike = len({(gpu.name, gpu.driver) for gpu in gpus}) == 1
+    kinds = gpus[:1] if alike else gpus
     return Availability(
         True,
-        devices=tuple(f"device_id {gpu.device_id}: {gpu.name}" for gpu in _gpus()),
-        versions={f"driver of device_id {gpu.device_id}": gpu.driver for gpu in _gpus()},
+        devices=tuple(f"device_id {gpu.device_id}: {gpu.name}" for gpu in gpus),
+        versions={f"driver of device_id {gpu.device_id}": gpu.driver for gpu in kinds},
+        alike=alike,
     )
 
 

@@ -61,7 +61,10 @@ def availability() -> Availability:
     if support.release(driver) < support.release(oldest):
         reason = f"NVIDIA driver {driver} is too old: TensorRT-RTX needs {oldest} or newer"
         raise ProviderError(reason, "update the driver, or use the CUDA provider")
-    libraries.files(_PLUGIN, libraries.package_folders(MODULE))
+    try:
+        libraries.files(_PLUGIN, libraries.package_folders(MODULE))
+    except ProviderError as error:
+        return Availability(False, error.reason, error.fix, unexpected=True)
     release = remedies.version(_PLUGIN.wheel) or ""
     # WSL shows the GPU as Microsoft's. Later releases allow for that.
     if release.startswith("0.5.") and not build.FOR_WINDOWS and "microsoft" in platform.release():

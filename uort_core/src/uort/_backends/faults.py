@@ -10,7 +10,7 @@ import functools
 import re
 from typing import Any
 
-from uort._errors import ProviderError, UortError
+from uort._errors import ModelError, ProviderError, UortError
 from uort._host import resources
 from uort._packs.contract import Failure
 from uort._upstream import binding
@@ -19,6 +19,7 @@ from uort._worker.errors import WorkerDied
 _LONGEST_REASON = 400
 _SPARE_MEMORY = 256 * 2**20
 _NO_MEMORY = r"bad.alloc|(?:failed to|cannot) allocate|out of memory|too many open files"
+_NO_GRAPH_CAPTURE = "This session cannot use the graph capture feature"
 _STATUS = re.compile(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ")
 
 # A source position and a C++ signature, which the runtime puts before many of its messages.
@@ -63,6 +64,10 @@ class ProviderFault(Exception):
         return self.failure.reason
 
 
+class DeviceLost(ProviderError):
+    """A provider's device has failed for the life of the process. A new process may have it."""
+
+
 class ShapeNotServed(ProviderError):
     """A provider that was tuned for some input shapes cannot build a session for the others."""
 
@@ -91,6 +96,16 @@ def summary(error: BaseException) -> str:
     text = " ".join(_NOISE.sub("", str(error)).split()) or type(error).__name__
     half = _LONGEST_REASON // 2
     return text if len(text) <= _LONGEST_REASON else f"{text[:half]} ... {text[-half:]}"
+
+
+def refused_graph_capture(error: Exception) -> UortError | None:
+    """Return the error to raise if the runtime would not capture a graph as the program asked.
+
+    Programs catch that and try again without the option, so no other provider may take over.
+    """
+    if _NO_GRAPH_CAPTURE not in str(error):
+        return None
+    return blend(ModelError(summary(error), "create the session without graph capture"), error)
 
 
 def status_text(error: BaseException) -> str:

@@ -175,7 +175,8 @@ def _make(
         except (UortError, Warning):
             raise
         except Exception as error:
-            raise _fault(provider, pack, None, error) from error
+            refusal = faults.refused_graph_capture(error)
+            raise refusal or _fault(provider, pack, None, error) from error
 
     if not (compiling.suits(spec) and (key := keys.of_spec(registry, spec, shapes))):
         return compiling.CompiledSession.of(create(setup)), setup
@@ -207,8 +208,8 @@ def _fault(provider: Provider, pack: LoadedPack, stock: Any, error: Exception) -
     return faults.blend(_lost(provider.name), error)
 
 
-def _lost(provider: str) -> ProviderError:
-    return ProviderError(_lost_devices[provider], "restart the program to use the device again")
+def _lost(provider: str) -> faults.DeviceLost:
+    return faults.DeviceLost(_lost_devices[provider], "restart the program to use the device again")
 
 
 def _refuse_after_fork(provider: str, *_: object) -> NoReturn:

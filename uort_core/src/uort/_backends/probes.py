@@ -101,7 +101,7 @@ def _attempt(backends: Backends, name: str, device: Mapping[str, str]) -> _Resul
     except Exception as error:
         failure = faults.describe(error, "on a test convolution")
         # A pack can decline in the child alone, as when a GPU was hidden after its driver started.
-        declined = session is None and isinstance(error, ProviderError)
+        declined = session is None and type(error) is ProviderError
         conclusive = failure.kind in ("error", "device lost") and not declined
         fix = failure.fix or _DOCTOR
         return _Result(failure.reason, fix, conclusive=conclusive)

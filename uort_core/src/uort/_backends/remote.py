@@ -1,4 +1,4 @@
-"""A provider's session in a worker process, which is replaced if it dies.
+"""A provider's session in a worker process, which is replaced if it dies or loses its device.
 
 Any thread may call it. Calls take turns, under the `Remote`'s own lock.
 """
@@ -10,7 +10,7 @@ from typing import Any
 
 from onnxruntime import OrtValue
 
-from uort._backends import lifetime, scratch, serialization, tensors
+from uort._backends import faults, lifetime, scratch, serialization, tensors
 from uort._backends.backend import Call, Feed
 from uort._backends.description import Description
 from uort._backends.spec import SessionSpec
@@ -28,6 +28,8 @@ from uort._worker.errors import (
 )
 from uort._worker.process import Worker
 
+_TRIES_AFTER_A_LOSS = 2
+"""A call that takes the device from two workers in a row would take it from any."""
 _PLAIN_METHODS = (
     *("end_profiling", "set_ep_dynamic_options", "get_tuning_results", "set_tuning_results"),
 )
@@ -93,7 +95,13 @@ class Remote:
                     limit = self._time_limit
                     return method and worker.call(method, *args, timeout=limit, cancelled=cancelled)
                 except RemoteError as error:
-                    raise serialization.revive(error) from None
+                    revived = serialization.revive(error)
+                    if not isinstance(revived, faults.DeviceLost):
+                        raise revived from None
+                    self._dismiss_worker()
+                    if (tries := tries + 1) >= min(self._tries, _TRIES_AFTER_A_LOSS):
+                        fix = "run `uort doctor`"
+                        raise faults.DeviceLost(revived.reason, fix) from None
                 except WorkerDied as error:
                     self._worker = None
                     tries, timeouts = tries + 1, timeouts + isinstance(error, WorkerTimeout)
@@ -126,6 +134,12 @@ class Remote:
                 return list(tensors.unpacked(outputs))
             except WorkerCancelled:
                 scratch.raise_if_terminated(options)  # Unless the program has cleared it again.
+
+    def _dismiss_worker(self) -> None:
+        """End a worker that has lost its device. It is killed, as freeing the session may hang."""
+        worker, self._worker = self._worker, None
+        if worker:
+            worker.kill()
 
     def _open(self) -> Worker:
         self._worker = worker = self._spec.model.load(self._open_on)

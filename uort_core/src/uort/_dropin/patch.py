@@ -32,6 +32,7 @@ def apply(onnxruntime: Any) -> None:
     sessions.route(onnxruntime, session)
     _wrap(session, "_create_inference_session", _create_inference_session)
     _wrap(onnxruntime, "get_available_providers", _forward("available_providers"))
+    patching.add_queries(onnxruntime, _forward("pack_query"))
     _wrap(onnxruntime, "get_ep_devices", _forward("ep_devices"))
     for name in ("register_execution_provider_library", "unregister_execution_provider_library"):
         _wrap(onnxruntime, name, _forward("unless_registered"))

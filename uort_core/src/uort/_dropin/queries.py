@@ -6,19 +6,31 @@ from typing import Any
 
 from uort._backends import probes
 from uort._dropin import offered
-from uort._errors import ProviderError
+from uort._errors import ProviderError, UortError
 from uort._packs import defaults, loaded, runtimes
 from uort._packs.contract import Request
+from uort._packs.registry import Registry
 from uort._sessions.api import backends_of
+from uort._sessions.reporter import warn_program
+
+_warned_of: set[str] = set()
 
 
 def available_providers(stock: Callable[[], list[str]]) -> list[str]:
     """The available providers, best first, with any that the program registered itself."""
     registry = backends_of(None).registry
     *best, cpu = registry.available()
+    if not loaded.in_a_hook():
+        _warn_of_broken_packs(registry)
     plugins = defaults.plugin_names()
     own = [name for name in stock() if name in plugins and not registry.has(name.partition(".")[0])]
     return offered.offer([*best, *own, cpu])
+
+
+def pack_query(name: str) -> Callable[[], Any] | None:
+    """The function of this name that a pack adds to the runtime's C++ module, if one does."""
+    packs = backends_of(None).registry.packs
+    return next((each.pack.queries[name] for each in packs if name in each.pack.queries), None)
 
 
 def ep_devices(stock: Callable[[], list[Any]]) -> list[Any]:
@@ -62,6 +74,22 @@ def add_provider(
         stock(options, name, dict(setup.options))
     else:
         options.add_provider_for_devices(list(setup.devices), dict(setup.options))
+
+
+def _warn_of_broken_packs(registry: Registry) -> None:
+    """Say once why a pack is missing from the list, or the program would run on without it."""
+    faults = [(f"the {pack.name} pack", pack.reason, pack.fix) for pack in registry.set_aside]
+    choice = runtimes.imported()
+    reported_at_import = {pack.name for _, pack in choice.faults if pack} if choice else set()
+    for provider in registry.providers():
+        found = registry.availability(provider.name)
+        is_reported = provider.runtime in reported_at_import or registry.owner(provider.name).fault
+        if found.unexpected and not is_reported:
+            faults.append((provider.name, found.reason, found.fix))
+    for subject, reason, fix in faults:
+        if subject not in _warned_of:
+            _warned_of.add(subject)
+            warn_program(str(UortError(f"UORT cannot use {subject}: {reason}", fix)))
 
 
 def _register_plugins() -> None:

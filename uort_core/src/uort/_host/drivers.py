@@ -1,7 +1,6 @@
 """The system that drivers run in."""
 
 import os
-import platform
 import sys
 
 from uort._host import system
@@ -9,6 +8,8 @@ from uort._host import system
 
 def operating_system() -> str:
     """The system's name and release, for people."""
+    import platform  # Slow to import, and this module is on the way of `import onnxruntime`.
+
     if sys.platform == "win32":
         return "Windows {}.{}.{}".format(*sys.getwindowsversion()[:3])
     if system.MACOS:

@@ -78,7 +78,8 @@ class Adopted:
         if not devices:
             reason = "its library found no device that it supports"
             return Availability(False, reason, traits.no_device)
-        return Availability(True, devices=devices)
+        alike = traits.list_devices is not None and len(devices) == 1
+        return Availability(True, devices=devices, alike=alike)
 
     @hookimpl
     def uort_load(self, provider: Provider) -> None:

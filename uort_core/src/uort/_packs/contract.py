@@ -108,6 +108,9 @@ class Availability:
     """The devices it would use, for people to read. What is remembered is tied to them."""
     versions: Mapping[str, str] = field(default_factory=dict)
     """The versions of its libraries and driver. What is remembered is tied to them too."""
+    alike: bool = False
+    """Whether those devices are all of one kind. What is remembered then holds for each of them,
+    whatever its `device_id`, and on a machine with more or fewer of them."""
     unexpected: bool = False
     """Whether it is unavailable although its device is here. The program is then warned, once."""
 

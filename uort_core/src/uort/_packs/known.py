@@ -31,7 +31,7 @@ class Traits(NamedTuple):
     own_device_choice: str = ""
     """How to choose its device, if it ignores the one that it is given."""
     list_devices: Callable[[], tuple[str, ...]] | None = None
-    """Lists its devices, if registering its library to ask would keep a `fork` from using them."""
+    """Lists its kinds of device, where registering its library would start them before a fork."""
     failures: Mapping[str, Failure] = {}
     """The meaning of each pattern in its errors that is not about the model. The first one wins."""
     imports_first: str = ""

@@ -22,7 +22,8 @@ class Registry:
         self._unusable = [pack for pack in found if isinstance(pack, SetAside)]
         self._builtin = LoadedPack(builtin, Origin("onnxruntime", builtin.__name__))
         self._owners: dict[str, tuple[Provider, LoadedPack]] = {}
-        self._availability: dict[tuple[str | None, ...], Availability] = {}
+        self._availability: dict[str, tuple[list[str | None], Availability]] = {}
+        """Each provider's last answer, after the values that its variables had then."""
         for pack in (*self.packs, self._builtin):
             for provider in pack.pack.providers:
                 self._claim(provider, pack)
@@ -100,10 +101,11 @@ class Registry:
         if name not in self._owners:
             return self._not_installed(name)
         provider, pack = self._owners[name]
-        key = (name, *map(os.environ.get, provider.variables))
-        if key not in self._availability or pack.fault:
-            self._availability[key] = pack.availability(provider)
-        return self._availability[key]
+        variables = [os.environ.get(variable) for variable in provider.variables]
+        last = self._availability.get(name)
+        if last is None or last[0] != variables or pack.fault:
+            self._availability[name] = last = variables, pack.availability(provider)
+        return last[1]
 
     def _claim(self, provider: Provider, pack: LoadedPack) -> None:
         """Of two packs with one provider, the first that is available keeps it."""
@@ -112,7 +114,7 @@ class Registry:
                 return
             if not pack.availability(provider).available:
                 return
-            self._availability.clear()
+            del self._availability[provider.name]
         self._owners[provider.name] = (provider, pack)
 
     def _not_installed(self, name: str) -> Availability:

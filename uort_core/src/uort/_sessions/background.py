@@ -9,7 +9,7 @@ import threading
 import weakref
 from collections.abc import Callable
 
-from uort._backends import tensors
+from uort._backends import faults, tensors
 from uort._backends.backend import Call, compute
 from uort._backends.workers import Launcher
 from uort._cache import compiled
@@ -89,7 +89,8 @@ class BackgroundTask:
         self._offered.wait(_HEAD_START)
         try:
             for index in self._indices:
-                self._send(event := self._outcome(index))
+                isolate = self._backends.can_isolate(self._ladder.specs[index])
+                self._send(event := self._outcome(index, isolate=isolate))
                 if isinstance(event, Ready):
                     break
             self._finalizer.detach()
@@ -97,23 +98,31 @@ class BackgroundTask:
         except _Cancelled:
             return
 
-    def _outcome(self, index: int) -> Ready | PassedOver:
-        doing = history.LOADING
+    def _outcome(self, index: int, *, isolate: bool) -> Ready | PassedOver:
+        """Try a provider: in a worker, unless the device has no room for one."""
+        doing, trial = history.LOADING, None
         try:
-            trial = self._open_for_trial(index)
+            trial = self._open_for_trial(index, isolate=isolate)
             doing = history.RUNNING
             self._try_samples(trial)
-            del trial
-            doing = history.LOADING
+            doing, trial = history.LOADING, None
             return Ready(self._open_for_program(index))
         except Exception as error:
             self._stop_if_cancelled()
-            return self._ladder.passed_over(index, error, doing)
+            if not (isolate and self._found_no_room(index, error)):
+                return self._ladder.passed_over(index, error, doing)
+        del trial  # Its worker must let go of the device first.
+        return self._outcome(index, isolate=False)
 
-    def _open_for_trial(self, index: int) -> ActiveProvider:
-        """Compile the model, in a worker if the spec can reach one."""
+    def _found_no_room(self, index: int, error: Exception) -> bool:
+        """Say whether a device refused a worker's context. This process may have one already."""
+        kind = faults.describe(error, history.LOADING).kind
+        is_refusal = kind in ("device busy", "out of memory")
+        return is_refusal and self._ladder.has_device([index]) and not self._ladder.policy.isolate
+
+    def _open_for_trial(self, index: int, *, isolate: bool) -> ActiveProvider:
+        """Compile the model, and wait until the program has made a call to try it on."""
         ladder, backends = self._ladder, self._backends
-        isolate = backends.can_isolate(ladder.specs[index])
         reference = Reference(ladder.base, backends, isolate=isolate)
         while True:
             self._stop_if_cancelled()

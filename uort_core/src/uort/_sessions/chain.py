@@ -165,9 +165,9 @@ class FallbackChain:
                 active = ladder.try_provider(
                     index, self.state.current, elements, may_defer=may_defer
                 )
-            except (UsageError, Warning):
-                raise
             except Exception as raised:
+                if self._must_reach_program(raised):
+                    raise
                 error = raised
             else:
                 if self.apply(events.Ready(active)).phase != "between":
@@ -177,6 +177,17 @@ class FallbackChain:
             if isinstance(error, faults.ProviderFault) and not self.falls_back:
                 break
         raise ladder.dead_end(self.state.current.attempts, error)
+
+    def _must_reach_program(self, error: Exception) -> bool:
+        """Say whether an error from opening a provider is raised, and the next one is not tried.
+
+        A pack raises a plain UsageError for an option that its provider cannot read. In a program's
+        own list, upstream then goes on to the next provider, and so does UORT.
+        """
+        policy = self.ladder.policy
+        if type(error) is UsageError and policy.listed:
+            return policy.strict or not self.falls_back
+        return isinstance(error, UsageError | Warning)
 
     def _candidates(self, start: int) -> Iterator[tuple[int, bool]]:
         """Yield the providers to try, and whether each may be left to the background."""

@@ -99,6 +99,9 @@ def plan(
         )
         fits = record and record.provider == name and registry.has(name)
         tuned = record.applied_to(spec, registry.provider(name)) if record and fits else spec
+        if tuned.shapes and not policy.chooses and not registry.provider(name).on_cpu:
+            # Each fixed shape has its own copy of the weights, and a device has little room.
+            tuned = tuned._replace(shapes=(), signature=None, tuned="without its fixed shapes")
         if tuned.form and any(registry.availability(one.provider).available for one in specs):
             tuned = spec  # A session that steps down does so to the original model.
         elif tuned.form:

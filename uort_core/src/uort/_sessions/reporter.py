@@ -82,12 +82,8 @@ class Reporter:
         return system.printable(os.path.basename(self._model))
 
     def _warn(self, message: str) -> None:
-        """From the first line of the stack that is the user's."""
-        level, frame = 1, sys._getframe()
-        while frame.f_back and _is_library(frame.f_globals.get("__name__", "")):
-            level, frame = level + 1, frame.f_back
         if not self.quiet:
-            warnings.warn(system.printable(message), FallbackWarning, stacklevel=level)
+            warn_program(message)
 
     def _print(self, message: str) -> None:
         if self.quiet or (stream := sys.stderr) is None:
@@ -99,6 +95,14 @@ class Reporter:
                 os.write(stream.fileno(), line.encode(stream.encoding, "backslashreplace"))
             else:
                 stream.write(line)
+
+
+def warn_program(message: str) -> None:
+    """Give a FallbackWarning, from the first line of the stack that is the user's."""
+    level, frame = 1, sys._getframe()
+    while frame.f_back and _is_library(frame.f_globals.get("__name__", "")):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(system.printable(message), FallbackWarning, stacklevel=level)
 
 
 def _is_library(module: str) -> bool:

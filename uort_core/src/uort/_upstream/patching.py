@@ -1,4 +1,4 @@
-"""Putting a wrapper in the place of one of upstream's functions or methods."""
+"""Putting wrappers in the place of upstream's functions and methods, and adding to those."""
 
 import functools
 from collections.abc import Callable
@@ -16,3 +16,15 @@ def replace(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
     else:
         wrapper.__module__, wrapper.__qualname__ = owner.__name__, name
     setattr(owner, name, wrapper)
+
+
+def add_queries(onnxruntime: Any, find: Callable[[str], Callable[[], Any] | None]) -> None:
+    """Have the C++ module ask `find` for a `get_available_*` function that this build lacks."""
+
+    def look_up(module: str, name: str) -> Callable[[], Any]:
+        if name.startswith("get_available_") and (found := find(name)):
+            return found
+        raise AttributeError(f"module {module!r} has no attribute {name!r}")
+
+    for module in (onnxruntime.capi._pybind_state, onnxruntime.capi.onnxruntime_pybind11_state):
+        module.__getattr__ = functools.partial(look_up, module.__name__)
