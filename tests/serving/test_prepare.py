@@ -1,6 +1,7 @@
 import logging
 import os
 import shutil
+import sys
 
 import numpy as np
 import onnxruntime as ort
@@ -9,8 +10,11 @@ import pytest
 import uort
 from tests.cli.support import report
 from tests.cli.support import uort as command
-from tests.support import graphs, models
+from tests.shipping import support as shipping
+from tests.shipping.support import refused
+from tests.support import graphs, models, wheels
 from tests.support.sessions import OPENVINO, assert_matches_cpu, needs_openvino, outcomes
+from uort._cache.store import Store
 
 pytestmark = needs_openvino
 
@@ -90,6 +94,59 @@ def test_a_miss_is_logged_with_its_cause_and_can_be_an_error(prepared, cause, ca
     with pytest.raises(uort.UortError, match=cause) as caught:
         env.create_session(model, options, quiet=True)
     assert str(caught.value) in miss.getMessage()
+
+
+@pytest.mark.parametrize("kind", ["verdicts", "compiled"])
+def test_a_folder_that_has_lost_a_record_says_so(capfd, script, tmp_path, monkeypatch, kind):
+    np.savez(tmp_path / "image.npz", **FEED)
+    model, folder = models.model("ocr-classifier"), tmp_path / "out"
+    command(capfd, "prepare", model, "-i", tmp_path / "image.npz", "--out", folder)
+    shutil.rmtree(folder / kind)
+    monkeypatch.setenv("UORT_REQUIRE_PREPARED", "1")
+    with pytest.raises(uort.UortError, match="has lost some of its files"):
+        uort.Environment(cache_dir=folder).create_session(model)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="limits the size of files")
+@pytest.mark.parametrize("limit", [200, 100_000])
+def test_a_disk_that_fills_up_prepares_nothing(tmp_path, monkeypatch, limit):
+    import resource
+
+    def limited():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
+
+    np.savez(tmp_path / "image.npz", **FEED)
+    model, folder = models.model("ocr-classifier"), tmp_path / "out"
+    monkeypatch.setenv("UORT_PROVIDERS", "openvino")
+    arguments = "prepare", model, "-i", tmp_path / "image.npz", "--out", folder
+    refused(shipping.uort(*arguments, preexec_fn=limited), "could not be written", "make room")
+    assert not Store(folder).prepared
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends a signal")
+def test_a_second_run_makes_up_for_one_that_was_killed(capfd, tmp_path, monkeypatch):
+    np.savez(tmp_path / "image.npz", **FEED)
+    model, folder = models.model("ocr-classifier"), tmp_path / "out"
+    monkeypatch.setenv("UORT_PROVIDERS", "openvino")
+    arguments = "prepare", model, "-i", tmp_path / "image.npz", "--out", folder
+    dies_compiling = """
+import os, sys
+from uort._cli.main import main
+def die(event, arguments):
+    if event == "os.mkdir" and "compiled/" in str(arguments[0]):
+        os.kill(os.getpid(), 9)
+sys.addaudithook(die)
+main()
+"""
+    assert (
+        wheels.call(sys.executable, "-c", dies_compiling, *arguments, check=False).returncode == -9
+    )
+
+    (made,) = report(capfd, *arguments)["models"]
+
+    monkeypatch.setenv("UORT_REQUIRE_PREPARED", "1")
+    found = uort.explain(uort.Environment(cache_dir=folder).create_session(model, quiet=True))
+    assert (made["provider"], found.provider, found.worker_pid) == (OPENVINO, OPENVINO, None)
 
 
 def test_an_ordinary_cache_is_not_a_prepared_one(monkeypatch):

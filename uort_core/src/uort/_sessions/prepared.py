@@ -7,6 +7,7 @@ from uort._backends import keys
 from uort._backends.factory import Backends
 from uort._backends.spec import SessionSpec
 from uort._cache import digests
+from uort._cache.store import Store
 from uort._errors import UortError
 from uort._host import system
 from uort._sessions import records
@@ -27,6 +28,7 @@ def save(backends: Backends, tried: Sequence[SessionSpec], result: Explanation) 
         "place": result.place,
         "machine": machine,
         "specs": [keys.of_spec(registry, spec) for spec in _available(backends, tried)],
+        "relies_on": _records_of(backends.store, model.name),
     }
     return backends.store.put(_KIND, f"{model.digest}.{digests.of_value(machine)[:12]}", record)
 
@@ -60,10 +62,23 @@ def _miss(backends: Backends, specs: Sequence[SessionSpec]) -> str | None:
     for record in found:
         now = records.machine(registry, record["provider"], None)
         if not (changed := [part for part in now if record["machine"][part] != now[part]]):
+            if any(store.get(kind, key) is None for kind, key in record.get("relies_on", ())):
+                return f"{store.folder} has lost some of its files"
             first = _available(backends, specs)[:1]
             same = all(keys.of_spec(registry, spec) in record["specs"] for spec in first)
             return None if same else "its options or its providers are not the prepared ones"
     return f"the model was prepared with other {' and '.join(changed)}"
+
+
+def _records_of(store: Store, model: str) -> list[tuple[str, str]]:
+    """The kind and the key of each verdict, tuning record and compiled form of a model."""
+    found = []
+    for kind in ("verdicts", "tuning", "compiled"):
+        for key, record in store.records(kind):
+            facts = record.get("facts", record)
+            if facts.get("model") == model and facts.get("pays", True):
+                found.append((kind, key))
+    return found
 
 
 def _available(backends: Backends, specs: Sequence[SessionSpec]) -> list[SessionSpec]:
