@@ -1,10 +1,13 @@
-"""Real applications, frozen by PyInstaller and run where there is no UORT."""
+"""Real applications, frozen by PyInstaller or cx_Freeze, and run where there is no UORT."""
 
 import json
+import os
 import shutil
 
 import pytest
 
+from tests import emulator
+from tests.emulator import libraries
 from tests.shipping import support
 from tests.support import wheels, wine
 
@@ -77,3 +80,22 @@ def test_a_frozen_windows_app_runs_on_its_carried_runtime(model, tmp_path):
     for result in json.loads(results):
         support.assert_ran(result, support.OPENVINO)
     assert "uort_pack_dml" in package
+
+
+@pytest.mark.slow
+def test_cx_freeze_keeps_the_packs_their_runtimes_and_the_workers(model, tmp_path):
+    venv = libraries.install(wheels.Venv(tmp_path / "venv"))
+    venv.install("uort-pack-openvino", "uort-pack-cuda", "cx_Freeze")
+    (tmp_path / "app.py").write_text(f"{APP}print(json.dumps(run('cuda')))")
+    path = {"PATH": f"{venv.scripts}{os.pathsep}{os.environ['PATH']}"}
+    venv.run("-m", "cx_Freeze", "--script", "app.py", "--target-dir", "out", env=path)
+    shutil.rmtree(venv.path)
+
+    command = tmp_path / "out/app", model, tmp_path / "log"
+    done = support.offline(venv, *command, env=emulator.variables(emulator.ADA))
+
+    on_openvino, on_cuda = map(json.loads, done.stdout.splitlines())
+    for result in on_openvino:
+        support.assert_ran(result, support.OPENVINO)
+    support.assert_ran(on_cuda, "CUDAExecutionProvider")
+    assert (tmp_path / "log").read_text() == "started\n"

@@ -1,4 +1,4 @@
-"""Run by `uort.pth` when Python starts: wait for `import onnxruntime`, and only then load UORT.
+"""Run by `uort.pth` when Python starts: waits for `import onnxruntime`, and only then loads UORT.
 
 Every Python program in the environment pays for this file, so it imports nothing.
 """
@@ -11,17 +11,21 @@ if TYPE_CHECKING:
 
 
 class Finder:
-    """Hands the import of `onnxruntime` to UORT, and declines every other."""
+    """Hands the import of `onnxruntime` to UORT, and cx_Freeze's search for that package's hook."""
 
     @staticmethod
     def find_spec(name: str, path: object = None, target: object = None) -> "ModuleSpec | None":
-        if name != "onnxruntime":
+        if name == "sitecustomize":
+            # Python asks for this once every site folder is on the path. The core's own runtime
+            # goes behind them all, so that tools which search the path find any other build first.
+            sys.path.sort(key=lambda entry: str(entry).endswith("uort_runtime"))
+        if name not in ("onnxruntime", "cx_Freeze.hooks._onnxruntime_"):
             return None
         try:
             from uort._dropin import importer
         except ImportError:  # UORT is being removed; onnxruntime must still work.
             return None
-        return importer.find_spec()
+        return importer.find_spec() if name == "onnxruntime" else importer.cx_freeze_spec(name)
 
 
 if Finder not in sys.meta_path:

@@ -51,6 +51,12 @@ def find_spec() -> ModuleSpec | None:
     return spec
 
 
+def cx_freeze_spec(name: str) -> ModuleSpec | None:
+    """The spec of UORT's hook for cx_Freeze, under the name that cx_Freeze looks for."""
+    file = os.path.join(stock.CORE_SITE, "uort", "_shipping", "cx_freeze.py")
+    return importlib.util.spec_from_file_location(name, file)
+
+
 def become(module: ModuleType, stock_folder: str) -> None:
     """Turn a bundle's `onnxruntime` package into the best of the runtimes that it carries."""
     stock_build = builds.Build.in_folder(stock_folder)

@@ -24,7 +24,7 @@ CORE_SITE = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__fi
 def find_spec() -> ModuleSpec | None:
     """Ask Python's own finders for `onnxruntime`, with the core's build as the last resort.
 
-    A `.pth` file cannot put a folder last: the user's and the base Python's folders follow it.
+    That holds even against a folder which the program has appended to `sys.path`.
     """
     own = _own_entries()
     others = [entry for entry in sys.path if entry not in own]

@@ -1,4 +1,4 @@
-"""What a frozen app needs that PyInstaller cannot find by following imports."""
+"""What a frozen app needs that a freezer cannot find by following imports."""
 
 import importlib.machinery
 import importlib.util
@@ -6,7 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from uort._host import system
 from uort._install.components import Component, Inventory
+from uort._packs import stock
 from uort._packs.catalog import CORE, RUNTIME
 from uort._shipping import layout, verify
 
@@ -17,12 +19,21 @@ FOR_LATER_PACKS = (
 )
 """The standard modules that a pack which is added after freezing can count on."""
 
+START = Path(__file__).with_name("pyinstaller") / "rthooks" / "pyi_rth_uort.py"
+"""The script that must run before the app's own."""
+
 
 class Needs(NamedTuple):
     """Hidden imports, and files with the folder in the app that each goes to."""
 
     modules: list[str]
     files: list[tuple[str, str]]
+
+
+def is_wanted() -> bool:
+    """Whether an app that imports only `onnxruntime` gets UORT, as it does unfrozen."""
+    too_old = stock.is_too_old(stock.version_in(stock.folder() or ""))
+    return not (too_old or system.flag("UORT_DISABLE"))
 
 
 def needs(packs: str | Sequence[str] | None = None) -> Needs:
