@@ -15,7 +15,10 @@ from zipfile import ZipFile
 from uort_build import payload, sdists
 from uort_build.donor import PIP, Settings, Target
 from uort_build.from_core import wheel_writer
+from uort_build.hooks import prepare_metadata_for_build_wheel
 from uort_build.project import Project
+
+prepare_metadata_for_build_editable = prepare_metadata_for_build_wheel
 
 
 def get_requires_for_build_wheel(config_settings: Settings = None) -> list[str]:
@@ -60,7 +63,10 @@ def _build_with_runtime(hook: str, folder: Path, settings: Settings) -> str:
     with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as opened:
         name = _scikit_build(hook, scratch, settings=settings)
         built = opened.enter_context(ZipFile(Path(scratch, name)))
-        files = {member: wheel_writer.ZipMember(built, member) for member in built.namelist()}
+        files: dict[str, wheel_writer.Content] = {
+            member: wheel_writer.ZipMember(built, member) for member in built.namelist()
+        }
+        files |= project.dist_info()  # As it was promised to the installer.
         tags = name.removeprefix(f"{project.stem}-").removesuffix(".whl")
         if donor_tags and donor_file:
             donor = opened.enter_context(ZipFile(donor_file))

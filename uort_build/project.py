@@ -126,9 +126,11 @@ class Project:
         message = self.metadata.as_rfc822()
         for member in self.donor_licences:
             message["License-File"] = self.donor_licence_name(member)
+        groups = {"console_scripts": self.metadata.scripts, **self.metadata.entrypoints}
         entry_points = "".join(
             f"[{group}]\n" + "".join(f"{name} = {value}\n" for name, value in entries.items())
-            for group, entries in self.metadata.entrypoints.items()
+            for group, entries in groups.items()
+            if entries
         )
         files = {"METADATA": bytes(message), "entry_points.txt": entry_points.encode()}
         files |= {f"licenses/{name}": file.read_bytes() for name, file in self.licences().items()}

@@ -11,7 +11,7 @@ jobs:
   tests:
     uses: ./.github/workflows/tests.yml
 
-  # The sdists, every pack's wheels and the core's pure wheel. None of them compiles anything.
+  # The sdists, every pack's wheels and the core's for Windows on Arm. None of them compiles anything.
   packs:
     runs-on: ubuntu-24.04
     strategy:
@@ -31,6 +31,9 @@ jobs:
       # Every platform's job builds these, and two copies would collide in the upload.
       - if: matrix.platform != 'win_amd64'
         run: rm dist/*.tar.gz dist/*-any.whl
+      # The next job builds the core for the other platforms, with its C++ module.
+      - if: matrix.platform != 'win_arm64'
+        run: rm dist/uort_core-*.whl
       - uses: actions/upload-artifact@v4
         with:
           name: packs-${{ matrix.platform }}
@@ -55,6 +58,7 @@ jobs:
         env:
           CIBW_ARCHS: native
           CIBW_BUILD: cp311-* cp312-* cp313-* cp314-*
+          CIBW_ENVIRONMENT_MACOS: MACOSX_DEPLOYMENT_TARGET=14.0  # As the carried runtime needs.
           CIBW_SKIP: "*-musllinux_*"
           CIBW_TEST_COMMAND: python -m uort run
       - uses: actions/upload-artifact@v4

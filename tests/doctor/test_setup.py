@@ -37,6 +37,8 @@ def test_a_runtime_too_old_for_the_core(bare):
     report = bare.diagnose()
     (finding,) = (f for f in report["findings"] if f["code"] == "runtime-too-old")
     assert "onnxruntime 1.22" in finding["problem"]
+    assert "UORT would add" in finding["problem"]
+    assert report.provider("cpu")["state"] == "working"
     bare.repair(finding)
 
 

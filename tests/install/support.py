@@ -1,9 +1,11 @@
 """Made-up environments to plan for, and `uort install` in real ones."""
 
 import json
+import re
+import shutil
 import zipfile
 
-from tests.shipping.support import make_wheel
+from tests.shipping.support import contents, make_wheel
 from tests.support import wheels
 from uort._install import plan
 from uort._install.components import Inventory
@@ -32,14 +34,23 @@ class Site:
             archive.extractall(self.path)
         return self
 
+    def remove(self, name):
+        for info in self.path.glob(f"{name.replace('-', '_')}-*.dist-info"):
+            shutil.rmtree(info)
+        return self
+
+    def survey(self, devices=(), platform=catalog.LINUX):
+        return Survey(platform, devices, Inventory.installed([self.path]), self.path)
+
     def add_pytorch(self, cuda):
         files = {"torch/version.py": f"cuda: Optional[str] = '{cuda}.0'"}
         self.add(f"nvidia-cudnn-cu{cuda}", "9.10")
         return self.add("torch", "2.9", files, needs=[f"nvidia-cudnn-cu{cuda}==9.10"])
 
     def plan(self, *names, devices=(), platform=catalog.LINUX):
-        survey = Survey(platform, devices, Inventory.installed([self.path]), self.path)
-        return plan.make(names, survey, Sources(find_links=(str(self.links),)))
+        return plan.make(
+            names, self.survey(devices, platform), Sources(find_links=(str(self.links),))
+        )
 
     def steps(self, *names, **options):
         steps = self.plan(*names, **options).steps
@@ -51,6 +62,21 @@ def install(installation, *arguments, env=None, **options):
     variables = installation.env | (env or {})
     command = ("-m", "uort", "install", *arguments)
     return installation.venv.run(*command, env=variables, **{"check": False} | options)
+
+
+def uninstall(installation, *arguments, **options):
+    """Run `uort uninstall`, which must succeed unless `check` is false."""
+    return installation.venv.run(
+        "-m", "uort", "uninstall", *arguments, env=installation.env, **options
+    )
+
+
+def snapshot(venv):
+    """The digest of every file, but for bytecode and what an installer notes for itself."""
+    ignored = re.compile(r"\.pyc$|\.dist-info/(RECORD|REQUESTED|INSTALLER|uv_cache\.json)$|\.lock$")
+    return {
+        name: digest for name, digest in contents(venv.path).items() if not ignored.search(name)
+    }
 
 
 def report(installation, *arguments, **options):
@@ -67,4 +93,4 @@ def state(venv):
 def assert_consistent(venv):
     wheels.uv("pip", "check", "--python", venv.python)
     venv.run("-W", "error", "-c", "import onnxruntime")
-    assert not (venv.site_packages / ".uort-partial").exists()
+    assert not list(venv.site_packages.glob(".uort-*"))

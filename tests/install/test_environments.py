@@ -8,12 +8,21 @@ import sys
 
 import pytest
 
+from tests import emulator
 from tests.doctor.support import Installation
-from tests.install.support import INIT, assert_consistent, install, report, state
+from tests.install.support import (
+    INIT,
+    assert_consistent,
+    install,
+    report,
+    snapshot,
+    state,
+    uninstall,
+)
 from tests.shipping import support as shipping
 from tests.shipping.support import make_wheel, refused
 from tests.shipping.test_wheelhouse import index  # noqa: F401
-from tests.support import fake_driver, wheels
+from tests.support import wheels
 from uort._version import __version__
 
 pytestmark = [pytest.mark.wheels, pytest.mark.skipif(sys.platform != "linux", reason="for Linux")]
@@ -45,7 +54,7 @@ def test_a_project_on_onnxruntime_gpu(tool, tmp_path):
     packs = "uort-pack-cuda", "uort-pack-cuda12"
     installation, add = project_with(tool, tmp_path, "fastembed-gpu", packs=packs)
     venv = installation.venv
-    installation.env |= fake_driver.variables(fake_driver.ADA, stub_cuda=True)
+    installation.env |= emulator.variables(emulator.ADA, stub_cuda=True)
     done = install(installation, "cuda", "--yes", check=True)
     assert "cuda is installed, but cannot run here" in done.stdout  # The stub computes nothing.
 
@@ -62,7 +71,7 @@ def test_a_project_on_onnxruntime_gpu(tool, tmp_path):
     assert installation.diagnose().faults == []
     venv.run("-m", "uort", "verify")
 
-    installation.env |= fake_driver.variables(fake_driver.PASCAL)
+    installation.env |= emulator.variables(emulator.PASCAL)
     install(installation, "--yes", check=True)
     assert "onnxruntime_gpu-1.26.0+uort.dist-info" in state(venv)
     assert "uort_pack_cuda12/" in venv.evaluate(RUNTIME, env=installation.env)
@@ -77,7 +86,7 @@ def test_a_project_on_onnxruntime_openvino(tool, tmp_path):
     venv, log = installation.venv, tmp_path / "pip.log"
     venv.run("-W", "error", "-c", "import onnxruntime")
 
-    before = state(venv)
+    before, at_first = state(venv), snapshot(venv)
     refused(install(installation, input="n\n"), "nothing was changed", "--yes")
     assert state(venv) == before
     done = install(installation, input="y\n", env={"PIP_LOG": log}, check=True)
@@ -102,8 +111,8 @@ def test_a_project_on_onnxruntime_openvino(tool, tmp_path):
     result = venv.evaluate(f"{shipping.PROGRAM}\nresult = run('openvino')", "model.onnx")
     shipping.assert_ran(result, shipping.OPENVINO)
 
-    venv.uninstall("uort-pack-openvino")
-    assert "uort-pack-openvino" in venv.run("-m", "uort", "verify", check=False).stdout
+    uninstall(installation, "openvino", "--yes")
+    assert snapshot(venv) == at_first
 
 
 @pytest.fixture
@@ -176,18 +185,28 @@ def test_a_hollow_folder_gives_the_cores_build_and_names_the_command(plain, gone
     assert re.search("the files of onnxruntime .* are gone.* -m uort install", done.stderr)
 
 
-def test_an_externally_managed_python_is_left_alone(bare, tmp_path):
+@pytest.mark.parametrize(
+    ("options", "variables"),
+    [
+        pytest.param(["--break-system-packages"], {}, marks=slow),
+        ([], {"PIP_BREAK_SYSTEM_PACKAGES": "1"}),
+        pytest.param([], {"UV_BREAK_SYSTEM_PACKAGES": "true"}, marks=slow),
+    ],
+)
+def test_an_externally_managed_python_changes_only_as_pip_would(bare, tmp_path, options, variables):
     (tmp_path / "EXTERNALLY-MANAGED").touch()
     code = f"""
 import sys, sysconfig
 from uort._cli.main import main
 sys.base_prefix, real = sys.prefix, sysconfig.get_path
-sysconfig.get_path = lambda name: {str(tmp_path)!r} if name == "stdlib" else real(name)
-sys.exit(main(["install", "openvino", "--yes"]))
+sysconfig.get_path = lambda of, *more: {str(tmp_path)!r} if of == "stdlib" else real(of, *more)
+sys.exit(main(["install", "openvino", "--yes", *sys.argv[1:]]))
 """
     before = state(bare.venv)
     refused(bare.venv.run("-c", code, env=bare.env, check=False), "externally managed")
     assert state(bare.venv) == before
+    bare.venv.run("-c", code, *options, env=bare.env | variables)
+    assert bare.venv.evaluate("import uort; result = uort.is_available('openvino')")
 
 
 @pytest.mark.parametrize(
@@ -212,7 +231,7 @@ sys.exit(main(["install", "openvino", "--yes"]))
 def test_a_dry_run_picks_for_each_machine(healthy, tmp_path, machine, pack):
     for name in ("uort-pack-cuda", "uort-pack-cuda12"):
         make_wheel(tmp_path, name, __version__)
-    driver = fake_driver.variables(getattr(fake_driver, machine))
+    driver = emulator.variables(getattr(emulator, machine))
     found = report(healthy, "--dry-run", "-f", tmp_path, env=driver)
     picked = [step["name"] for step in found["steps"] if "cuda" in step["name"]]
     assert (picked, found["changed"]) == ([pack] if pack else [], False)

@@ -6,13 +6,14 @@ import sys
 
 import pytest
 
+from tests import emulator
 from tests.doctor.support import Installation
 from tests.install.support import install, report
 from tests.packaging.test_install import clone  # noqa: F401
 from tests.shipping import support as shipping
 from tests.shipping.support import refused
 from tests.shipping.test_frozen import freeze
-from tests.support import fake_driver, wheels
+from tests.support import wheels
 from uort import ProviderError
 from uort._shipping import frozen
 
@@ -74,7 +75,7 @@ def test_an_app_frozen_with_the_core_alone(model, tmp_path):
     early = "import sys, uort\nif sys.argv[3:]:\n    uort.enable(sys.argv[3])\n"
     late = "result['runtime'] = after.runtime.name, ort.__file__; print(json.dumps(result))"
     app = freeze(builder.venv, early + APP + late)
-    env = fake_driver.variables(fake_driver.ADA, stub_cuda=True)
+    env = emulator.variables(emulator.ADA, stub_cuda=True)
 
     found = json.loads(shipping.offline(builder.venv, app, model, "packs", env=env).stdout)
     assert_the_app_worked(found)

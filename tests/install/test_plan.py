@@ -1,6 +1,5 @@
 """What `uort install` decides, for made-up environments and machines."""
 
-import shutil
 from dataclasses import replace
 
 import pytest
@@ -16,10 +15,12 @@ from uort import UortError, UsageError
 from uort._packs import catalog
 from uort._packs.supply import hardware
 from uort._packs.supply.hardware import Accelerator
+from uort._version import __version__
 from uort_build import repository
 from uort_build.project import Project
 
 CUDA, CUDA12 = "install uort-pack-cuda", "install uort-pack-cuda12"
+PASCAL = f"{CUDA12}[pascal]"
 CUDNN = "nvidia/cudnn/lib/libcudnn.so.9"
 
 
@@ -45,11 +46,11 @@ def with_gpu_build(site, versions=""):
         ([], [RTX_4090, INTEL_GPU], {CUDA, "install uort-pack-openvino"}),
         ([], [RADEON], {"install onnxruntime-ep-webgpu"}),
         (["cuda"], [], {CUDA}),
-        (["CUDAExecutionProvider"], [GTX_1060], {CUDA12}),
+        (["CUDAExecutionProvider"], [GTX_1060], {PASCAL}),
         (["uort_pack_cuda"], [GTX_1060], {CUDA}),
         (["cuda12"], [RTX_4090, INTEL_GPU], {CUDA12}),
         (["trt[full]"], [], {CUDA, "install uort-pack-tensorrt[full]"}),
-        (["tensorrt"], [GTX_1060], {CUDA12, "install uort-pack-tensorrt-cuda12"}),
+        (["tensorrt"], [GTX_1060], {PASCAL, "install uort-pack-tensorrt-cuda12"}),
         (["tensorrt", "cuda12"], [], {CUDA12, "install uort-pack-tensorrt-cuda12"}),
         (["onnxruntime-gpu[cuda]"], [], {CUDA, "stand in onnxruntime-gpu==1.32.0+uort"}),
     ],
@@ -105,8 +106,8 @@ def test_a_wrong_cuda_pack_is_swapped_with_what_builds_on_it(site):
     site.add("uort-all", needs=["uort-pack-tensorrt"])
     assert site.steps(devices=[GTX_1060, RTX_4090]) == set()
     gone = ("uort-pack-cuda", "nvidia-cudnn-cu13", "uort-pack-tensorrt", "uort-all")
-    swap = {CUDA12, "install uort-pack-tensorrt-cuda12", *(f"remove {name}" for name in gone)}
-    assert site.steps(devices=[GTX_1060]) == site.steps("cuda12") == swap
+    swap = {PASCAL, "install uort-pack-tensorrt-cuda12", *(f"remove {name}" for name in gone)}
+    assert site.steps(devices=[GTX_1060]) == site.steps("cuda12[pascal]") == swap
 
 
 def test_what_stays_is_reinstalled_only_if_it_was_overwritten(site):
@@ -173,6 +174,63 @@ def test_a_build_that_no_pack_replaces_is_kept(site):
     assert site.plan().steps[-1].location.wheel == wheel
 
 
+def test_a_kept_build_that_is_too_old_is_left_to_serve(site):
+    planned = site.remove("onnxruntime").add("onnxruntime-vitisai", "1.23.2", {INIT: "old"}).plan()
+    assert planned.steps == []
+    assert "onnxruntime-vitisai 1.23.2 is too old for UORT" in planned.notes[0]
+
+
+def test_a_plain_runtime_that_is_too_old_is_upgraded_only_for_a_pack(site):
+    site.remove("onnxruntime").add("onnxruntime", "1.20.0", {INIT: "old"})
+    assert site.steps() == set()
+    assert site.steps("openvino") == {"install uort-pack-openvino", "install onnxruntime>=1.26"}
+
+
+@pytest.mark.parametrize("installer", ["conda", "debian", "rpm", ""])
+def test_a_build_of_another_installer_gets_its_pack_beside_it(site, installer):
+    files = {INIT: "gpu", "{info}/INSTALLER": installer}
+    site.remove("onnxruntime").add("onnxruntime-gpu", "1.31.0", files)
+    assert site.steps() == site.steps("onnxruntime-gpu") == {CUDA}
+    assert "is left as it is" in site.plan().notes[0]
+
+
+def test_a_conda_package_that_names_pip_is_condas(site):
+    with_gpu_build(site.remove("onnxruntime"))
+    record = site.path.parent / "conda-meta/onnxruntime-1.31.0.json"
+    record.parent.mkdir()
+    record.write_text('{"files": ["site/onnxruntime_gpu-1.31.0.dist-info/RECORD"]}')
+    assert site.steps() == {CUDA}
+
+
+def test_a_library_of_condas_is_never_removed(site):
+    site.add("nvidia-cudnn-cu12", "9.10", {"{info}/INSTALLER": "conda"})
+    with pytest.raises(UortError, match="conda installed nvidia-cudnn-cu12, which cannot share"):
+        site.plan("uort-pack-cuda")
+
+
+@pytest.mark.parametrize("sign", ["build", "library", "pack"])
+def test_with_no_gpu_in_sight_the_cuda_release_stays(site, sign):
+    if sign == "build":
+        facts = {"onnxruntime/capi/build_and_package_info.py": "cuda_version = '12.8'"}
+        site.remove("onnxruntime").add("onnxruntime-gpu", "1.26.0", {INIT: "gpu", **facts})
+    else:
+        site.add("nvidia-cudnn-cu12" if sign == "library" else "uort-pack-cuda12")
+    assert [pack.entry.name for pack in site.plan("cuda").packs] == ["cuda12"]
+    assert [pack.entry.name for pack in site.plan("cuda", devices=[RTX_4090]).packs] == ["cuda"]
+
+
+@pytest.mark.parametrize(("gpu", "steps"), [(RTX_4090, set()), (GTX_1060, {"install cudnn<9.11"})])
+def test_cudnn_is_capped_only_for_the_cards_that_need_it(site, gpu, steps):
+    site.add("cudnn", "9.19").add("uort-pack-cuda12", needs=["cudnn<9.11; extra == 'pascal'"])
+    assert site.steps("cuda12", devices=[gpu]) == steps
+
+
+def test_every_pack_is_brought_to_the_cores_release(site):
+    site.add("uort-pack-openvino", "0.1.0").add("uort-all", "0.1.0")
+    make_wheel(site.links, "uort-all", __version__)
+    assert site.steps("cuda") == {CUDA, "install uort-pack-openvino", "install uort-all"}
+
+
 def test_damaged_metadata_holds_nothing(site):
     site.add("broken", needs=["not a requirement"])
     assert site.steps("cuda") == {CUDA}
@@ -189,8 +247,7 @@ def test_following_a_plan_leaves_nothing_to_do(tmp_path_factory, names, devices,
     for prepare in before:
         prepare(site)
     for step in site.plan(*names, devices=devices).steps:
-        for info in site.path.glob(f"{step.name.replace('-', '_')}-*.dist-info"):
-            shutil.rmtree(info)
+        site.remove(step.name)
         if step.action != "remove":
             files = {INIT: "stock"} if step.name == "onnxruntime" else {}
             site.add(step.name, step.requirement.partition("==")[2] or "1", files)

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -63,13 +64,41 @@ def test_a_default_project(request, tmp_path, route, oldest):
     uv("run", "--no-sync", "uort", "install", "--yes")
 
     assert 'path = "uort-stand-ins/' in file.read_text()
-    assert "Installed" not in uv("sync").stderr
+    assert "uort" not in uv("sync").stderr.replace(project.as_uri(), "")
     assert uv("run", "python", "-Werror", "-c", CHECK).stdout.endswith("+uort True\n")
     assert not json.loads(uv("run", "uort", "install", "--dry-run", "--json").stdout)["uv_add"]
     wheels.call("rm", "-r", project / ".venv", project / "uv.lock")
     assert uv("run", "python", "-Werror", "-c", CHECK).stdout.endswith("+uort True\n")
     # Other Pythons and platforms get what they got before.
     assert "\nonnxruntime-openvino==1." in uv("export", "--no-hashes").stdout
+
+    uv("run", "uort", "uninstall", "--yes")
+    assert "uort" not in file.read_text()
+    uv("sync")
+    assert "+uort" not in uv("pip", "list", "--python=.venv").stdout
+    assert uv("run", "python", "-c", "import onnxruntime as o; print(o.get_device())").stdout
+
+
+@slow
+def test_a_project_that_overrides_onnxruntime_away_is_given_back_as_it_was(tmp_path):
+    project = tmp_path / "project"
+    uv, file = new_project(project), project / "pyproject.toml"
+    override = """\n[tool.uv]\noverride-dependencies = ["onnxruntime; sys_platform == 'never'"]\n"""
+    file.write_text(file.read_text() + override)
+    uv("add", "onnxruntime-openvino==1.23.*")
+    file.write_text(file.read_text().replace("==1.23.*", ">=1.23"))
+    uv("sync")
+    before, installed = tomllib.loads(file.read_text()), uv("pip", "freeze", "-p.venv").stdout
+    uv("pip", "install", "-p.venv", *wheels.find_links("uort-pack-openvino").glob("uort_core-*"))
+
+    uv("run", "--no-sync", "uort", "install", "--yes")
+    assert uv("run", "python", "-Werror", "-c", CHECK).stdout.endswith("+uort True\n")
+    uv("run", "uort", "uninstall", "--yes")
+    uv("sync")
+
+    assert tomllib.loads(file.read_text())["project"] == before["project"]
+    assert uv("pip", "freeze", "-p.venv").stdout == installed
+    assert not (project / "uort-stand-ins").exists()
 
 
 @slow
@@ -83,7 +112,7 @@ def test_a_project_that_lists_the_build_itself_changes_its_cuda_pack(tmp_path):
     uv("pip", "install", "--python=.venv", wheels.build("uort-core", PURE))
     for pack, version in [("cuda", "1.32.0"), ("cuda12", "1.26.0")]:
         uv("run", "--no-sync", "uort", "install", pack, "--yes", "--find-links", links)
-        assert "nstalled" not in uv("sync").stderr
+        assert "uort" not in uv("sync").stderr.replace(project.as_uri(), "")
         listed = json.loads(uv("pip", "list", "--python=.venv", "--format=json").stdout)
         found = {each["name"]: each["version"] for each in listed}
         assert found["onnxruntime-gpu"] == f"{version}+uort"

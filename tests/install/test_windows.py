@@ -2,9 +2,9 @@
 
 import pytest
 
+from tests import emulator
 from tests.doctor.support import Installation, copy_of
 from tests.install.support import report
-from tests.support import fake_driver
 
 pytestmark = [pytest.mark.wine, pytest.mark.slow]
 
@@ -14,5 +14,5 @@ def test_a_dry_run_picks_for_each_machine(windows, tmp_path):
     installation = Installation(venv, "uort-pack-dml")
     expected = {"NO_GPU": [], "AMD_LAPTOP": ["uort-pack-dml"], "ADA": ["uort-pack-dml"]}
     for machine, packs in expected.items():
-        driver = fake_driver.variables(getattr(fake_driver, machine), windows=True)
+        driver = emulator.variables(getattr(emulator, machine), windows=True)
         assert report(installation, "--dry-run", env=driver)["packs"] == packs

@@ -13,6 +13,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.shipping.test_wheelhouse import index  # noqa: F401
 from tests.support import wheels
 from uort_build import fatbin, from_core
 from uort_build.donor import Target
@@ -78,7 +79,7 @@ class Toy:
         settings = {"platform": platform}
         code = f"import backend; backend.uort_build.{name}({str(self.out)!r}, {settings})"
         variables = variables or {"PIP_FIND_LINKS": self.donor.parent.as_uri()}
-        variables |= {"PIP_NO_INDEX": "1", "UORT_BUILD_CACHE_DIR": str(self.cache)}
+        variables = {"PIP_NO_INDEX": "1", "UORT_BUILD_CACHE_DIR": str(self.cache)} | variables
         inherited = {key: value for key, value in os.environ.items() if not key.startswith("UV")}
         command = [sys.executable, "-c", code]
         return wheels.call(*command, cwd=self.source, env=inherited | variables, check=False)
@@ -158,6 +159,18 @@ def test_the_donor_comes_from_uvs_sources_when_uv_installs(toy, tmp_path, where)
         (tmp_path / where).write_text(setting, encoding="utf-8")
 
     assert toy.build(**variables).suffix == ".whl"
+
+
+def test_an_indexs_password_reaches_pip_by_a_variable(toy, index, tmp_path):  # noqa: F811
+    index.password = "made-up-password"
+    (tmp_path / "index/uort-toy-donor").mkdir()
+    shutil.copy(toy.donor, tmp_path / "index/uort-toy-donor")
+    url = index.url.replace("//", f"//user:{index.password}@")
+
+    toy.build(UV="uv", UV_DEFAULT_INDEX=url, PIP_NO_INDEX="0")
+
+    assert "download" in index.command_lines
+    assert [word for word in index.command_lines if index.password in word] == []
 
 
 def test_the_sdist_alone_builds_the_same_wheel(toy, tmp_path):

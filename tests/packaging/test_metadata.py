@@ -122,6 +122,7 @@ def test_all_resolves_on_other_machines(platform, target, packs, monkeypatch):
         ("uort-all", "torch==2.11.*", "nvidia-cudnn-cu13"),
         ("uort-all-cuda12", "torch==2.10.*", "nvidia-cudnn-cu12"),
         ("uort-all-cuda12", "torch==2.7.*", "nvidia-cudnn-cu12"),
+        ("uort-all-cuda12", "torch==2.6.*", "nvidia-cudnn-cu12"),
     ],
 )
 def test_pytorch_keeps_its_version_and_shares_one_cudnn(name, torch, cudnn):

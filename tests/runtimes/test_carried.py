@@ -3,15 +3,17 @@
 import onnx
 import pytest
 
-from tests.runtimes.support import SIGMOID, hollow_libraries
-from tests.support import fake_driver as fake
+from tests import emulator
+from tests.emulator import libraries
+from tests.runtimes.support import MAPPED, SIGMOID, hollow_libraries
+from tests.support import wheels
 
 pytestmark = pytest.mark.wheels
 
 
 @pytest.fixture(params=["stock", "cuda"])
 def runtime(request):
-    return {"UORT_RUNTIME": request.param} | fake.variables(fake.TURING)
+    return {"UORT_RUNTIME": request.param} | emulator.variables(emulator.TURING)
 
 
 @pytest.mark.slow
@@ -106,7 +108,9 @@ session = {create}(sys.argv[1])
 output = session.run(None, {{"x": numpy.ones(2, "f")}})[0].tolist()
 result = onnxruntime.__version__, output, str(uort.explain(session))
 """
-    version, output, told = cuda12.evaluate(code, new_model, env=fake.variables(fake.PASCAL))
+    version, output, told = cuda12.evaluate(
+        code, new_model, env=emulator.variables(emulator.PASCAL)
+    )
     assert (version, output) == ("1.26.0", [-1, -1])
     assert "in a worker process" in told
     assert "1.26.0 (cuda12); the stock runtime is 1." in told
@@ -124,7 +128,23 @@ try:
 except uort.UortError as error:
     result = str(error)
 """
-    env = fake.variables(fake.PASCAL) | {"PYTHONPATH": tmp_path / "site"}
+    env = emulator.variables(emulator.PASCAL) | {"PYTHONPATH": tmp_path / "site"}
     error = cuda12.evaluate(code, new_model, env=env)
     assert "opset 27, which is too new for ONNX Runtime 1.26.0" in error
     assert "UORT_RUNTIME=stock" in error
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("cuda_release", [13, 12])
+def test_onnxruntime_genai_gets_the_packs_c_library_with_nvidias(tmp_path, cuda_release):
+    pack = libraries.PACKS[cuda_release]
+    venv = libraries.install(wheels.Venv(tmp_path / "venv"), cuda_release)
+    venv.install(pack, "onnxruntime-genai")
+    code = f"""{MAPPED}
+import numpy, sys, onnxruntime_genai as genai
+genai.Tensor(numpy.ones(2, "f"))  # This needs the runtime's C API.
+result = mapped("libonnxruntime.so"), bool(mapped("libcublas.so")), "onnxruntime" in sys.modules
+"""
+    (library,), has_cublas, imported = venv.evaluate(code, env=emulator.variables(emulator.ADA))
+    assert f"/{pack.replace('-', '_')}/runtime/" in library
+    assert (has_cublas, imported) == (True, False)

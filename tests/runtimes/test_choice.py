@@ -1,6 +1,7 @@
 """The core's part in choosing a runtime, with packs that carry a copy of the stock build."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.runtimes.support import SIGMOID, STATE, evaluate
+from tests.runtimes.support import SIGMOID, STATE, evaluate, hollow_libraries
 from uort._packs import stock
 
 STOCK = Path(stock.folder())
@@ -126,6 +127,77 @@ def test_a_pack_whose_rules_fail_is_passed_over(tmp_path, rules):
     (warning,) = found["warnings"]
     assert found["name"] == "sound"
     assert "the broken runtime's pack failed" in warning
+
+
+@pytest.mark.parametrize("asked", ["", "cuda"])
+def test_a_runtime_pack_of_uorts_that_is_too_old_is_set_aside(tmp_path, asked):
+    for name in ("cuda", "outside"):
+        carry(tmp_path, name)
+        (tmp_path / f"uort_pack_{name}-0.1.0.dist-info").mkdir()
+    found = state(tmp_path, UORT_RUNTIME=asked)
+    (warning,) = found["warnings"]
+    assert found["name"] == ("stock" if asked else "outside")
+    assert re.search("uort-pack-cuda 0.1.0 is too old.*uort install cuda", warning)
+
+
+def installed_build(site, name, version=None):
+    """A copy of the stock build that says it is another, ahead of that one on the path."""
+    build = carry(site, "moved").rename(site / "onnxruntime")
+    facts = f"package_name = '{name}'\n__version__ = '1.32.0'\n".encode()
+    rewrite(build / "capi/build_and_package_info.py", lambda _: facts)
+    if version:
+        assignment = f'__version__ = "{version}"'.encode()
+        rewrite(
+            build / "__init__.py", lambda text: re.sub(rb'__version__ = ".*"', assignment, text)
+        )
+    return build
+
+
+@pytest.mark.parametrize(
+    ("build", "runtime"),
+    [("onnxruntime", "cuda"), ("onnxruntime-gpu", "cuda"), ("onnxruntime-vitisai", "stock")],
+)
+def test_a_pack_takes_the_place_only_of_a_build_whose_job_it_does(tmp_path, build, runtime):
+    installed_build(tmp_path, build)
+    carry(tmp_path, "cuda")
+    found = state(tmp_path)
+    assert (found["name"], found["warnings"]) == (runtime, [])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="names Linux's libraries")
+def test_a_build_that_can_use_tensorrt_stays_until_a_pack_can_too(tmp_path):
+    provider = "capi/libonnxruntime_providers_tensorrt.so"
+    (installed_build(tmp_path, "onnxruntime-gpu") / provider).touch()
+    carried = carry(tmp_path, "cuda")
+    hollow_libraries(tmp_path / "tensorrt_libs", "libnvinfer.so.10")
+    assert "uort-pack-tensorrt is not installed" in state(tmp_path)["reason"]
+    (carried / provider).touch()
+    assert state(tmp_path)["name"] == "cuda"
+
+
+def test_a_build_that_is_too_old_serves_untouched_unless_a_runtime_is_named(tmp_path):
+    build = installed_build(tmp_path, "onnxruntime", "1.24.1")
+    carry(tmp_path, "good")
+    code = "import onnxruntime as o; result = o.__path__[0], hasattr(o, 'uort')"
+    strict = {"PYTHONPATH": tmp_path, "PYTHONWARNINGS": "error"}
+    assert evaluate(code, env=strict) == [str(build), False]
+    assert evaluate(code, env=strict | {"UORT_RUNTIME": "good"})[1]
+
+
+def test_find_spec_names_the_runtime_and_only_its_folder_loads_libraries(tmp_path):
+    loads = "import sys\ndef load_libraries():\n    sys.loaded = True\n"
+    build = carry(tmp_path, "good", rules=f"RANK = 1\nobjection = lambda: None\n{loads}")
+    code = """
+import importlib.util, sys
+if sys.argv[1:]:
+    import onnxruntime
+spec = importlib.util.find_spec("onnxruntime")
+result = [spec.origin, hasattr(sys, "loaded")]
+result += [*spec.submodule_search_locations, hasattr(sys, "loaded")]
+"""
+    for imported in ([], ["first"]):
+        found = evaluate(code, *imported, env={"PYTHONPATH": tmp_path})
+        assert found == [str(build / "__init__.py"), False, str(build), True]
 
 
 def test_strict_raises_instead_of_leaving_a_runtime(tmp_path):

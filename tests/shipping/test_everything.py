@@ -5,9 +5,10 @@ import sys
 
 import pytest
 
+from tests import emulator
 from tests.shipping import support
 from tests.shipping.windows import Offline, gather
-from tests.support import fake_driver, wheels
+from tests.support import wheels
 
 pytestmark = [pytest.mark.slow, pytest.mark.wheels]
 
@@ -38,7 +39,7 @@ def test_its_bundle_loads_the_whole_cuda_chain(house, bare, model, runtime):
     report = support.report("bundle", house.parent / "app", "--wheelhouse", house)
     limited = {item["name"] for item in report["components"] if item["limited"]}
     assert {"nvidia-cublas", "nvidia-cudnn-cu13", "onnxruntime-ep-nv-tensorrt-rtx-cu13"} < limited
-    variables = fake_driver.variables(fake_driver.TURING, stub_cuda=True)
+    variables = emulator.variables(emulator.TURING, stub_cuda=True)
     variables |= {"PYTHONPATH": house.parent / "app", "UORT_RUNTIME": runtime}
     code = f"{ATTEMPTS}\nprint(json.dumps([ort.__file__, attempt('cuda'), run('openvino')]))"
     done = support.offline(bare, bare.python, "-c", code, model, env=variables)
@@ -55,8 +56,8 @@ def test_one_program_reaches_cuda_and_directml_from_a_windows_bundle(model, tmp_
     house = gather(tmp_path / "house", "uort-all")
     support.report("bundle", venv.site_packages, "--wheelhouse", house)
     code = f"{ATTEMPTS}\nresult = [ort.get_available_providers(), attempt('cuda'), attempt('dml')]"
-    variables = fake_driver.variables(fake_driver.TURING, windows=True)
+    variables = emulator.variables(emulator.TURING, windows=True)
     providers, cuda, directml = venv.evaluate(code, model, env=variables)
     assert {"CUDAExecutionProvider", "DmlExecutionProvider"} < set(providers)
-    assert fake_driver.refused_the_device("CUDAExecutionProvider", cuda), cuda
-    assert fake_driver.refused_the_device("DmlExecutionProvider", directml), directml
+    assert emulator.refused_the_device("CUDAExecutionProvider", cuda), cuda
+    assert emulator.refused_the_device("DmlExecutionProvider", directml), directml

@@ -1,5 +1,7 @@
 """`uort wheelhouse`, against a small package index that the tests serve on loopback."""
 
+import base64
+import contextlib
 import functools
 import hashlib
 import http.server
@@ -10,17 +12,33 @@ import sys
 import threading
 import time
 
+import psutil
 import pytest
 from uv import find_uv_bin
 
 from tests.shipping import support
 from tests.shipping.support import make_wheel, refused
 from tests.support import wheels
+from uort._shipping import own_wheels
+
+
+def command_lines():
+    """The arguments of every process that the tests have started."""
+    found = []
+    for child in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.Error):
+            found += child.cmdline()
+    return found
 
 
 class Index(http.server.SimpleHTTPRequestHandler):
     def do_GET(self):
         self.server.requests.append(self.path)
+        if self.server.password:
+            self.server.command_lines += command_lines()
+            token = base64.b64encode(f"user:{self.server.password}".encode()).decode()
+            if self.headers.get("Authorization") != f"Basic {token}":
+                return self.send_error(401)
         if self.server.stalled and self.server.stalled in self.path and "pip" in self.agent():
             self.server.released.wait(60)
             return None
@@ -40,6 +58,7 @@ def index(tmp_path):
     handler = functools.partial(Index, directory=root)
     server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler)
     server.requests, server.stalled, server.released = [], None, threading.Event()
+    server.password, server.command_lines = None, []
     server.url = f"http://127.0.0.1:{server.server_port}/"
 
     def publish(name, *arguments, **options):
@@ -121,6 +140,52 @@ def test_an_interrupted_run_keeps_its_finished_wheels(arguments, index, tmp_path
     assert held(tmp_path) == ["everywhere", "uort_core"]
     index.stalled = None
     assert support.report(*arguments, "uort-core", "slow")["added"] == ["slow-1.0-py3-none-any.whl"]
+
+
+@pytest.mark.parametrize("where", ["PIP_CONSTRAINT", "UV_CONSTRAINT", "pip.conf", "uv.toml"])
+def test_either_installers_constraints_hold(arguments, index, tmp_path, monkeypatch, where):
+    index.publish("everywhere", "2.0")
+    (tmp_path / "pins.txt").write_text("\ufeffeverywhere<2\r\n", encoding="utf-8")
+    if where == "pip.conf":
+        (tmp_path / where).write_text("[install]\nconstraint = pins.txt")
+        monkeypatch.setenv("PIP_CONFIG_FILE", str(tmp_path / where))
+    elif where == "uv.toml":
+        (tmp_path / where).write_text('constraint-dependencies = ["everywhere<2"]')
+    else:
+        monkeypatch.setenv(where, "pins.txt")
+    assert "everywhere-1.0-py3-none-any.whl" in support.report(*arguments, cwd=tmp_path)["added"]
+
+
+def test_pips_extra_index_supplies_what_it_has_and_hides_nothing(arguments, tmp_path, monkeypatch):
+    for name, tag in [("private", "py3-none-any"), ("everywhere", "py3-none-win_arm64")]:
+        wheel = make_wheel(tmp_path / "extra" / name, name, tag=tag)
+        own_wheels.write_page(wheel.with_name("index.html"), [wheel])
+    monkeypatch.setenv("PIP_EXTRA_INDEX_URL", (tmp_path / "extra").as_uri())
+    support.report(*arguments, "uort-core", "private")
+    assert held(tmp_path) == ["everywhere", "private", "uort_core"]
+
+
+@pytest.mark.parametrize(
+    "variable", ["PIP_EXTRA_INDEX_URL", "UV_EXTRA_INDEX_URL", "PIP_FIND_LINKS", "UV_INDEX"]
+)
+def test_a_password_is_used_and_never_shown(arguments, index, tmp_path, monkeypatch, variable):
+    index.password = "made-up-password"
+    url = index.url.replace("//", f"//user:{index.password}@")
+    if variable == "UV_INDEX":
+        url = f"private={index.url}"
+        monkeypatch.setenv("UV_INDEX_PRIVATE_USERNAME", "user")
+        monkeypatch.setenv("UV_INDEX_PRIVATE_PASSWORD", index.password)
+    monkeypatch.setenv(variable, url + "everywhere/" * variable.endswith("LINKS"))
+    (tmp_path / "empty").mkdir()
+    arguments += ["--index-url", (tmp_path / "empty").as_uri()]
+
+    done = support.uort(*arguments, "--json", check=True)
+    failed = support.uort(*arguments, "absent")
+
+    assert "everywhere" in held(tmp_path)
+    written = [file.read_text() for file in tmp_path.glob("house/*") if file.suffix != ".whl"]
+    shown = [done.stdout, done.stderr, failed.stderr, *written, *index.command_lines]
+    assert [text for text in shown if index.password in text] == []
 
 
 def test_own_names_come_from_an_index_only_on_request(arguments, index, tmp_path):

@@ -25,6 +25,7 @@ import time
 from pathlib import Path
 
 import platformdirs
+import pytest
 from filelock import FileLock
 from uv import find_uv_bin
 
@@ -140,6 +141,25 @@ def find_links(*requirements, target=HOST):
             (folder / wheel.name).hardlink_to(wheel)
 
     return cached("links-" + hashlib.sha256(repr(built).encode()).hexdigest()[:16], fill)
+
+
+def released(commit):
+    """A folder with the pure core and the OpenVINO pack of an earlier commit."""
+    git = ("git", "-C", ROOT)
+    if not shutil.which("git") or call(*git, "cat-file", "-e", commit, check=False).returncode:
+        pytest.skip(f"commit {commit} is not here, as in a shallow clone or an sdist")
+    if not supports("uort-pack-openvino"):
+        pytest.skip("there is no OpenVINO pack for this machine")
+
+    def fill(folder):
+        with tempfile.TemporaryDirectory() as scratch:
+            call(*git, "archive", "--output", Path(scratch, "all.zip"), commit)
+            shutil.unpack_archive(Path(scratch, "all.zip"), scratch)
+            build = ("build", "--wheel", "--out-dir", folder, "--python", sys.executable)
+            uv(*build, Path(scratch, "uort_core"), "--config-setting=wheel.cmake=false")
+            uv(*build, Path(scratch, "uort_pack_openvino"))
+
+    return cached(f"released-{commit}", fill)
 
 
 def cached(key, fill):

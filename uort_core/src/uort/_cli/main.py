@@ -19,6 +19,7 @@ from uort._version import __version__
 
 COMMANDS = (
     "install",
+    "uninstall",
     "run",
     "doctor",
     "tune",

@@ -47,6 +47,7 @@ def diagnose(model: str | os.PathLike[str] | None = None) -> Report:
         checked = [part for part in checked if recorded or (core and part.site != core.site)]
         of_files = list(distributions.check_files(checked))
         others = [
+            *(distributions.check_unfinished(survey) if recorded else ()),
             *distributions.check_requirements(installed),
             *distributions.check_versions(installed),
             *(settings.check_hook(installed) if recorded else ()),

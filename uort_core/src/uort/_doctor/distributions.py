@@ -8,10 +8,13 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from uort._host import binaries
+from uort._install import transaction
 from uort._install.components import Component, Inventory
+from uort._install.survey import Survey
 from uort._packs import catalog
 from uort._packs.catalog import CORE
 from uort._packs.contract import Finding
+from uort._packs.distributions import is_own
 from uort._packs.supply.commands import install_command, uort_install
 from uort._packs.supply.provenance import IN_REPOSITORY
 
@@ -26,6 +29,32 @@ def parts(installed: Inventory) -> list[Component]:
 def files(component: Component) -> dict[Path, int]:
     """The files that a distribution installed, with their sizes."""
     return {component.site / name: digest.size for name, digest in component.recorded().items()}
+
+
+def check_unfinished(survey: Survey) -> Iterator[Finding]:
+    """Find a change that was killed midway: UORT's own, or an installer's writing of a pack."""
+    if transaction.is_unfinished(survey.site):
+        problem = "`uort install` or `uort uninstall` was cut short. The next run undoes that."
+        fix = uort_install()
+        yield Finding(code="change-unfinished", problem=problem, fix=fix, severity="error")
+        return
+    for name in filter(is_own, catalog.BY_DISTRIBUTION):
+        folder, found = survey.site / name.replace("-", "_"), survey.installed.get(name)
+        if not folder.is_dir() or (found and found.rows()):
+            continue
+        if not any(_unrecorded(folder, survey)):
+            continue
+        problem = f"{folder} is half written: no installer has finished putting {name} there."
+        fix = install_command(name)
+        yield Finding(code="pack-incomplete", problem=problem, fix=fix, severity="error")
+
+
+def _unrecorded(folder: Path, survey: Survey) -> Iterator[Path]:
+    """The files in a folder that no pack lists. One pack can have a file in another's folder."""
+    recorded = {path for pack in survey.installed.packs() for path in files(pack)}
+    for path in folder.rglob("*"):
+        if path.is_file() and path.suffix != ".pyc" and path not in recorded:
+            yield path
 
 
 def check_versions(installed: Inventory) -> Iterator[Finding]:

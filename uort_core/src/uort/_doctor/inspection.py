@@ -1,12 +1,14 @@
 """Calling the inspector in its child process, where a crash is one more result."""
 
-from dataclasses import dataclass, field
+import tempfile
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from uort._doctor.report import Placement, ProviderStatus, Runtime
 from uort._errors import ModelError, UortError
-from uort._packs import distributions, runtimes
+from uort._install.trial import Trial
+from uort._packs import distributions, runtimes, stock
 from uort._packs.contract import CPU, Finding
 from uort._packs.supply.commands import install_command, uninstall_command
 from uort._worker.errors import RemoteError
@@ -62,6 +64,9 @@ def inspect(model: Path | None) -> Inspection:
     try:
         result = _runtime(child)
         _packs(child, result)
+        if result.runtime.name and stock.is_too_old(result.runtime.version):
+            _without_uort(result)
+            return result
         if result.runtime.name is not None:
             _providers(child, result)
         if model is not None:
@@ -144,6 +149,20 @@ def _providers(child: _InspectorProcess, result: Inspection) -> None:
         roots, folders = (list(map(Path, record.pop(key))) for key in ("libraries", "folders"))
         result.libraries[record["name"]] = roots, folders
     result.providers = [ProviderStatus(**record) for record in records]
+
+
+def _without_uort(result: Inspection) -> None:
+    """Report what a program gets from a build that is too old for UORT: that build's providers."""
+    result.runtime = replace(result.runtime, reason="it is too old for UORT, and serves as it is")
+    statuses = {status.name: status for status in result.providers}
+    for status in statuses.values():
+        status.reason = f"its pack is not used with onnxruntime {result.runtime.version}"
+    with tempfile.TemporaryDirectory() as scratch:
+        trial = Trial(Path(scratch))
+        for name in trial.working(trial.listed()):
+            short_name = name.removesuffix("ExecutionProvider").lower()
+            statuses[name] = ProviderStatus(name=name, short_name=short_name, state="working")
+    result.providers = list(statuses.values())
 
 
 def _placements(child: _InspectorProcess, model: Path, result: Inspection) -> list[Placement]:

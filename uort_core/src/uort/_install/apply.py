@@ -1,167 +1,144 @@
-"""Carrying out a plan: everything is built and downloaded before anything is changed."""
+"""Carries out a plan: stages it, moves it in, runs a model, and keeps it only if all went well."""
 
 import contextlib
-import csv
-import io
-import os
 import signal
-import sys
-import sysconfig
-import zipfile
-import zlib
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from packaging.requirements import Requirement
-
 from uort._errors import UortError
-from uort._install import installers
-from uort._install.components import Component, Inventory
-from uort._install.installers import Installer
-from uort._install.plan import Plan, PlanStep, unmet
+from uort._install import installers, ledger, moves, staging, transaction
+from uort._install.components import Component
+from uort._install.steps import Plan
 from uort._install.survey import Survey
 from uort._install.tools import Tools
-from uort._install.workspace import workspace
+from uort._install.trial import Trial
+from uort._install.workspace import remove, workspace
+from uort._packs import catalog
 from uort._packs.catalog import CORE
-from uort._packs.distributions import canonical, is_own
+from uort._packs.contract import CPU
+from uort._packs.supply.commands import uninstall_command, uort_install
+
+Announce = Callable[[str], None]
 
 
-def require_changeable() -> None:
-    """Raise UortError for a Python that belongs to the system's package manager."""
-    marker = Path(sysconfig.get_path("stdlib"), "EXTERNALLY-MANAGED")
-    if sys.prefix == sys.base_prefix and marker.exists():
-        reason = f"{sys.executable} is externally managed, so UORT leaves it alone"
-        raise UortError(reason, "install UORT in a virtual environment, or pass --target")
+def recover(site: Path, announce: Announce) -> None:
+    """Undo a change that was killed before it could be checked."""
+    if transaction.is_unfinished(site):
+        with workspace(site), _uninterrupted():
+            announce("Undoing a change that was cut short")
+            transaction.undo(site)
 
 
-def apply(plan: Plan, survey: Survey, announce: Callable[[str], None]) -> None:
-    """Take the plan's steps. A failure or Ctrl-C before the last download changes nothing."""
-    with workspace(survey.installed[CORE].site) as scratch:
-        installer = installers.choose(Tools(announce), plan.sources, scratch)
-        built = scratch / "built"
-        built.mkdir()
-        announce("Downloading")
-        try:
-            wheels = {s: wheel for s in plan.steps if (wheel := _wheel(s, installer, built))}
-            versions = _resolve(plan, wheels, survey, installer, scratch)
-            if pins := [f"{name}=={version}" for name, version in versions.items()]:
-                installer.download(pins)
-        except UortError as error:
-            raise UortError(f"nothing was changed, because {error.reason}", error.fix) from None
+def apply(plan: Plan, survey: Survey, announce: Announce, finish: Callable[[], None]) -> None:
+    """Take the plan's steps, and then call `finish`. If anything fails, all is as it was.
 
-        def install(steps: list[PlanStep]) -> None:
-            # A path is recorded as the origin, which a scratch folder must not be.
-            named = [s.requirement if wheels[s].parent == built else str(wheels[s]) for s in steps]
-            if named:
-                installer.install_wheels(named, built)
-
-        announce("Installing")
-        stand_ins = [step for step in wheels if step.stand_in]
-        removed = [step.name for step in plan.steps if step.action == "remove"]
-        with _uninterrupted():
-            if pins:
-                installer.install(pins, [name for name in versions if name in survey.installed])
-            install([step for step in wheels if not step.stand_in])
-            _disown([*removed, *(step.name for step in stand_ins)])
-            if removed:
-                installer.uninstall(removed)
-            install(stand_ins)
-
-
-def _wheel(step: PlanStep, installer: Installer, folder: Path) -> Path | None:
-    """The step's wheel on this machine, or None if it is the installer's to find."""
-    if step.stand_in:
-        return step.stand_in.write(folder)
-    if step.location and step.location.wheel:
-        return step.location.wheel
-    if step.action == "remove" or not (step.location or is_own(step.name)):
-        return None
-    installer.build(step.location or step.requirement, folder)
-    return next(folder.glob(f"{step.name.replace('-', '_')}-*.whl"))
-
-
-def _resolve(
-    plan: Plan, wheels: dict[PlanStep, Path], survey: Survey, installer: Installer, scratch: Path
-) -> dict[str, str]:
-    """The releases to download. The installer is told what UORT's wheels need, not their names."""
-    needed = [r for step, wheel in wheels.items() for r in _requirements(step, wheel)]
-    by_name = [step for step in plan.steps if step not in wheels]
-    needed += [Requirement(step.requirement) for step in by_name if step.action == "install"]
-    provided = {stand_in.name for stand_in in plan.stand_ins} | {step.name for step in wheels}
-    needed = [r for r in needed if not (is_own(n := canonical(r.name)) or n in provided)]
-    repairs = [step for step in by_name if step.action == "reinstall"]
-    versions = {step.name: step.requirement.partition("==")[2] for step in repairs}
-    if not (lacking := unmet(needed, survey)):
-        return versions
-
-    # An installer heeds only the requirements that it is given, and would break the others.
-    changing = {step.name for step in plan.steps}
-    held = [
-        pin
-        for name, pins in survey.pins.items()
-        for pin in pins
-        if not (is_own(name) or name in provided or pin.holder.name in changing)
-        and name in survey.installed
-        and pin.allows(survey.installed[name].version)
-    ]
-    ranges = {f"{r.name}{r.specifier}\n" for r in (*needed, *(pin.requirement for pin in held))}
-    (scratch / "constraints.txt").write_text("".join(sorted(ranges)), encoding="utf-8")
-    try:
-        versions |= installer.resolve(list(map(str, lacking)), scratch / "constraints.txt")
-    except UortError as error:
-        asked = {canonical(requirement.name): requirement for requirement in lacking}
-        for pin in held:
-            if wanted := asked.get(canonical(pin.requirement.name)):
-                reason = f"{pin}, UORT needs {wanted}, and {error.reason}"
-                raise UortError(reason, f"upgrade {pin.holder.name}") from None
-        raise
-    return {name: version for name, version in versions.items() if name not in provided}
-
-
-def _requirements(step: PlanStep, wheel: Path) -> list[Requirement]:
-    try:
-        with zipfile.ZipFile(wheel) as archive:
-            if damaged := archive.testzip():
-                raise zipfile.BadZipFile(f"{damaged} fails its checksum")
-            component = Component.from_wheel(archive)
-            extras = Requirement(step.requirement).extras or [""]
-            return [needed for extra in extras for needed in component.requires(extra)]
-    except (zipfile.BadZipFile, EOFError, zlib.error) as error:
-        raise UortError(f"{wheel} is damaged: {error}", "build or copy it again") from error
-
-
-def _disown(names: Collection[str]) -> None:
-    """Strike from these distributions' records the files that another one has too.
-
-    An uninstaller deletes whatever a record lists, which is how a shared folder is left hollow.
+    It is a failure if a provider that ran a model before does not run it afterwards.
     """
-    installed = Inventory.installed()
-    if not (leaving := [installed[name] for name in names if name in installed]):
-        return
-    staying = {row[0] for c in installed.values() if c.name not in names for row in _rows(c)}
-    for component in leaving:
-        rows = _rows(component)
-        kept = [row for row in rows if row[0] not in staying]
-        if kept != rows:
-            text = io.StringIO()
-            csv.writer(text).writerows(kept)
-            record = component.site / component.info.name / "RECORD"
-            record.with_suffix(".new").write_bytes(text.getvalue().encode())
-            os.replace(record.with_suffix(".new"), record)
+    site = survey.site
+    with workspace(site) as scratch, _stand_in_wheels(plan):
+        staged_in, trial = scratch / "staged", Trial(scratch)
+        try:
+            announce("Downloading")
+            staged_in.mkdir()
+            installer = installers.choose(Tools(announce), plan.sources, scratch)
+            staged = staging.stage(plan, survey, installer, staged_in)
+            changes = _changes(plan, staged, survey, staged_in)
+            working = trial.working(_must_keep_working(plan, survey, trial))
+        except (UortError, OSError) as error:
+            raise _with_outcome("nothing was changed", error) from None
+
+        try:
+            announce("Removing" if plan.uninstalls else "Installing")
+            with _uninterrupted():
+                transaction.begin(site, *changes)
+            _require_working(working, trial, plan)
+            finish()
+        except BaseException as error:
+            with _uninterrupted():
+                remove(staged_in)  # On a full disk, this makes room.
+                transaction.undo(site)
+            if isinstance(error, UortError | OSError):
+                raise _with_outcome("the change was undone", error) from None
+            raise
+        transaction.keep(site)
 
 
-def _rows(component: Component) -> list[list[str]]:
-    lines = component.read("RECORD").replace("\\", "/").splitlines()
-    return list(filter(None, csv.reader(lines)))
+def _changes(plan: Plan, staged: Sequence[Component], survey: Survey, scratch: Path) -> moves.Moves:
+    """The distributions' files, and UORT's own records of them."""
+    changes = moves.of(plan, staged, survey)
+    versions: dict[str, str | None] = dict.fromkeys(plan.names("remove"))
+    versions |= {component.name: component.version for component in staged}
+    here = {name: found for name, found in survey.installed.items() if survey.holds(found)}
+    entries = ledger.read(survey.site)
+    if plan.uninstalls:
+        entries = {} if CORE in versions else ledger.without(entries, versions)
+    else:
+        entries = ledger.with_changes(entries, here, versions)
+        staying = [c for c in here.values() if c.name not in versions and c.own]
+        changes.arriving.update(staging.origins(filter(survey.may_change, staying), plan, scratch))
+    changes.leaving.append(survey.site / ledger.NAME)
+    if entries:
+        ledger.write(entries, scratch / ledger.NAME)
+        changes.arriving[survey.site / ledger.NAME] = scratch / ledger.NAME
+    return changes
+
+
+def _must_keep_working(plan: Plan, survey: Survey, trial: Trial) -> list[str]:
+    """The providers that a program may count on afterwards, if they work now."""
+    if not plan.uninstalls:
+        return trial.listed()
+    has_runtime = CORE not in plan.names("remove") or plan.names("restore") or survey.builds()
+    return [CPU] if has_runtime else []
+
+
+def _require_working(providers: list[str], trial: Trial, plan: Plan) -> None:
+    still_working = trial.working(providers)
+    for name in providers:
+        if name not in still_working:
+            entry = catalog.find(name)
+            fix = "report this, with the output of `uort doctor --markdown`"
+            if plan.uninstalls:
+                fix = f"to remove it all the same, run `{uninstall_command(*plan.names('remove'))}`"
+            elif entry and entry.requires:
+                fix = f"name its pack as well, as in `{uort_install(f'{entry.provider}[full]')}`"
+            raise UortError(f"{name} ran a model before, and would no longer", fix)
+
+
+@contextlib.contextmanager
+def _stand_in_wheels(plan: Plan) -> Iterator[None]:
+    """Write the stand-ins' wheels where they will stay, and take new ones back after a failure."""
+    new: list[Path] = []
+    try:
+        for step in plan.steps:
+            wheel = step.location and step.location.wheel
+            if step.stand_in and wheel and not wheel.exists():
+                new.append(wheel)
+                step.stand_in.write(wheel.parent)
+        yield
+    except BaseException:
+        for wheel in new:
+            with contextlib.suppress(OSError):
+                wheel.unlink(missing_ok=True)
+                wheel.parent.rmdir()
+        raise
+
+
+def _with_outcome(outcome: str, error: UortError | OSError) -> UortError:
+    if isinstance(error, UortError):
+        return UortError(f"{outcome}, because {error.reason}", error.fix)
+    return UortError(f"{outcome}, because a file could not be written: {error}")
 
 
 @contextlib.contextmanager
 def _uninterrupted() -> Iterator[None]:
-    """Let the changes finish. They take seconds, and half of them would not work."""
+    """Let the files finish moving, which takes a moment. A signal is acted on afterwards."""
     numbers = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, n)]
-    before = {number: signal.signal(number, lambda *_: None) for number in numbers}
+    received: list[int] = []
+    before = {n: signal.signal(n, lambda number, _: received.append(number)) for n in numbers}
     try:
         yield
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+    if received:
+        raise KeyboardInterrupt

@@ -4,6 +4,7 @@ import base64
 import csv
 import functools
 import hashlib
+import json
 import re
 import zipfile
 import zlib
@@ -97,8 +98,8 @@ class Component(distributions.Distribution):
 
     @property
     def records_exactly(self) -> bool:
-        """Other installers than pip and uv patch libraries, and leave the RECORD as it was."""
-        return self.read("INSTALLER").strip() in ("pip", "uv")
+        """Whether pip or a tool like it installed it. Others patch files, and keep the RECORD."""
+        return self.read("INSTALLER").lower().startswith(("pip", "uv", "poetry", "pdm"))
 
     def requirements(self) -> list[Requirement]:
         """Everything that it requires, on any platform and with any extra."""
@@ -111,6 +112,16 @@ class Component(distributions.Distribution):
         for requirement in found:
             requirement.marker = None
         return found
+
+    def rows(self) -> list[list[str]]:
+        """The rows of its RECORD, each with a path from `site-packages` in forward slashes."""
+        return list(filter(None, csv.reader(self.read("RECORD").replace("\\", "/").splitlines())))
+
+    def fingerprint(self) -> str:
+        """A digest of the files that its wheel had, which is the same whoever installed it."""
+        metadata = f"{self.info.name}/"
+        files = sorted(item for item in self.recorded().items() if not item[0].startswith(metadata))
+        return hashlib.sha256(json.dumps(files).encode()).hexdigest()
 
     def recorded(self) -> dict[str, Digest]:
         """What `files` says of each file, or nothing if the RECORD is damaged."""
@@ -131,10 +142,9 @@ class Component(distributions.Distribution):
     def files(self) -> Iterator[File]:
         """The files that its wheel puts in `site-packages`, RECORD and scripts aside."""
         try:
-            for row in filter(None, csv.reader(self.read("RECORD").splitlines())):
-                recorded, checksum, size = row
+            for recorded, checksum, size in self.rows():
                 data = _WHEEL_DATA.fullmatch(recorded)
-                name = (data[1] or "") if data else recorded.replace("\\", "/")
+                name = (data[1] or "") if data else recorded
                 algorithm, _, encoded = checksum.partition("=")
                 if algorithm == "sha256" and stays_inside(name) and _from_wheel(name):
                     digest = Digest(base64.urlsafe_b64decode(f"{encoded}==").hex(), int(size))

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import os
 import site
 import sys
 import sysconfig
@@ -13,8 +12,6 @@ from uort._install.components import Component
 from uort._packs import distributions
 from uort._packs.catalog import CORE
 from uort._packs.supply import settings
-
-_PYTHON_INSTALLERS = ("pip", "uv", "poetry", "pdm")
 
 
 def site_packages() -> Path:
@@ -27,15 +24,18 @@ def site_packages() -> Path:
     return Path(sysconfig.get_path("purelib"))
 
 
-def other_owner(component: Component, own_site: Path) -> str | None:
-    """Who must be left to change a distribution, unless pip or the like put it in `own_site`."""
-    if os.path.realpath(component.site) != os.path.realpath(own_site):
-        return f"the installation in {component.site}"
-    installer = component.read("INSTALLER").strip()
-    if not installer.lower().startswith(_PYTHON_INSTALLERS):
-        return installer or "the system's package manager"
+def root(own_site: Path) -> Path:
+    """The folder that holds all of an environment's files, its scripts included."""
+    prefixes = map(Path, filter(None, [sys.prefix, site.USER_BASE]))
+    return next(filter(own_site.is_relative_to, prefixes), own_site)
+
+
+def other_installer(component: Component) -> str | None:
+    """Who installed a distribution, unless that was pip or a tool like it."""
+    if not component.records_exactly:
+        return component.read("INSTALLER").strip() or "the system's package manager"
     # A conda package that was made from a wheel can still name pip as its installer.
-    return "conda" if f"/{component.info.name}/" in _conda_records(own_site) else None
+    return "conda" if f"/{component.info.name}/" in _conda_records(component.site) else None
 
 
 def require_changeable(break_system_packages: bool) -> None:

@@ -1,8 +1,7 @@
-"""The steps that give an environment its packs. Planning changes nothing and uses no network."""
+"""Plans `uort install`. Planning changes nothing and uses no network."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import replace
 
 from packaging.requirements import Requirement
 from packaging.version import Version
@@ -12,44 +11,16 @@ from uort._install import selection
 from uort._install.components import Component
 from uort._install.selection import Selected, Selection
 from uort._install.stand_ins import StandIn
+from uort._install.steps import Plan, PlanStep
 from uort._install.survey import Survey
-from uort._packs import catalog
+from uort._packs import catalog, runtimes, stock
 from uort._packs.catalog import CORE, RUNTIME
 from uort._packs.distributions import STAND_IN_LABEL, canonical, is_own
 from uort._packs.supply import provenance
 from uort._packs.supply.provenance import Location
 from uort._packs.supply.settings import Sources, local_path
+from uort._upstream import OLDEST_RELEASE
 from uort._version import __version__
-
-
-@dataclass(frozen=True)
-class PlanStep:
-    """What happens to one distribution."""
-
-    action: Literal["install", "reinstall", "remove", "stand in"]
-    requirement: str
-    reason: str
-    megabytes: int | None = None
-    """The most that it downloads, its dependencies included, where that is known."""
-    location: Location | None = None
-    """Where it comes from, unless the installer is to find it."""
-    stand_in: StandIn | None = None
-
-    @property
-    def name(self) -> str:
-        """The distribution's canonical name."""
-        return canonical(Requirement(self.requirement).name)
-
-
-@dataclass(frozen=True)
-class Plan:
-    """The packs that the environment will have, and the way there."""
-
-    packs: list[Selected]
-    stand_ins: list[StandIn]
-    steps: list[PlanStep]
-    notes: list[str]
-    sources: Sources
 
 
 def make(names: Sequence[str], survey: Survey, sources: Sources) -> Plan:
@@ -62,42 +33,44 @@ def make(names: Sequence[str], survey: Survey, sources: Sources) -> Plan:
     steps = [*_additions(packs, survey)]
     steps += _removals(packs, {step.name for step in steps}, survey)
     steps += _replacements(stand_ins, survey)
+    steps += _upgrades({step.name for step in steps}, bool(packs), survey, sources)
     steps += _repairs(steps, survey)
     steps = [_located(step, survey, sources) for step in steps]
-    notes = [note for pack in packs for note in selection.remarks(pack.entry, survey)]
-    notes += [] if packs or steps or stand_ins else selection.hints(survey)
+    notes = [note for pack in packs for note in selection.remarks(pack, survey)]
+    notes += _notes(steps, survey)
+    if not (packs or steps or stand_ins or notes):
+        notes = selection.hints(survey)
     wanted = [Requirement(step.requirement) for step in steps if step.action.endswith("install")]
     if house := provenance.wheelhouse(wanted, provenance.wheel_folders(sources)):
         sources = replace(sources, find_links=(*sources.find_links, str(house)), no_index=True)
-    return Plan(packs, stand_ins, steps, notes, sources)
+    return Plan(steps, sources, notes, packs, stand_ins)
 
 
-def unmet(requirements: Sequence[Requirement], survey: Survey) -> list[Requirement]:
-    """Those that what is installed does not satisfy."""
-    return [
-        needed
-        for needed in requirements
-        if (found := survey.installed.get(canonical(needed.name))) is None
-        or not needed.specifier.contains(found.version, prereleases=True)
-    ]
+def not_at_hand(requirement: str) -> UsageError:
+    """The error for one of UORT's distributions that is nowhere to be found."""
+    return UsageError(
+        f"{requirement} is not where {CORE} came from, nor in a folder of wheels that UORT knows",
+        "name a folder that has its wheel with --find-links, or install the core from a clone",
+    )
 
 
 def _additions(packs: list[Selected], survey: Survey) -> Iterator[PlanStep]:
     """The packs that are absent, outdated or damaged, and what the others and the core lack."""
-    staying = [] if survey.kept_builds() else [(survey.installed[CORE], "")]
+    staying = [(survey.installed[CORE], "")]
     for entry, reason, extras in packs:
         found, size = survey.installed.get(entry.distribution), entry.megabytes.get(survey.platform)
         pin = f"=={__version__}" if is_own(entry.distribution) else ""
-        if found is None or (pin and Version(found.version) < Version(__version__)):
+        if found and selection.is_behind(found):
+            reason = _behind_because(found)
+        if found is None or selection.is_behind(found):
             yield PlanStep("install", f"{entry.distribution}{extras}{pin}", reason, size)
-        elif found.changed(found.recorded()):
-            yield PlanStep(
-                "reinstall", f"{found.name}{extras}=={found.version}", "it is damaged", size
-            )
+        elif survey.may_change(found) and (not found.rows() or found.changed(found.recorded())):
+            requirement = f"{found.name}{extras}=={found.version}"
+            yield PlanStep("reinstall", requirement, "it is damaged", size)
         else:
             staying += [(found, extra) for extra in Requirement(found.name + extras).extras or [""]]
     for holder, extra in staying:
-        for needed in unmet(holder.requires(extra), survey):
+        for needed in survey.unmet(holder.requires(extra)):
             if not is_own(canonical(needed.name)):
                 yield PlanStep("install", str(needed), f"{holder.name} needs it")
 
@@ -110,33 +83,45 @@ def _removals(packs: list[Selected], added: Collection[str], survey: Survey) -> 
         leaving = dict.fromkeys(clashing, f"it clashes with {entry.distribution}")
         holds = []
         for name in clashing:
+            found = survey.installed[name]
+            if survey.holds(found) and (owner := survey.other_owner(found)):
+                holds.append((f"{owner} installed {name}", name))
             for pin in survey.pins[name]:
                 rewritten = pin.holder.is_stand_in or (
                     is_own(name) and pin.holder.name == survey.project
                 )
                 if not (pin.holder.own or rewritten):
-                    holds.append(pin)
+                    holds.append((str(pin), pin.holder.name))
                 elif pin.holder.own and pin.holder.name not in leaving:
                     leaving[pin.holder.name] = f"it needs {name}"
                     clashing.append(pin.holder.name)
         if holds and entry.distribution in added:
+            obstacle, holder = holds[0]
             rivals = filter(None, map(catalog.BY_DISTRIBUTION.get, entry.clashes))
             others = "".join(f"install {rival.distribution}, or " for rival in rivals)
-            reason = f"{holds[0]}, which cannot share an environment with {entry.distribution}"
-            raise UortError(reason, f"{others}replace {holds[0].holder.name}")
-        removed = removed if holds else leaving | removed
-    return (PlanStep("remove", name, reason) for name, reason in removed.items())
+            reason = f"{obstacle}, which cannot share an environment with {entry.distribution}"
+            raise UortError(reason, f"{others}replace {holder}")
+        if not holds:
+            removed = leaving | removed
+    for name, reason in removed.items():
+        if survey.may_change(survey.installed[name]):
+            yield PlanStep("remove", name, reason)
 
 
 def _stand_ins(selected: Selection, survey: Survey) -> Iterator[StandIn]:
     """Every stand-in that the environment should have, checked against those who require it."""
-    kept = survey.kept_builds()
-    if kept[1:]:
+    kept, plain = survey.kept_builds(), survey.installed.get(RUNTIME)
+    if len(kept) > 1 and kept[0].site == kept[1].site:
         reason = f"{kept[0].name} and {kept[1].name} share the folder {RUNTIME}"
         raise UortError(reason, "uninstall one of them, and run this again")
-    stock = kept[0] if kept else survey.installed.get(RUNTIME)
-    version = stock.version if stock else catalog.CORE_RUNTIME
-    wanted = [StandIn.for_stock(build.name, build.version) for build in kept]
+    wanted = []
+    plain_is_ours = survey.may_change(plain) if plain else bool(survey.pins[RUNTIME])
+    if kept and survey.holds(kept[0]) and plain_is_ours:
+        wanted.append(StandIn.for_stock(kept[0].name, kept[0].version))
+    serving = kept[0] if kept else plain
+    version = catalog.CORE_RUNTIME
+    if serving and not stock.is_too_old(serving.version):
+        version = serving.version
     for build, provider in selected.builds.items():
         wanted.append(StandIn.for_pack(build, selected.packs[provider].entry, version))
     for stand_in in wanted:
@@ -156,8 +141,35 @@ def _replacements(stand_ins: list[StandIn], survey: Survey) -> Iterator[PlanStep
             reason = f"{Requirement(stand_in.requires[0]).name} does its job"
             reason += f"; it replaces {found.version}" if found else ""
             yield PlanStep(
-                "stand in", f"{stand_in.name}=={stand_in.version}", reason, stand_in=stand_in
+                "stand in",
+                f"{stand_in.name}=={stand_in.version}",
+                reason,
+                location=Location(survey.stand_in_folder / stand_in.file),
+                stand_in=stand_in,
             )
+
+
+def _upgrades(
+    planned: Collection[str], has_packs: bool, survey: Survey, sources: Sources
+) -> Iterator[PlanStep]:
+    """A runtime that is too old for the packs, and a `uort-all` that holds them back."""
+    for name, found in survey.installed.items():
+        if name in planned or not survey.may_change(found):
+            continue
+        if name == RUNTIME and has_packs and found.is_build and stock.is_too_old(found.version):
+            requirement = "{}>={}.{}".format(RUNTIME, *OLDEST_RELEASE)
+            reason = f"{found.version} is too old for UORT's packs"
+            yield PlanStep("install", requirement, reason, catalog.RUNTIME_MEGABYTES)
+        elif name in catalog.COLLECTIONS and selection.is_behind(found):
+            step = PlanStep("install", f"{name}=={__version__}", _behind_because(found))
+            if _find(step, sources):
+                yield step
+            else:
+                yield PlanStep("remove", name, "it requires the packs of an earlier release")
+
+
+def _behind_because(found: Component) -> str:
+    return f"it is {found.version}, and {CORE} is {__version__}"
 
 
 def _repairs(steps: list[PlanStep], survey: Survey) -> Iterator[PlanStep]:
@@ -167,7 +179,8 @@ def _repairs(steps: list[PlanStep], survey: Survey) -> Iterator[PlanStep]:
     found = filter(None, map(survey.installed.get, leaving))
     writers = {path: component.name for component in found for path in component.recorded()}
     for component in survey.installed.values():
-        if component.name not in planned and (reason := _damage(component, writers, survey)):
+        reason = component.name not in planned and _damage(component, writers, survey)
+        if reason and survey.may_change(component):
             version = component.version.removesuffix(STAND_IN_LABEL)
             size = catalog.RUNTIME_MEGABYTES if component.name == RUNTIME else None
             yield PlanStep("reinstall", f"{component.name}=={version}", reason, size)
@@ -183,13 +196,31 @@ def _damage(component: Component, writers: dict[str, str], survey: Survey) -> st
     return None
 
 
+def _notes(steps: list[PlanStep], survey: Survey) -> Iterator[str]:
+    planned = {step.name for step in steps}
+    for build in survey.builds():
+        owner = survey.other_owner(build)
+        if owner and build.name != RUNTIME:
+            yield f"{build.name} {build.version} belongs to {owner}, and is left as it is."
+        if stock.is_too_old(build.version) and build.name not in planned:
+            yield (
+                f"{build.name} {build.version} is too old for UORT. Programs get it without the "
+                f"packs, unless {runtimes.VARIABLE}={runtimes.CORE} is set."
+            )
+    for step in steps:
+        if step.stand_in and survey.project is None:
+            yield (
+                f"`pip freeze` will name {step.name} by its wheel in this environment. On another "
+                f"machine, leave that line out and run `uort install {step.name}` there."
+            )
+
+
 def _located(step: PlanStep, survey: Survey, sources: Sources) -> PlanStep:
     """UORT's own, and a build that is kept, never come from an index unless the user says so."""
     kept = step.name in {build.name for build in survey.kept_builds()}
     if step.action != "reinstall" and not (step.action == "install" and is_own(step.name)):
         return step
-    wanted = Requirement(step.requirement)
-    location = provenance.locate(wanted, sources.folders(), provenance.wheel_folders(sources))
+    location = _find(step, sources)
     remote_links = any(local_path(link) is None for link in sources.find_links)
     if location or remote_links or sources.own_from_index or not (kept or is_own(step.name)):
         return replace(step, location=location)
@@ -199,9 +230,7 @@ def _located(step: PlanStep, survey: Survey, sources: Sources) -> PlanStep:
     raise not_at_hand(step.requirement)
 
 
-def not_at_hand(requirement: str) -> UsageError:
-    """The error for one of UORT's distributions that is nowhere to be found."""
-    return UsageError(
-        f"{requirement} is not where {CORE} came from, nor in a folder of wheels that UORT knows",
-        "name a folder that has its wheel with --find-links, or install the core from a clone",
-    )
+def _find(step: PlanStep, sources: Sources) -> Location | None:
+    wanted = Requirement(step.requirement)
+    others = provenance.wheel_folders(sources) if is_own(step.name) else []
+    return provenance.locate(wanted, sources.folders(), others)

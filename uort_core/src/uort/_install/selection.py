@@ -4,14 +4,18 @@ import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from packaging.version import Version
+
 from uort._errors import UsageError
+from uort._install.components import Component
 from uort._install.survey import Survey
-from uort._packs import catalog
+from uort._packs import catalog, stock
 from uort._packs.catalog import Entry
 from uort._packs.distributions import canonical, is_own
 from uort._packs.supply import hardware
 from uort._packs.supply.commands import uort_install
 from uort._packs.supply.hardware import Accelerator
+from uort._version import __version__
 
 
 class Selected(NamedTuple):
@@ -38,6 +42,7 @@ def select(names: Sequence[str], survey: Survey) -> Selection:
     replaceable = survey.replaceable()
     present = {*survey.installed, *survey.locked}
     builds = {b: p for b, p in replaceable.items() if b in present or survey.pins[b]}
+    others = [build for build in survey.builds() if not survey.may_change(build)]
     packs: dict[str, Selected] = {}
     by_provider = []
     for given in names:
@@ -52,13 +57,18 @@ def select(names: Sequence[str], survey: Survey) -> Selection:
         if asked.entry.provider not in packs:
             best = _best(asked.entry.provider, packs, survey, keep=bool(asked.entry.requires))
             _add(packs, asked._replace(entry=best))
-    for build, provider in builds.items():
+    # Programs get no pack with a build that is too old, and UORT may not replace this one.
+    stuck = any(stock.is_too_old(build.version) for build in others[:1])
+    for build, provider in () if stuck else builds.items():
         if provider not in packs:
             _add(packs, Selected(_best(provider, packs, survey), f"it does the job of {build}"))
     _add_installed(packs, survey, every=not names)
-    for entry in () if names else hardware.smallest(idle(survey, packs).values(), survey.platform):
-        _add(packs, Selected(entry, f"it drives the {survey.driven_by(entry)[0].name}"))
-    return Selection(packs, builds)
+    if not (names or stuck):
+        for entry in hardware.smallest(idle(survey, packs).values(), survey.platform):
+            _add(packs, Selected(entry, f"it drives the {survey.driven_by(entry)[0].name}"))
+    untouched = {build.name for build in others}
+    builds = {b: p for b, p in builds.items() if b not in untouched and p in packs}
+    return Selection({name: _with_extra(pack, survey) for name, pack in packs.items()}, builds)
 
 
 def idle(survey: Survey, providers: Collection[str]) -> dict[Accelerator, list[Entry]]:
@@ -82,9 +92,9 @@ def hints(survey: Survey) -> list[str]:
     return found + [f"`{uort_install(name)}` is often faster on the CPU." for name in for_cpu]
 
 
-def remarks(entry: Entry, survey: Survey) -> list[str]:
+def remarks(selected: Selected, survey: Survey) -> list[str]:
     """What speaks against a pack on this machine."""
-    found = []
+    entry, found = selected.entry, []
     meant_for = [d for d in survey.accelerators if d.vendor_id in entry.vendors]
     if meant_for and not survey.driven_by(entry):
         device = meant_for[0]
@@ -95,18 +105,42 @@ def remarks(entry: Entry, survey: Survey) -> list[str]:
             f"PyTorch is built for CUDA {survey.pytorch_cuda} and {entry.distribution} for CUDA "
             f"{entry.cuda}, so one program cannot use the GPU through both."
         )
+    if entry.extra and not (meant_for or selected.extras):
+        command = uort_install(f"{entry.name}[{entry.extra.name}]")
+        found.append(f"If this is for an older GPU than can be seen from here, run `{command}`.")
     for kept in survey.kept_builds() if entry.runtime else ():
-        found.append(f"Programs will get {kept.name} only with UORT_RUNTIME=stock.")
+        found.append(f"{kept.name} stays the runtime, so a worker will serve {entry.provider}.")
     return found
 
 
+def is_behind(found: Component) -> bool:
+    """Whether one of UORT's own distributions is of an earlier release than the core."""
+    return found.own and Version(found.version) < Version(__version__)
+
+
+def _with_extra(selected: Selected, survey: Survey) -> Selected:
+    """Add the extra that one of the pack's devices needs."""
+    extra = selected.entry.extra
+    if extra is None or selected.extras:
+        return selected
+    for device in survey.driven_by(selected.entry):
+        known = device.capability
+        if known in extra.capabilities if known else device.device_id in extra.device_ids:
+            return selected._replace(extras=f"[{extra.name}]")
+    return selected
+
+
 def _add_installed(packs: dict[str, Selected], survey: Survey, *, every: bool) -> None:
-    """Add every installed pack, or just those that build on a chosen one; or what suits better."""
+    """Add every installed pack, or else those that are outdated or build on a chosen one.
+
+    One gives way to another pack for its provider that suits better.
+    """
     # A name on PyPI can be an empty placeholder for a plugin that its maker serves elsewhere.
     real = {name for name, found in survey.installed.items() if found.version != "0.0.0"}
     present = [entry for entry in catalog.CATALOG if entry.distribution in real]
     for entry in sorted(present, key=lambda entry: bool(entry.requires)):
-        if entry.provider not in packs and (every or _base(entry).provider in packs):
+        outdated = is_behind(survey.installed[entry.distribution])
+        if entry.provider not in packs and (every or outdated or _base(entry).provider in packs):
             best = _best(entry.provider, packs, survey)
             reason = "it is installed" if best is entry else f"it suits better than {entry.name}"
             _add(packs, Selected(best, reason))
@@ -134,7 +168,10 @@ def _best(provider: str, packs: dict[str, Selected], survey: Survey, keep: bool 
         pins = [pin for build in base.replaces for pin in survey.pins[build]]
         meets_pins = not base.runtime or all(pin.allows(base.runtime) for pin in pins)
         driven, kept = len(survey.driven_by(base)), keep and base.distribution in survey.installed
-        return chosen, meets_pins, driven > 0, _goes_with_pytorch(base, survey), kept, driven
+        # With no GPU to go by, as when an image is built, the environment's CUDA release stays.
+        as_now = not driven and base.cuda == survey.cuda_in_use
+        with_pytorch = _goes_with_pytorch(base, survey)
+        return chosen, meets_pins, driven > 0, with_pytorch, kept, driven, as_now
 
     alternatives = [entry for entry in catalog.CATALOG if entry.provider == provider]
     return max([e for e in alternatives if e in survey.offers()] or alternatives, key=merit)

@@ -2,9 +2,10 @@
 
 import contextlib
 import functools
+import os
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -13,11 +14,13 @@ from packaging.requirements import Requirement
 
 from uort._install import environment
 from uort._install.components import Component, Inventory
-from uort._packs import catalog
+from uort._packs import catalog, stock
 from uort._packs.catalog import RUNTIME, Entry
 from uort._packs.distributions import canonical
 from uort._packs.supply import hardware
 from uort._packs.supply.hardware import Accelerator
+
+STAND_IN_FOLDER = "uort-stand-ins"
 
 
 class Pin(NamedTuple):
@@ -48,10 +51,12 @@ class Survey:
     installed: Inventory
     site: Path = Path()
     """The folder that this environment's packages are installed in."""
-    project: str = ""
-    """The distribution whose list of packs UORT keeps: that of the environment's uv project."""
+    project: str | None = None
+    """The name of the project that uv or Poetry manages this environment for."""
     locked: frozenset[str] = frozenset()
     """What that project's next sync installs."""
+    home: Path | None = None
+    """That project's folder."""
 
     @classmethod
     def here(cls) -> "Survey":
@@ -82,6 +87,31 @@ class Survey:
                 return int(match[1])
         return 0
 
+    @functools.cached_property
+    def cuda_in_use(self) -> int:
+        """The major release of CUDA that the environment's builds and libraries are for, or 0."""
+        for build in self.builds():
+            if release := stock.built_as(build.site / RUNTIME, "cuda_version"):
+                return int(release.partition(".")[0])
+        # Each CUDA pack clashes with the libraries of the other release.
+        present = {*self.installed, *self.locked}
+        suitable = [e.cuda for e in catalog.CATALOG if e.cuda and present.isdisjoint(e.clashes)]
+        return suitable[0] if len(suitable) == 1 else 0
+
+    @property
+    def stand_in_folder(self) -> Path:
+        """Where the stand-ins' wheels are kept, for a frozen file or a lock file to name."""
+        return (self.home or self.site) / STAND_IN_FOLDER
+
+    def unmet(self, requirements: Iterable[Requirement]) -> list[Requirement]:
+        """Those that what is installed does not satisfy."""
+        return [
+            needed
+            for needed in requirements
+            if (found := self.installed.get(canonical(needed.name))) is None
+            or not needed.specifier.contains(found.version, prereleases=True)
+        ]
+
     def offers(self) -> list[Entry]:
         """The packs that can be had for this platform."""
         return [entry for entry in catalog.CATALOG if self.platform in entry.megabytes]
@@ -94,9 +124,19 @@ class Survey:
         """The installed builds of `onnxruntime`, in the order that an import would find them."""
         return [component for component in self.installed.values() if component.is_build]
 
+    def holds(self, component: Component) -> bool:
+        """Whether a distribution is in this environment, and not in one that it only sees."""
+        return os.path.realpath(component.site) == os.path.realpath(self.site)
+
+    def untouchable(self) -> list[Component]:
+        """What conda or the system installed in this very environment."""
+        return [c for c in self.installed.values() if self.holds(c) and not self.may_change(c)]
+
     def other_owner(self, component: Component) -> str | None:
         """Who installed a distribution, if that was conda, the system or another environment."""
-        return environment.other_owner(component, self.site)
+        if not self.holds(component):
+            return f"the installation in {component.site}"
+        return environment.other_installer(component)
 
     def may_change(self, component: Component) -> bool:
         """Whether UORT may remove or replace a distribution, given the user's consent."""

@@ -15,7 +15,12 @@ from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
+from uort._cache import store
 from uort._errors import UortError
+from uort._packs.supply.settings import without_passwords
+
+CACHE_FOLDER = "tools"
+"""Where in UORT's cache a uv is kept that had to be fetched."""
 
 _OLDEST_UV = "0.9"
 _UV = f"uv>={_OLDEST_UV}"
@@ -38,7 +43,7 @@ class Tools:
     @functools.cached_property
     def uv(self) -> list[str]:
         """This environment's uv, the one on PATH, or else one that pip fetches into the cache."""
-        folder = _cache() / "uv"
+        folder = store.default_folder().absolute() / CACHE_FOLDER / "uv"
         here = Path(sys.executable).parent
         searched = [here, here / "Scripts", *map(Path, os.get_exec_path()), folder / "bin"]
         for place in filter(Path.is_absolute, searched):
@@ -64,18 +69,29 @@ class Tools:
 
 
 def run(
-    command: Sequence[str], variables: Mapping[str, str] = {}, cwd: Path | None = None
+    command: Sequence[str],
+    variables: Mapping[str, str] = {},
+    cwd: Path | None = None,
+    timeout: float | None = None,
 ) -> subprocess.CompletedProcess[str]:
     """Run a tool to its end and collect what it printed."""
     return subprocess.run(
         command,
         env=environment(variables),
         cwd=cwd,
+        timeout=timeout,
         stdin=subprocess.DEVNULL,
         capture_output=True,
         encoding="utf-8",
         errors="replace",
     )
+
+
+def on_path(name: str) -> str | None:
+    """A program on PATH. The working folder is never searched, as Windows would."""
+    folders = filter(os.path.isabs, os.get_exec_path())
+    files = (os.path.join(folder, name + suffix) for folder in folders for suffix in ("", ".exe"))
+    return next(filter(None, map(shutil.which, files)), None)
 
 
 def environment(variables: Mapping[str, str]) -> dict[str, str]:
@@ -88,14 +104,7 @@ def last_error(output: str) -> str:
     """The part of pip's output that says why it failed, on one line."""
     lines = output.strip().splitlines() or ["it printed nothing"]
     starts = [i for i, line in enumerate(lines) if line.lower().startswith("error")]
-    return " ".join(" ".join(lines[starts[-1] if starts else -1 :]).split())
-
-
-def _cache() -> Path:
-    import platformdirs
-
-    chosen = os.environ.get("UORT_CACHE_DIR")
-    return Path(chosen or platformdirs.user_cache_dir("uort", False)).absolute() / "tools"
+    return without_passwords(" ".join(" ".join(lines[starts[-1] if starts else -1 :]).split()))
 
 
 def _exe(folder: Path) -> str | None:

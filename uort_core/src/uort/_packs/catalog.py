@@ -5,7 +5,10 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 CORE = "uort-core"
+COLLECTIONS = ("uort-all", "uort-all-cuda12")
 RUNTIME = "onnxruntime"
+RUNTIME_REQUIRES = ("flatbuffers", "numpy", "packaging")
+"""What both the core and every build of it require."""
 RUNTIME_MEGABYTES = 25
 CORE_RUNTIME = "1.32.0"
 """The release of ONNX Runtime that the core carries."""
@@ -28,6 +31,15 @@ VENDORS = {
     NVIDIA: "NVIDIA",
     QUALCOMM: "Qualcomm",
 }
+
+
+class Extra(NamedTuple):
+    """An extra of a pack's, which some of its devices need."""
+
+    name: str
+    capabilities: range
+    device_ids: range
+    """What to go by when no driver tells the compute capability."""
 
 
 class Entry(NamedTuple):
@@ -61,6 +73,7 @@ class Entry(NamedTuple):
     """The compute capabilities, times ten, that it has code for on a platform."""
     device_ids: range = range(1 << 32)
     """What to go by when no driver tells the compute capability."""
+    extra: Extra | None = None
     oldest_driver: int = 0
     """What to go by when the driver does not tell which CUDA it runs."""
     cuda: int = 0
@@ -127,6 +140,7 @@ CATALOG = (
             WINDOWS: (range(52, 60), range(61, 70), range(75, 80), range(86, 1000)),
         },
         device_ids=range(0x15F0, 0x10000),  # Pascal and later.
+        extra=Extra("pascal", range(75), range(0x1E00)),  # cuDNN 9.11 dropped those before Turing.
         oldest_driver=525,
         cuda=12,
     ),

@@ -1,6 +1,8 @@
 """Putting resolved wheels in a folder. A wheel appears there only when it is whole and checked."""
 
 import contextlib
+import os
+import re
 import shutil
 import subprocess
 import time
@@ -95,9 +97,10 @@ class _Pip:
         # pip takes the password for a wheel's URL from the index that it is under.
         if sources.index_url:
             variables["PIP_INDEX_URL"] = sources.index_url
-        if sources.extra_index_urls:
-            variables["PIP_EXTRA_INDEX_URL"] = " ".join(sources.extra_index_urls)
-        urls = [wheel.location for wheel in wheels]
+        signed_in = [url for url in (*sources.extra_index_urls, *sources.find_links) if "@" in url]
+        variables["PIP_EXTRA_INDEX_URL"] = " ".join(signed_in)
+        variables["PIP_CONSTRAINT"] = os.devnull  # The wheels were chosen under the constraints.
+        urls = [re.sub("://[^/]*@", "://", wheel.location) for wheel in wheels]
         with self.log.open("wb") as log:
             self.process = subprocess.Popen(
                 [*command, "--quiet", "--no-input", f"--dest={folder}", *urls],

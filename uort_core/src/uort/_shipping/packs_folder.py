@@ -11,8 +11,9 @@ from packaging.requirements import Requirement
 from uort._errors import UsageError
 from uort._install import installers, selection
 from uort._install.components import Component, Inventory
-from uort._install.plan import Plan, PlanStep, not_at_hand
+from uort._install.plan import not_at_hand
 from uort._install.stand_ins import StandIn
+from uort._install.steps import Plan, PlanStep
 from uort._install.survey import Survey
 from uort._install.tools import Tools
 from uort._install.workspace import workspace
@@ -51,7 +52,7 @@ def plan(folder: Path, names: Sequence[str], target: Target, sources: Sources) -
         {*requested},
     )
     if before and same and not verify.compare(folder, before.files):
-        return Plan(packs, [], [], [], sources)
+        return Plan([], sources, packs=packs)
     steps = [
         PlanStep(
             "install",
@@ -62,7 +63,7 @@ def plan(folder: Path, names: Sequence[str], target: Target, sources: Sources) -
         )
         for name, (entry, reason, _) in zip(requested, packs, strict=True)
     ]
-    return Plan(packs, [], steps, [], sources)
+    return Plan(steps, sources, packs=packs)
 
 
 def write(folder: Path, plan: Plan, target: Target, progress: Progress) -> None:

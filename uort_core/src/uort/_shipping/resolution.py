@@ -1,6 +1,5 @@
 """Asking uv which wheels a target needs. It evaluates markers for the target, which pip cannot."""
 
-import os
 import re
 import sys
 import tomllib
@@ -14,11 +13,11 @@ from uort._errors import UortError
 from uort._install import tools
 from uort._packs.distributions import is_own
 from uort._packs.supply import provenance
-from uort._packs.supply.settings import Sources, local_path
+from uort._packs.supply.settings import Sources, local_path, without_passwords
 from uort._packs.supply.targets import Target
 from uort._shipping import own_wheels
 
-_WELL_KNOWN = {"uort-all", *provenance.IN_REPOSITORY}
+_PYPI = "https://pypi.org/simple"
 _UNAVAILABLE = re.compile(
     r"no versions? of ([\w.-]+)|([\w.-]+)\S* (?:has|have) no (?:usable )?wheels"
     r"|([\w.-]+) was not found"
@@ -67,24 +66,35 @@ class Resolver:
         wanted, lock = self._scratch / "requirements.in", self._scratch / "pylock.toml"
         wanted.write_text("\n".join(requirements), encoding="utf-8")
         lock.write_text(self._preferences(), encoding="utf-8")
-        (self._scratch / "constraints.in").write_text(self._constraints(), encoding="utf-8")
+        constraints = "\n".join([*self._stand_in_pins(), *sources.constraints])
+        (self._scratch / "constraints.in").write_text(constraints, encoding="utf-8")
         command = [
             *(*self._uv, "pip", "compile", wanted.name, f"--output-file={lock.name}", "--quiet"),
-            *("--only-binary=:all:", "--no-python-downloads", "--index-strategy=first-index"),
+            *("--only-binary=:all:", "--no-python-downloads"),
             *("--constraints=constraints.in", *self._target.uv_options()),
         ]
         variables = {**self._target.uv_variables(), "UV_PYTHON": sys.executable}
         options = self._source_options(sources, variables)
-        done = tools.run([*command, *options], variables, cwd=self._scratch)
+        # The first index that has a name ends the search, which keeps UORT's names off the others.
+        done = tools.run(
+            [*command, *options, "--index-strategy=first-index"], variables, self._scratch
+        )
+        own_is_missing = any(map(is_own, _unavailable_names(done.stderr)))
+        if sources.extra_index_urls and "No solution" in done.stderr and not own_is_missing:
+            # pip looks in every index, so an extra one must not hide the main one's wheels.
+            own, *extra = variables["UV_INDEX"].split()
+            variables["UV_INDEX"] = " ".join([own, sources.index_url or _PYPI, *extra])
+            options.append("--index-strategy=unsafe-first-match")
+            done = tools.run([*command, *options], variables, self._scratch)
         if done.returncode:
             raise self._explain(done.stderr, sources)
         packages = tomllib.loads(lock.read_text(encoding="utf-8"))["packages"]
         return [self._choose(package, sources) for package in packages]
 
-    def _constraints(self) -> str:
+    def _stand_in_pins(self) -> list[str]:
         """Hold each build to its stand-in: with --no-index, nothing ranks that first."""
         stand_ins = {name: wheels[0].name for name, wheels in self._own.items() if not is_own(name)}
-        return "".join(f"{name}=={file.split('-')[1]}\n" for name, file in stand_ins.items())
+        return [f"{name}=={file.split('-')[1]}" for name, file in stand_ins.items()]
 
     def _preferences(self) -> str:
         pins = [(own_wheels.project(name), name.split("-")[1]) for name in self._preferred]
@@ -92,26 +102,23 @@ class Resolver:
         return f'lock-version = "1.0"\ncreated-by = "uort"\npackages = [{", ".join(tables)}]\n'
 
     def _source_options(self, sources: Sources, variables: dict[str, str]) -> list[str]:
-        """Index URLs can hold passwords, so they go in `variables` and not on the command line."""
+        """A URL can hold a password, so each goes in `variables` and not on the command line."""
         index = self._scratch / "index"
         index.mkdir(exist_ok=True)
-        for name in {*self._own, *_WELL_KNOWN}:
+        for name in {*self._own, *provenance.IN_REPOSITORY}:
             if self._own.get(name) or not sources.own_from_index:
                 own_wheels.write_page(index / name / "index.html", self._own.get(name, ()))
-        own_wheels.write_page(self._scratch / "kept.html", self._kept)
-        links = [(self._scratch / "kept.html").as_uri(), *sources.find_links]
-        options = [f"--find-links={link}" for link in links]
-        if sources.certificates:
-            variables["SSL_CERT_FILE"] = sources.certificates
+        at_hand = [*self._kept]
         if sources.no_index:
-            own = [wheel for wheels in self._own.values() for wheel in wheels]
-            own_wheels.write_page(self._scratch / "own.html", own)
-            return [*options, f"--find-links={(self._scratch / 'own.html').as_uri()}", "--no-index"]
-        others = [*sources.extra_index_urls, os.environ.get("UV_INDEX", "")]
-        variables["UV_INDEX"] = " ".join([index.as_uri(), *others]).strip()
+            at_hand += [wheel for wheels in self._own.values() for wheel in wheels]
+        own_wheels.write_page(page := self._scratch / "at-hand.html", at_hand)
+        variables["UV_FIND_LINKS"] = ",".join([page.as_uri(), *sources.find_links])
+        variables["UV_INDEX"] = " ".join([index.as_uri(), *sources.extra_index_urls])
         if sources.index_url:
             variables["UV_DEFAULT_INDEX"] = sources.index_url
-        return options
+        if sources.certificates:
+            variables["SSL_CERT_FILE"] = sources.certificates
+        return ["--no-index"] if sources.no_index else []
 
     def _choose(self, package: Mapping[str, Any], sources: Sources) -> Wheel:
         name = package["name"]
@@ -137,7 +144,8 @@ class Resolver:
 
     def _explain(self, output: str, sources: Sources) -> UortError:
         said = " ".join(output.partition("hint:")[0].split()).removeprefix("error: ")
-        names = ["".join(groups) for groups in _UNAVAILABLE.findall(said)]
+        said = without_passwords(said)
+        names = _unavailable_names(output)
         if not names:
             conflict = "No solution" in said
             fix = "ask for versions that agree" if conflict else "check the index and the network"
@@ -164,3 +172,9 @@ class Resolver:
             f"`nox -s wheelhouse -- {target}`"
         )
         return UortError(reason, fix)
+
+
+def _unavailable_names(output: str) -> list[str]:
+    """The distributions that uv says it could not find."""
+    said = " ".join(output.partition("hint:")[0].split())
+    return ["".join(groups) for groups in _UNAVAILABLE.findall(said)]

@@ -16,7 +16,7 @@ from uort._packs import catalog, distributions, stock
 from uort._packs.catalog import CORE
 from uort._packs.supply.settings import Sources, local_path
 
-IN_REPOSITORY = (CORE, *filter(distributions.is_own, catalog.BY_DISTRIBUTION))
+IN_REPOSITORY = (CORE, *filter(distributions.is_own, catalog.BY_DISTRIBUTION), *catalog.COLLECTIONS)
 """The distributions that are built from UORT's repository."""
 
 _PACKAGE = Path(__file__).absolute().parents[1]
@@ -90,7 +90,11 @@ def origin(name: str) -> Location | None:
 
 def locate(wanted: Requirement, given: list[Path], others: list[Path]) -> Location | None:
     """A wheel in the given folders; else its origin, or a neighbour's; else one in the others."""
-    return _in_folders(wanted, given) or _by_origin(wanted) or _in_folders(wanted, others)
+    if path := in_folders(wanted, given):
+        return Location(path)
+    if found := _by_origin(wanted):
+        return found
+    return Location(path) if (path := in_folders(wanted, others)) else None
 
 
 def _by_origin(wanted: Requirement) -> Location | None:
@@ -105,13 +109,13 @@ def _by_origin(wanted: Requirement) -> Location | None:
     return None
 
 
-def _in_folders(wanted: Requirement, folders: list[Path]) -> Location | None:
-    """Of several releases, it takes the one that goes with what is installed."""
+def in_folders(wanted: Requirement, folders: list[Path]) -> Path | None:
+    """A wheel that meets the requirement. Of several, the one that goes with what is installed."""
     installed = SpecifierSet(f"=={version(wanted.name) or version(CORE) or 0}")
     for versions in [wanted.specifier] if wanted.specifier else [installed, SpecifierSet()]:
         for folder in folders:
             if path := wheel(folder, wanted.name, versions):
-                return Location(path)
+                return path
     return None
 
 

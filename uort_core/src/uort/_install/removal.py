@@ -1,0 +1,166 @@
+"""Plans `uort uninstall`: what leaves, and what comes back as it was before `uort install`."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+from packaging.specifiers import SpecifierSet
+
+from uort._errors import UortError, UsageError
+from uort._install import ledger
+from uort._install.components import Component
+from uort._install.ledger import Ledger, Original
+from uort._install.steps import Plan, PlanStep
+from uort._install.survey import Survey
+from uort._packs import catalog
+from uort._packs.catalog import CORE, RUNTIME
+from uort._packs.distributions import canonical
+from uort._packs.supply import pip_command
+from uort._packs.supply.provenance import Location
+from uort._packs.supply.settings import Sources, local_path
+
+
+def make(names: Sequence[str], survey: Survey, sources: Sources) -> Plan:
+    """Plan to remove these packs, or all of UORT. Raises UortError if something needs them."""
+    entries = _still_true(ledger.read(survey.site), survey)
+    leaving = _with_dependants(_asked_for(names, survey, entries), survey)
+    restored = [*_builds_to_restore(leaving, survey, entries)]
+    restored += _others_to_restore(leaving, survey, entries)
+    unused = _unused_dependencies(leaving, restored, survey, entries)
+    leaving |= {c.name: "it came with UORT" for c in unused if _came_with_uort(c, entries)}
+
+    coming_back = {step.name for step in restored}
+    steps = [PlanStep("remove", n, reason) for n, reason in leaving.items() if n not in coming_back]
+    notes = []
+    if left := sorted(component.name for component in unused if component.name not in leaving):
+        command = pip_command.line("uninstall", *left)
+        notes.append(f"What you may have asked for yourself stays. To remove it: {command}")
+    if CORE in leaving and not (restored or survey.builds()):
+        notes.append(f"No {RUNTIME} is left, as the one in use came with {CORE}.")
+    return Plan([*steps, *restored], sources, notes, uninstalls=True)
+
+
+def _still_true(entries: Ledger, survey: Survey) -> Ledger:
+    """The entries for distributions that nobody has changed since."""
+    versions = {name: found.version for name, found in survey.installed.items()}
+    return {name: change for name, change in entries.items() if change.after == versions.get(name)}
+
+
+def _asked_for(names: Sequence[str], survey: Survey, entries: Ledger) -> dict[str, str]:
+    """The distributions to remove, each with the reason."""
+    if names:
+        return {pack.name: "it was asked for" for pack in survey.installed.choose(names)}
+    if CORE not in survey.installed:
+        raise UsageError(f"{CORE} is not installed here")
+    return {
+        name: "it is part of UORT" if not found.is_plugin else "`uort install` added it"
+        for name, found in survey.installed.items()
+        if found.own or found.is_stand_in or (found.is_plugin and _was_added(name, entries))
+    }
+
+
+def _with_dependants(asked: dict[str, str], survey: Survey) -> dict[str, str]:
+    """Add the packs and stand-ins that require what leaves."""
+    leaving, queue = dict(asked), list(asked)
+    for name in queue:
+        found = survey.installed[name]
+        if owner := survey.other_owner(found):
+            raise UortError(f"{name} belongs to {owner}", "remove it there")
+        for pin in () if found.is_stand_in else survey.pins[name]:
+            holder = pin.holder
+            if holder.name in leaving or holder.name == survey.project:
+                continue
+            if not (holder.own or holder.is_stand_in or holder.is_pack):
+                raise UortError(str(pin), f"uninstall {holder.name} first")
+            leaving[holder.name] = f"it needs {name}"
+            queue.append(holder.name)
+    return leaving
+
+
+def _builds_to_restore(
+    leaving: Collection[str], survey: Survey, entries: Ledger
+) -> Iterator[PlanStep]:
+    """The builds whose stand-ins leave, unless they were never there and nothing needs them."""
+    for name in leaving:
+        if not survey.installed[name].is_stand_in:
+            continue
+        pins = [pin for pin in survey.pins[name] if pin.holder.name not in leaving]
+        if name in entries and (original := entries[name].before):
+            yield _restoring(name, original, "its stand-in replaced it")
+        elif name != RUNTIME and (pins or name not in entries):
+            versions = SpecifierSet(",".join(str(pin.requirement.specifier) for pin in pins))
+            reason = str(pins[0]) if pins else "its stand-in leaves, and no version is on record"
+            yield PlanStep("restore", f"{name}{versions}", reason)
+
+
+def _others_to_restore(
+    leaving: Collection[str], survey: Survey, entries: Ledger
+) -> Iterator[PlanStep]:
+    """The libraries that were changed or removed for the sake of packs that now leave."""
+    staying = [pack for pack in survey.installed.packs() if pack.name not in leaving]
+    in_use = {component.name for component in survey.installed.needed_by(staying)}
+    for entry in filter(None, (catalog.BY_DISTRIBUTION.get(pack.name) for pack in staying)):
+        in_use |= {RUNTIME, *entry.clashes}
+    for name, (original, version) in entries.items():
+        if original is None or original.version == version or name in {*leaving, *in_use}:
+            continue
+        found = survey.installed.get(name)
+        if name.startswith("uort-") or (found and found.is_stand_in):
+            continue
+        pins = (pin for pin in survey.pins[name] if pin.holder.name not in leaving)
+        if all(pin.allows(original.version) for pin in pins):
+            reason = f"`uort install` {f'changed it to {version}' if version else 'removed it'}"
+            yield _restoring(name, original, reason)
+
+
+def _restoring(name: str, original: Original, reason: str) -> PlanStep:
+    path = local_path(original.source) if original.source else None
+    location = Location(path) if path and path.exists() else None
+    if original.source and not path:
+        location = Location(url=original.source)
+    requirement = f"{name}=={original.version}"
+    return PlanStep("restore", requirement, reason, location=location, original=original)
+
+
+def _unused_dependencies(
+    leaving: Collection[str], restored: Sequence[PlanStep], survey: Survey, entries: Ledger
+) -> list[Component]:
+    """What only the distributions that leave require, directly or through one another."""
+    needs: dict[str, set[str]] = {name: set() for name in survey.installed}
+    for name, pins in survey.pins.items():
+        for pin in pins:
+            needs[pin.holder.name].add(name)
+
+    def reachable(names: Collection[str]) -> set[str]:
+        found = list(names)
+        for name in found:
+            found += needs.get(name, set()).difference(found)
+        return set(found)
+
+    # An extra's libraries are in the ledger, although no requirement that is in force names them.
+    added = [name for name in entries if CORE in leaving and _was_added(name, entries)]
+    candidates = reachable([*leaving, *added])
+    wanted = [name for name in survey.installed if name not in candidates]
+    for step in restored:
+        # Without a record of what a build requires, keep what every build does.
+        requires = step.original.requires if step.original else catalog.RUNTIME_REQUIRES
+        wanted += map(canonical, requires)
+    parts = (survey.installed[name] for name in candidates - {*leaving} if name in needs)
+    wanted += [c.name for c in parts if c.own or c.is_build or not survey.may_change(c)]
+    for name in leaving:
+        needs[name] = set()
+    unused = candidates - reachable(wanted) - {*leaving, *(step.name for step in restored)}
+    # A distribution that stays because the user may have asked for it keeps its own needs.
+    kept = [n for n in unused & needs.keys() if not _came_with_uort(survey.installed[n], entries)]
+    unused -= reachable(kept) - {*kept}
+    return [survey.installed[name] for name in sorted(unused) if name in survey.installed]
+
+
+def _was_added(name: str, entries: Ledger) -> bool:
+    return name in entries and entries[name].before is None
+
+
+def _came_with_uort(component: Component, entries: Ledger) -> bool:
+    """Whether it is only here as a dependency. pip records that, and other installers do not."""
+    if component.name in entries:
+        return _was_added(component.name, entries)
+    by_pip = component.read("INSTALLER").strip() == "pip"
+    return by_pip and not (component.info / "REQUESTED").exists()
