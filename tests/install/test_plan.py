@@ -59,6 +59,12 @@ def test_names_and_hardware(site, names, devices, expected):
     assert site.steps(*names, devices=devices) == expected
 
 
+@pytest.mark.parametrize(("capability", "steps"), [(80, set()), (90, {CUDA})])
+def test_arms_cuda_pack_is_offered_only_where_it_has_code(site, capability, steps):
+    gpu = replace(RTX_4090, capability=capability)
+    assert site.steps(devices=[gpu], platform=catalog.LINUX_ARM) == steps
+
+
 def test_forward_compatible_libraries_count_for_more_than_the_drivers_series(site):
     assert site.steps(devices=[replace(RTX_4090, driver_version="550.1", cuda=13)]) == {CUDA}
 

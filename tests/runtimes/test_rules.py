@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from uort._host import devices
+from uort.hardware import nvml
 from uort.packs import Request, Setup, Workload
 
 quick = settings(max_examples=100, derandomize=True, deadline=None)
@@ -18,7 +19,7 @@ VERSION = (
 @pytest.fixture(scope="module")
 def seen(source):
     """The names of the GPUs that CUDA shows, of three, for a value of CUDA_VISIBLE_DEVICES."""
-    gpu, visible = source("uort_pack_cuda.driver").Gpu, source("uort_pack_cuda.visibility").visible
+    gpu, visible = nvml.Gpu, source("uort_pack_cuda.visibility").visible
     gpus = [gpu("a", 61, "GPU-aa1"), gpu("b", 80, "GPU-aa2"), gpu("c", 89, "GPU-cc")]
     order = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
     return lambda value: "".join(

@@ -119,6 +119,7 @@ CATALOG = (
         vendors=(NVIDIA,),
         capabilities={
             LINUX: (range(75, 100), range(120, 130)),
+            LINUX_ARM: (range(87, 130),),
             WINDOWS: (range(75, 90), range(120, 130)),
         },
         device_ids=range(0x1E00, 0x10000),  # Turing and later.

@@ -97,9 +97,9 @@ class LoadedPack:
         try:
             found: Availability = self._call("uort_availability", Availability, provider=provider)
         except (ProviderError, UsageError) as error:
-            return Availability(False, error.reason, error.fix)
+            return Availability(False, error.reason, error.fix, unexpected=self.fault is not None)
         if found.available and self._defect:
-            return Availability(False, self._defect, self.origin.repair())
+            return Availability(False, self._defect, self.origin.repair(), unexpected=True)
         if self.origin.distribution and self.origin.version:
             versions = {self.origin.distribution: self.origin.version, **found.versions}
             return dataclasses.replace(found, versions=versions)
