@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from uort._doctor.report import Placement, ProviderStatus, Runtime
 from uort._errors import ModelError, UortError
-from uort._install.trial import Trial
+from uort._install.trial import ProviderTrial
 from uort._packs import distributions, runtimes, stock
 from uort._packs.contract import CPU, Finding
 from uort._packs.supply.commands import install_command, uninstall_command
@@ -158,7 +158,7 @@ def _without_uort(result: Inspection) -> None:
     for status in statuses.values():
         status.reason = f"its pack is not used with onnxruntime {result.runtime.version}"
     with tempfile.TemporaryDirectory() as scratch:
-        trial = Trial(Path(scratch))
+        trial = ProviderTrial(Path(scratch))
         for name in trial.working(trial.listed()):
             short_name = name.removesuffix("ExecutionProvider").lower()
             statuses[name] = ProviderStatus(name=name, short_name=short_name, state="working")

@@ -11,7 +11,7 @@ from uort._install.components import Component
 from uort._install.steps import Plan
 from uort._install.survey import Survey
 from uort._install.tools import Tools
-from uort._install.trial import Trial
+from uort._install.trial import ProviderTrial
 from uort._install.workspace import remove, workspace
 from uort._packs import catalog
 from uort._packs.catalog import CORE
@@ -36,7 +36,7 @@ def apply(plan: Plan, survey: Survey, announce: Announce, finish: Callable[[], N
     """
     site = survey.site
     with workspace(site) as scratch, _stand_in_wheels(plan):
-        staged_in, trial = scratch / "staged", Trial(scratch)
+        staged_in, trial = scratch / "staged", ProviderTrial(scratch)
         try:
             announce("Downloading")
             staged_in.mkdir()
@@ -83,7 +83,7 @@ def _changes(plan: Plan, staged: Sequence[Component], survey: Survey, scratch: P
     return changes
 
 
-def _must_keep_working(plan: Plan, survey: Survey, trial: Trial) -> list[str]:
+def _must_keep_working(plan: Plan, survey: Survey, trial: ProviderTrial) -> list[str]:
     """The providers that a program may count on afterwards, if they work now."""
     if not plan.uninstalls:
         return trial.listed()
@@ -91,7 +91,7 @@ def _must_keep_working(plan: Plan, survey: Survey, trial: Trial) -> list[str]:
     return [CPU] if has_runtime else []
 
 
-def _require_working(providers: list[str], trial: Trial, plan: Plan) -> None:
+def _require_working(providers: list[str], trial: ProviderTrial, plan: Plan) -> None:
     still_working = trial.working(providers)
     for name in providers:
         if name not in still_working:

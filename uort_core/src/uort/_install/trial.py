@@ -33,7 +33,7 @@ if numpy.allclose(y, case["y"], rtol=0.02, atol=0.5):
 """
 
 
-class Trial:
+class ProviderTrial:
     """A small convolution with a known answer, kept in a scratch folder."""
 
     def __init__(self, folder: Path) -> None:
