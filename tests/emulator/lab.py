@@ -38,7 +38,7 @@ class Environments:
         venv = libraries.install(wheels.Venv(self._folder / name), self.cuda)
 
         (venv.site_packages / "programs.pth").write_text(f"{_PROGRAMS}\n")
-        return venv.install(requirement)
+        return venv.install(requirement, "onnx")
 
 
 class Event(NamedTuple):

@@ -1,211 +1,5 @@
-// ONNX Runtime's own float32 kernels, known by their mangled names and computed on the host.
-//
-// To add one, find its name in the "skipped" lines of FAKECUDA_LOG. `c++filt` shows its arguments.
-#include <math.h>
-#include <string.h>
-
-#include "cudart.h"
-
-enum { MOST_AXES = 8 };
-
-// These have the layout of ONNX Runtime's DivMod<int> and TArray.
-typedef struct {
-    unsigned divisor, multiplier, shift;
-} Divisor;
-
-typedef struct {
-    int count;
-    long values[MOST_AXES];
-} Strides;
-
-typedef struct {
-    int count;
-    Divisor values[MOST_AXES];
-} Divisors;
-
-// A launch's argument. A count may be 64 bits wide, and then this reads its lower half.
-#define ARGUMENT(type, index) (*(type *)arguments[index])
-
-// Elementwise kernels
-
-typedef float (*Operator)(float x, float a, float b);
-
-static float identity(float x, float a, float b) { return x; }
-static float add(float x, float a, float b) { return x + a; }
-static float subtract(float x, float a, float b) { return x - a; }
-static float multiply(float x, float a, float b) { return x * a; }
-static float divide(float x, float a, float b) { return x / a; }
-static float negate(float x, float a, float b) { return -x; }
-static float relu(float x, float a, float b) { return x > 0 ? x : 0; }
-static float sigmoid(float x, float a, float b) { return 1 / (1 + expf(-x)); }
-static float hyperbolic_tangent(float x, float a, float b) { return tanhf(x); }
-static float clip(float x, float low, float high) { return fminf(fmaxf(x, low), high); }
-static float hard_sigmoid(float x, float alpha, float beta) { return clip(alpha * x + beta, 0, 1); }
-
-static const struct {
-    const char *mangled;
-    Operator function;
-} OPERATORS[] = {
-    {"OP_AddIfff", add},
-    {"OP_SubIfff", subtract},
-    {"OP_MulIfff", multiply},
-    {"OP_DivIfff", divide},
-    {"OP_NegIf", negate},
-    {"OP_ReluIf", relu},
-    {"OP_SigmoidIf", sigmoid},
-    {"OP_TanhIf", hyperbolic_tangent},
-    {"OP_HardSigmoidIf", hard_sigmoid},
-    {"5_ClipIf", clip},
-    {"5_FillIf", identity},
-    {"BroadcastBiasKernelIfi", multiply},
-};
-
-// One input of an elementwise kernel: a constant, or a tensor that is broadcast to the output.
-typedef struct {
-    const float *data;
-    float constant;
-    bool whole;               // It has the output's own shape.
-    long strides[MOST_AXES];  // Otherwise, its step along each of the output's axes.
-} Input;
-
-typedef struct {
-    Operator function;
-    Input x, a, b;
-    float *out;
-    long count;
-    int rank;
-    long strides[MOST_AXES];
-} Elementwise;
-
-static float element(const Elementwise *job, const Input *input, long index) {
-    if (!input->data) return input->constant;
-    if (input->whole) return input->data[index];
-    long offset = 0;
-    for (int axis = 0; axis < job->rank; axis++) {
-        offset += index / job->strides[axis] * input->strides[axis];
-        index %= job->strides[axis];
-    }
-    return input->data[offset];
-}
-
-static void run_elementwise(void *arguments) {
-    Elementwise job = *(Elementwise *)arguments;
-    job.x.data = gpu_operand(job.x.data);
-    job.a.data = gpu_operand(job.a.data);
-    job.b.data = gpu_operand(job.b.data);
-    float *out = gpu_operand(job.out);
-    for (long i = 0; i < job.count; i++) {
-        float x = element(&job, &job.x, i);
-        out[i] = job.function(x, element(&job, &job.a, i), element(&job, &job.b, i));
-    }
-}
-
-static Elementwise read_unary(const char *name, void **arguments) {
-    Elementwise job = {.x = {ARGUMENT(float *, 0), .whole = true}, .out = ARGUMENT(float *, 1)};
-    job.count = ARGUMENT(int, 3);
-    if (strstr(name, "OP_HardSigmoid")) {  // Its functor holds alpha and beta.
-        job.a.constant = ((float *)arguments[2])[0];
-        job.b.constant = ((float *)arguments[2])[1];
-    }
-    return job;
-}
-
-static Elementwise read_clip(const char *name, void **arguments) {
-    return (Elementwise){
-        .x = {ARGUMENT(float *, 0), .whole = true},
-        .out = ARGUMENT(float *, 1),
-        .a = {ARGUMENT(float *, 2), .constant = ARGUMENT(float, 4)},
-        .b = {ARGUMENT(float *, 3), .constant = ARGUMENT(float, 5)},
-        .count = ARGUMENT(int, 6),
-    };
-}
-
-// Two tensors of one shape, or one of them a scalar. Two template flags say which.
-static Elementwise read_simple(const char *name, void **arguments) {
-    return (Elementwise){
-        .x = {ARGUMENT(float *, 0), .whole = !strstr(name, "Lb0ELb1E")},
-        .a = {ARGUMENT(float *, 1), .whole = !strstr(name, "Lb1ELb0E")},
-        .out = ARGUMENT(float *, 2),
-        .count = ARGUMENT(int, 4),
-    };
-}
-
-// A tensor and one value for each of its channels, in a batch of one.
-static Elementwise read_per_channel(const char *name, void **arguments) {
-    return (Elementwise){
-        .x = {ARGUMENT(float *, 0), .whole = true},
-        .a = {ARGUMENT(float *, 1), .strides = {1}},
-        .rank = 1,
-        .strides = {ARGUMENT(Divisor, 2).divisor},
-        .out = ARGUMENT(float *, 3),
-        .count = ARGUMENT(int, 5),
-    };
-}
-
-static Elementwise read_per_channel_batch(const char *name, void **arguments) {
-    long plane = ARGUMENT(Divisor, 2).divisor, channels = ARGUMENT(Divisor, 3).divisor;
-    return (Elementwise){
-        .x = {ARGUMENT(float *, 0), .whole = true},
-        .a = {ARGUMENT(float *, 1), .strides = {0, 1}},
-        .rank = 2,
-        .strides = {channels * plane, plane},
-        .out = ARGUMENT(float *, 4),
-        .count = ARGUMENT(int, 6),
-    };
-}
-
-// Any broadcast. Two template flags say which inputs have strides.
-static Elementwise read_broadcast(const char *name, void **arguments) {
-    Elementwise job = {
-        .rank = ARGUMENT(int, 0),
-        .x = {ARGUMENT(float *, 2), .whole = strstr(name, "Lb0ELb1E")},
-        .a = {ARGUMENT(float *, 4), .whole = strstr(name, "Lb1ELb0E")},
-        .out = ARGUMENT(float *, 6),
-        .count = ARGUMENT(int, 8),
-    };
-    for (int axis = 0; axis < job.rank; axis++) {
-        job.x.strides[axis] = ARGUMENT(Strides, 1).values[axis];
-        job.a.strides[axis] = ARGUMENT(Strides, 3).values[axis];
-        job.strides[axis] = ARGUMENT(Divisors, 5).values[axis].divisor;
-    }
-    return job;
-}
-
-// Gemm's bias, scaled and spread over the rows and the columns of its output.
-static Elementwise read_bias(const char *name, void **arguments) {
-    return (Elementwise){
-        .x = {ARGUMENT(float *, 0), .strides = {ARGUMENT(int, 4), ARGUMENT(int, 5)}},
-        .a = {.constant = ARGUMENT(float, 6)},
-        .rank = 2,
-        .strides = {ARGUMENT(Divisor, 3).divisor, 1},
-        .out = ARGUMENT(float *, 1),
-        .count = ARGUMENT(int, 2),
-    };
-}
-
-static Elementwise read_fill(const char *name, void **arguments) {
-    return (Elementwise){
-        .x = {.constant = ARGUMENT(float, 1)},
-        .out = ARGUMENT(float *, 0),
-        .count = ARGUMENT(int, 2),
-    };
-}
-
-static const struct {
-    const char *mangled;
-    Elementwise (*read)(const char *name, void **arguments);
-} LAYOUTS[] = {
-    {"_UnaryElementWiseI", read_unary},
-    {"5_ClipI", read_clip},
-    {"5_FillI", read_fill},
-    {"_BinaryElementWiseSimpleI", read_simple},
-    {"RhsPerChannelBatch1I", read_per_channel},
-    {"RhsPerChannelBatchNI", read_per_channel_batch},
-    {"_BinaryElementWiseI", read_broadcast},
-    {"BroadcastBiasKernelI", read_bias},
-};
-
-// Softmax
+// Finding the kernel behind a name, and the few kernels that are not elementwise on float32.
+#include "cudart_kernels.h"
 
 typedef struct {
     float *out;
@@ -225,14 +19,64 @@ static void run_softmax(void *arguments) {
     }
 }
 
+// Rows of 4-byte elements, by int64 indices. As on a real GPU, one out of range gives zeros.
+typedef struct {
+    long input_block, rows, output_block, row;
+    const long *indices;
+    const int *x;
+    int *out;
+    long count;
+} Gather;
+
+static void run_gather(void *arguments) {
+    const Gather *job = arguments;
+    const long *indices = gpu_operand(job->indices);
+    const int *x = gpu_operand(job->x);
+    int *out = gpu_operand(job->out);
+    for (long i = 0; i < job->count; i++) {
+        long index = indices[i % job->output_block / job->row];
+        if (index < 0) index += job->rows;
+        long start = i / job->output_block * job->input_block + index * job->row;
+        out[i] = index >= 0 && index < job->rows ? x[start + i % job->row] : 0;
+    }
+}
+
+// Two int64 tensors of one shape.
+typedef struct {
+    const long *a, *b;
+    long *out;
+    long count;
+} Sum;
+
+static void run_sum(void *arguments) {
+    const Sum *job = arguments;
+    const long *a = gpu_operand(job->a), *b = gpu_operand(job->b);
+    long *out = gpu_operand(job->out);
+    for (long i = 0; i < job->count; i++) out[i] = a[i] + b[i];
+}
+
 int launch_kernel(const char *name, void **arguments, Stream *stream) {
-    for (size_t i = 0; i < sizeof OPERATORS / sizeof *OPERATORS; i++) {
-        for (size_t j = 0; j < sizeof LAYOUTS / sizeof *LAYOUTS; j++) {
-            if (!strstr(name, OPERATORS[i].mangled) || !strstr(name, LAYOUTS[j].mangled)) continue;
-            Elementwise job = LAYOUTS[j].read(name, arguments);
-            job.function = OPERATORS[i].function;
-            return gpu_submit(stream, run_elementwise, &job, sizeof job);
-        }
+    const char *broken = getenv("FAKECUDA_BROKEN_KERNEL");
+    if (broken && strstr(name, broken)) return 0;
+
+    int status = launch_elementwise(name, arguments, stream);
+    if (status != NOT_EMULATED) return status;
+
+    if (strstr(name, "_GatherKernelIiE") && ARGUMENT(size_t, 5) == sizeof(long)) {
+        Gather job = {ARGUMENT(long, 0),
+                      ARGUMENT(long, 1),
+                      ARGUMENT(Divisor, 2).divisor,
+                      ARGUMENT(Divisor, 3).divisor,
+                      ARGUMENT(long *, 4),
+                      ARGUMENT(int *, 6),
+                      ARGUMENT(int *, 7),
+                      ARGUMENT(int, 8)};
+        return gpu_submit(stream, run_gather, &job, sizeof job);
+    }
+    if (strstr(name, "OP_AddIlll") && strstr(name, "WiseSimpleI") &&
+        (strstr(name, "Lb1ELb1E") || ARGUMENT(int, 4) == 1)) {
+        Sum job = {ARGUMENT(long *, 0), ARGUMENT(long *, 1), ARGUMENT(long *, 2), ARGUMENT(int, 4)};
+        return gpu_submit(stream, run_sum, &job, sizeof job);
     }
     // The last template flag would make it LogSoftmax.
     if (strstr(name, "softmax_warp_forwardIfff") && strstr(name, "Lb0EEE")) {
