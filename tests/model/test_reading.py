@@ -1,4 +1,3 @@
-
 import onnx
 import pytest
 from hypothesis import given, settings

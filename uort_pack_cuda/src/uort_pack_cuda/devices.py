@@ -11,6 +11,8 @@ from . import build, libraries, remedies, support, visibility
 
 GROUP = "nvidia"
 """The providers that count GPUs as CUDA does."""
+VARIABLES = (visibility.VARIABLE, "CUDA_DEVICE_ORDER")
+"""The environment variables that change how they are counted."""
 
 _TURING = 75
 _LAST_CUDNN_BEFORE_TURING = (9, 10)
@@ -101,7 +103,7 @@ def select(options: Mapping[str, Any], demand: Demand) -> Selection:
 def _require_cudnn_for(gpu: nvml.Gpu) -> None:
     """Raise ProviderError if the installed cuDNN has dropped this GPU's generation."""
     version = remedies.version(libraries.CUDNN.wheel) or ""
-    if gpu.capability < _TURING and support.release(version)[:2] > _LAST_CUDNN_BEFORE_TURING:
+    if gpu.capability < _TURING and remedies.release(version)[:2] > _LAST_CUDNN_BEFORE_TURING:
         reason = f"cuDNN {version} has no code for {gpu}: that needs 9.10 or older"
         raise ProviderError(reason, install_command(f"{build.DISTRIBUTION}[pascal]"))
 

@@ -16,7 +16,7 @@ from uort.packs import (
     hookimpl,
 )
 
-from . import build, devices, failures, libraries, options, visibility
+from . import build, devices, failures, libraries, options
 
 NAME = "CUDAExecutionProvider"
 
@@ -30,7 +30,7 @@ def uort_pack() -> Pack:
         runtime=build.NAME,
         upstream=True,
         device_group=devices.GROUP,
-        variables=visibility.VARIABLES,
+        variables=devices.VARIABLES,
         precision_options=("use_tf32",),
         process_options=(
             "user_compute_stream",

@@ -106,3 +106,8 @@ def version(distribution: str) -> str | None:
         return importlib.metadata.version(distribution)
     except importlib.metadata.PackageNotFoundError:
         return None
+
+
+def release(version: str) -> tuple[int, ...]:
+    """The numbers of a version such as `580.95.05`, in a form that can be compared."""
+    return tuple(int(part) for part in version.split(".") if part.isdecimal())

@@ -56,11 +56,6 @@ def obstacle(
     return None
 
 
-def release(version: str) -> tuple[int, ...]:
-    """The numbers of a version such as `580.95.05`, in a form that can be compared."""
-    return tuple(int(part) for part in version.split(".") if part.isdecimal())
-
-
 def unsuited(gpus: Sequence[nvml.Gpu], needs: str = "") -> Obstacle:
     """The obstacle that these GPUs are."""
     code = build.code()

@@ -13,7 +13,6 @@ from uort.hardware import nvml
 from . import driver
 
 VARIABLE = "CUDA_VISIBLE_DEVICES"
-VARIABLES = (VARIABLE, "CUDA_DEVICE_ORDER")
 
 
 def in_this_process(*, may_start: bool = False) -> list[nvml.Gpu]:

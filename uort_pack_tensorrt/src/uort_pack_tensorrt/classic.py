@@ -20,7 +20,7 @@ from uort.packs import (
 )
 
 from . import profiles, rtx, variables
-from .cuda import DISTRIBUTION, build, devices, libraries, options, remedies, visibility
+from .cuda import DISTRIBUTION, build, devices, libraries, options, remedies
 
 NAME = "TensorrtExecutionProvider"
 
@@ -70,7 +70,7 @@ def provider() -> Provider:
         slow_build=True,
         precision_options=("trt_fp16_enable", "trt_bf16_enable", "trt_int8_enable"),
         device_group=devices.GROUP,
-        variables=(*visibility.VARIABLES, *variables.OPTIONS),
+        variables=(*devices.VARIABLES, *variables.OPTIONS),
         process_options=(
             *("user_compute_stream", "trt_onnx_bytestream", "trt_external_data_bytestream"),
         ),

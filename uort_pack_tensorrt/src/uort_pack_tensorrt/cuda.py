@@ -7,35 +7,8 @@ NAME = PACKAGE.removeprefix("uort_pack_").replace("_", "-")
 DISTRIBUTION = f"uort-pack-{NAME}"
 
 if TYPE_CHECKING or NAME == "tensorrt":
-    from uort_pack_cuda import (
-        build,
-        devices,
-        failures,
-        libraries,
-        options,
-        remedies,
-        support,
-        visibility,
-    )
+    from uort_pack_cuda import build, devices, failures, libraries, options, remedies
 else:
-    from uort_pack_cuda12 import (
-        build,
-        devices,
-        failures,
-        libraries,
-        options,
-        remedies,
-        support,
-        visibility,
-    )
+    from uort_pack_cuda12 import build, devices, failures, libraries, options, remedies
 
-__all__ = [
-    "build",
-    "devices",
-    "failures",
-    "libraries",
-    "options",
-    "remedies",
-    "support",
-    "visibility",
-]
+__all__ = ["build", "devices", "failures", "libraries", "options", "remedies"]

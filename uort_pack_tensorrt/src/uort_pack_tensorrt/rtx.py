@@ -12,7 +12,7 @@ import uort
 from uort.packs import Availability, Candidate, Provider, ProviderError, Request, Setup, Workload
 
 from . import profiles
-from .cuda import build, devices, libraries, options, remedies, support, visibility
+from .cuda import build, devices, libraries, options, remedies
 
 NAME = "NvTensorRTRTXExecutionProvider"
 MODULE = "onnxruntime_ep_nv_tensorrt_rtx"
@@ -46,7 +46,7 @@ def provider() -> Provider:
         narrows=("float64",),
         slow_build=True,
         device_group=devices.GROUP,
-        variables=visibility.VARIABLES,
+        variables=devices.VARIABLES,
         process_options=(
             *("user_compute_stream", "user_aux_stream_array"),
             "VkExternalComputeQueueDataParamsNV_data",
@@ -58,7 +58,7 @@ def availability() -> Availability:
     """Whether an RTX GPU, a new enough driver and the plugin are there."""
     found = devices.availability(_DEMAND)
     driver, oldest = found.versions["driver"], _OLDEST_DRIVERS[build.CUDA]
-    if support.release(driver) < support.release(oldest):
+    if remedies.release(driver) < remedies.release(oldest):
         reason = f"NVIDIA driver {driver} is too old: TensorRT-RTX needs {oldest} or newer"
         raise ProviderError(reason, "update the driver, or use the CUDA provider")
     try:
