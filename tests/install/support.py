@@ -25,7 +25,7 @@ class Site:
         for entry in catalog.CATALOG:
             make_wheel(self.links, entry.distribution, __version__)
         self.add("onnxruntime", "1.32.0", files={INIT: "stock"})
-        self.add("uort-core", __version__)
+        self.add("uort-core", __version__, {"{info}/direct_url.json": "{}"})
 
     def add(self, name, version=__version__, files=(), **options):
         files = {"{info}/INSTALLER": "pip", **dict(files)}

@@ -161,6 +161,16 @@ def test_another_packages_pin_on_a_library_is_heeded(bare, index, tmp_path):  # 
     refused(done, "nothing was changed", "torch 1.0 requires library==1.0")
 
 
+def test_a_plugin_does_not_bring_onnxruntime_over_another_build(bare, index, tmp_path):  # noqa: F811
+    build = {INIT: "VITIS = True"}
+    bare.venv.install(make_wheel(tmp_path, "onnxruntime-vitisai", "1.32.0", files=build))
+    index.publish("onnxruntime", "1.32.0", files={INIT: ""})
+    index.publish("onnxruntime-ep-webgpu", needs=["onnxruntime"])
+    install(bare, "webgpu", "--yes", "--index-url", index.url)
+    assert "onnxruntime_ep_webgpu-1.0.dist-info" in state(bare.venv)
+    assert (bare.site / INIT).read_text() == build[INIT]
+
+
 def test_a_kept_build_is_never_overwritten(plain, tmp_path):
     init = (plain.site / INIT).read_text() + "VITIS = True\n"
     version = plain.venv.evaluate("import onnxruntime; result = onnxruntime.__version__")

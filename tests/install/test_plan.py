@@ -237,6 +237,12 @@ def test_every_pack_is_brought_to_the_cores_release(site):
     assert site.steps("cuda") == {CUDA, "install uort-pack-openvino", "install uort-all"}
 
 
+def test_a_name_that_pip_freeze_would_list_bare_is_pointed_out(site):
+    site.add("uort-pack-openvino")
+    assert site.plan("openvino").notes[0].startswith("`pip freeze` lists uort-pack-openvino by")
+    assert site.plan("cuda").notes == []  # The change records its wheel.
+
+
 def test_damaged_metadata_holds_nothing(site):
     site.add("broken", needs=["not a requirement"])
     assert site.steps("cuda") == {CUDA}

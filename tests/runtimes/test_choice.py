@@ -230,6 +230,22 @@ def test_choosing_imports_no_metadata_or_plugin_library(tmp_path):
     assert evaluate(code, env={"PYTHONPATH": tmp_path}) == []
 
 
+def test_another_import_hook_may_ask_for_the_spec_itself(tmp_path):
+    carry(tmp_path, "good")
+    hook = """
+import importlib.util, sys
+class Tracer:
+    busy = False
+    def find_spec(self, name, path=None, target=None):
+        if name == "onnxruntime" and not self.busy:
+            self.busy = True
+            return importlib.util.find_spec(name)
+sys.meta_path.insert(1, Tracer())
+"""
+    more = "result = result['name'], runtimes._imported[1]"
+    assert evaluate(hook + STATE + more, env={"PYTHONPATH": tmp_path}) == ["good", str(STOCK)]
+
+
 def test_a_reload_stays_with_the_runtime_in_use(tmp_path):
     carry(tmp_path, "good")
     more = """

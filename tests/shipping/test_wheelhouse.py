@@ -91,6 +91,10 @@ def arguments(tmp_path, index, monkeypatch):
     return ["wheelhouse", tmp_path / "house", *sources, "--platform", "linux_x86_64"]
 
 
+def slow(*values):
+    return [pytest.param(value, marks=pytest.mark.slow) for value in values]
+
+
 def held(tmp_path):
     return sorted(wheel.name.split("-")[0] for wheel in (tmp_path / "house").glob("*.whl"))
 
@@ -142,7 +146,7 @@ def test_an_interrupted_run_keeps_its_finished_wheels(arguments, index, tmp_path
     assert support.report(*arguments, "uort-core", "slow")["added"] == ["slow-1.0-py3-none-any.whl"]
 
 
-@pytest.mark.parametrize("where", ["PIP_CONSTRAINT", "UV_CONSTRAINT", "pip.conf", "uv.toml"])
+@pytest.mark.parametrize("where", ["PIP_CONSTRAINT", "UV_CONSTRAINT", *slow("pip.conf", "uv.toml")])
 def test_either_installers_constraints_hold(arguments, index, tmp_path, monkeypatch, where):
     index.publish("everywhere", "2.0")
     (tmp_path / "pins.txt").write_text("\ufeffeverywhere<2\r\n", encoding="utf-8")
@@ -166,7 +170,7 @@ def test_pips_extra_index_supplies_what_it_has_and_hides_nothing(arguments, tmp_
 
 
 @pytest.mark.parametrize(
-    "variable", ["PIP_EXTRA_INDEX_URL", "UV_EXTRA_INDEX_URL", "PIP_FIND_LINKS", "UV_INDEX"]
+    "variable", ["PIP_FIND_LINKS", *slow("PIP_EXTRA_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_INDEX")]
 )
 def test_a_password_is_used_and_never_shown(arguments, index, tmp_path, monkeypatch, variable):
     index.password = "made-up-password"

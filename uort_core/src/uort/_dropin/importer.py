@@ -37,6 +37,8 @@ def find_spec() -> ModuleSpec | None:
 
     A build that is too old for UORT keeps Python's own spec, as every build does while UORT is off.
     """
+    if stock.is_searching():
+        return None
     spec = _spec_in_use() or stock.find_spec()
     if spec is None or spec.origin is None or system.flag("UORT_DISABLE"):
         return spec

@@ -12,7 +12,7 @@ from uort._install.steps import Plan
 from uort._install.survey import Survey
 from uort._install.tools import Tools
 from uort._install.trial import ProviderTrial
-from uort._install.workspace import remove, workspace
+from uort._install.workspace import SCRATCH_FOLDER, remove, workspace
 from uort._packs import catalog
 from uort._packs.catalog import CORE
 from uort._packs.contract import CPU
@@ -22,8 +22,8 @@ Announce = Callable[[str], None]
 
 
 def recover(site: Path, announce: Announce) -> None:
-    """Undo a change that was killed before it could be checked."""
-    if transaction.is_unfinished(site):
+    """Clear up after a command that was killed, and undo its change if it had begun one."""
+    if transaction.is_unfinished(site) or (site / SCRATCH_FOLDER).exists():
         with workspace(site), _uninterrupted():
             announce("Undoing a change that was cut short")
             transaction.undo(site)

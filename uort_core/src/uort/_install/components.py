@@ -92,6 +92,11 @@ class Component(distributions.Distribution):
         return self.is_plugin or bool(self.declared_packs())
 
     @property
+    def pin(self) -> Requirement:
+        """The requirement that only this release meets."""
+        return Requirement(f"{self.name}=={self.version}")
+
+    @property
     def editable(self) -> bool:
         """Whether its files are in a source tree, and so not in its RECORD."""
         return bool(re.search(r'"editable":\s*true', self.read("direct_url.json")))

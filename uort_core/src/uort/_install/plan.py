@@ -37,9 +37,10 @@ def make(names: Sequence[str], survey: Survey, sources: Sources) -> Plan:
     steps += _repairs(steps, survey)
     steps = [_located(step, survey, sources) for step in steps]
     notes = [note for pack in packs for note in selection.remarks(pack, survey)]
-    notes += _notes(steps, survey)
+    notes += _build_notes(steps, survey)
     if not (packs or steps or stand_ins or notes):
         notes = selection.hints(survey)
+    notes += _frozen_file_notes(steps, survey, sources)
     wanted = [Requirement(step.requirement) for step in steps if step.action.endswith("install")]
     if house := provenance.wheelhouse(wanted, provenance.wheel_folders(sources)):
         sources = replace(sources, find_links=(*sources.find_links, str(house)), no_index=True)
@@ -196,7 +197,8 @@ def _damage(component: Component, writers: dict[str, str], survey: Survey) -> st
     return None
 
 
-def _notes(steps: list[PlanStep], survey: Survey) -> Iterator[str]:
+def _build_notes(steps: list[PlanStep], survey: Survey) -> Iterator[str]:
+    """What to know about the builds that stay."""
     planned = {step.name for step in steps}
     for build in survey.builds():
         owner = survey.other_owner(build)
@@ -207,12 +209,30 @@ def _notes(steps: list[PlanStep], survey: Survey) -> Iterator[str]:
                 f"{build.name} {build.version} is too old for UORT. Programs get it without the "
                 f"packs, unless {runtimes.VARIABLE}={runtimes.CORE} is set."
             )
-    for step in steps:
-        if step.stand_in and survey.project is None:
-            yield (
-                f"`pip freeze` will name {step.name} by its wheel in this environment. On another "
-                f"machine, leave that line out and run `uort install {step.name}` there."
-            )
+
+
+def _frozen_file_notes(steps: list[PlanStep], survey: Survey, sources: Sources) -> Iterator[str]:
+    """What a requirements file from `pip freeze` needs, in order to install safely elsewhere."""
+    if survey.project is not None:
+        return
+    for step in filter(lambda step: step.stand_in, steps):
+        yield (
+            f"`pip freeze` will name {step.name} by its wheel in this environment. On another "
+            f"machine, leave that line out and run `uort install {step.name}` there."
+        )
+    changing, folders = {step.name for step in steps}, provenance.wheel_folders(sources)
+    bare = [
+        found.name
+        for found in survey.installed.values()
+        if found.own and not found.read("direct_url.json") and found.name not in changing
+        # A change records the origin of each one whose wheel is at hand.
+        if not (steps and provenance.in_folders(found.pin, folders))
+    ]
+    if bare:
+        yield (
+            f"`pip freeze` lists {' and '.join(bare)} by name alone, under which anyone could "
+            "publish. Begin such a file with the lines `--no-index` and `--find-links WHEELHOUSE`."
+        )
 
 
 def _located(step: PlanStep, survey: Survey, sources: Sources) -> PlanStep:

@@ -1,6 +1,7 @@
 """Plans `uort uninstall`: what leaves, and what comes back as it was before `uort install`."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from packaging.specifiers import SpecifierSet
 
@@ -12,7 +13,7 @@ from uort._install.steps import Plan, PlanStep
 from uort._install.survey import Survey
 from uort._packs import catalog
 from uort._packs.catalog import CORE, RUNTIME
-from uort._packs.distributions import canonical
+from uort._packs.distributions import canonical, is_own
 from uort._packs.supply import pip_command
 from uort._packs.supply.provenance import Location
 from uort._packs.supply.settings import Sources, local_path
@@ -51,7 +52,7 @@ def _asked_for(names: Sequence[str], survey: Survey, entries: Ledger) -> dict[st
     if CORE not in survey.installed:
         raise UsageError(f"{CORE} is not installed here")
     return {
-        name: "it is part of UORT" if not found.is_plugin else "`uort install` added it"
+        name: "`uort install` added it" if found.is_plugin else "it is part of UORT"
         for name, found in survey.installed.items()
         if found.own or found.is_stand_in or (found.is_plugin and _was_added(name, entries))
     }
@@ -103,7 +104,7 @@ def _others_to_restore(
         if original is None or original.version == version or name in {*leaving, *in_use}:
             continue
         found = survey.installed.get(name)
-        if name.startswith("uort-") or (found and found.is_stand_in):
+        if is_own(name) or (found and found.is_stand_in):
             continue
         pins = (pin for pin in survey.pins[name] if pin.holder.name not in leaving)
         if all(pin.allows(original.version) for pin in pins):
@@ -124,34 +125,42 @@ def _unused_dependencies(
     leaving: Collection[str], restored: Sequence[PlanStep], survey: Survey, entries: Ledger
 ) -> list[Component]:
     """What only the distributions that leave require, directly or through one another."""
-    needs: dict[str, set[str]] = {name: set() for name in survey.installed}
-    for name, pins in survey.pins.items():
-        for pin in pins:
-            needs[pin.holder.name].add(name)
-
-    def reachable(names: Collection[str]) -> set[str]:
-        found = list(names)
-        for name in found:
-            found += needs.get(name, set()).difference(found)
-        return set(found)
-
     # An extra's libraries are in the ledger, although no requirement that is in force names them.
     added = [name for name in entries if CORE in leaving and _was_added(name, entries)]
-    candidates = reachable([*leaving, *added])
-    wanted = [name for name in survey.installed if name not in candidates]
+    candidates = _with_requirements([*leaving, *added], survey) - {*leaving}
+    staying = [
+        name
+        for name, found in survey.installed.items()
+        if name not in leaving
+        if name not in candidates or found.own or found.is_build or not survey.may_change(found)
+    ]
     for step in restored:
         # Without a record of what a build requires, keep what every build does.
         requires = step.original.requires if step.original else catalog.RUNTIME_REQUIRES
-        wanted += map(canonical, requires)
-    parts = (survey.installed[name] for name in candidates - {*leaving} if name in needs)
-    wanted += [c.name for c in parts if c.own or c.is_build or not survey.may_change(c)]
-    for name in leaving:
-        needs[name] = set()
-    unused = candidates - reachable(wanted) - {*leaving, *(step.name for step in restored)}
-    # A distribution that stays because the user may have asked for it keeps its own needs.
-    kept = [n for n in unused & needs.keys() if not _came_with_uort(survey.installed[n], entries)]
-    unused -= reachable(kept) - {*kept}
-    return [survey.installed[name] for name in sorted(unused) if name in survey.installed]
+        staying += [step.name, *map(canonical, requires)]
+    unused = candidates - _with_requirements(staying, survey, without=leaving)
+
+    # One that stays because the user may have asked for it keeps what it requires.
+    doubtful = {name for name in unused if not _came_with_uort(survey.installed[name], entries)}
+    unused -= _with_requirements(doubtful, survey) - doubtful
+    return [survey.installed[name] for name in sorted(unused)]
+
+
+def _with_requirements(
+    names: Iterable[str], survey: Survey, without: Collection[str] = ()
+) -> set[str]:
+    """These installed distributions and all that they require, but not by way of `without`."""
+    required = defaultdict(list)
+    for name, pins in survey.pins.items():
+        for pin in pins:
+            required[pin.holder.name].append(name)
+    found: set[str] = set()
+    queue = list(names)
+    for name in queue:
+        if name in survey.installed and name not in found and name not in without:
+            found.add(name)
+            queue += required[name]
+    return found
 
 
 def _was_added(name: str, entries: Ledger) -> bool:

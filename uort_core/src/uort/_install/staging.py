@@ -16,6 +16,7 @@ from uort._install.components import Component, Digest, Inventory
 from uort._install.installers import Installer
 from uort._install.steps import Plan, PlanStep
 from uort._install.survey import Pin, Survey
+from uort._packs.catalog import RUNTIME
 from uort._packs.distributions import canonical, is_own
 from uort._packs.supply import provenance
 
@@ -35,6 +36,9 @@ def stage(plan: Plan, survey: Survey, installer: Installer, scratch: Path) -> li
                 needed += [r for extra in wanted.extras or [""] for r in component.requires(extra)]
 
     provided = {component.name for component in staged} | {each.name for each in plan.stand_ins}
+    changing = {step.name for step in plan.steps}
+    if any(build.name not in (RUNTIME, *changing) for build in survey.builds()):
+        provided.add(RUNTIME)  # A plugin that requires it must not bring it over another build.
     needed = [r for r in needed if not (is_own(name := canonical(r.name)) or name in provided)]
     versions = _resolve(needed, provided, plan, survey, installer, scratch)
     if pins := [f"{name}=={version}" for name, version in versions.items()]:
@@ -54,8 +58,7 @@ def origins(components: Iterable[Component], plan: Plan, scratch: Path) -> dict[
     for component in components:
         if not component.own or component.read("direct_url.json"):
             continue
-        wanted = Requirement(f"{component.name}=={component.version}")
-        if wheel := provenance.in_folders(wanted, folders):
+        if wheel := provenance.in_folders(component.pin, folders):
             info, origin = component.info.name, scratch / f"{component.name}.origin"
             origin.write_text(json.dumps({"url": wheel.as_uri(), "archive_info": {}}), "utf-8")
             row = wheel_writer.record_row(f"{info}/direct_url.json", *Digest.of(origin))

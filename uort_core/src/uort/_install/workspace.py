@@ -8,7 +8,7 @@ from pathlib import Path
 
 from uort._errors import UortError, UsageError
 
-NAME = ".uort-partial"
+SCRATCH_FOLDER = ".uort-partial"
 
 
 @contextlib.contextmanager
@@ -19,7 +19,7 @@ def workspace(parent: Path) -> Iterator[Path]:
     if parent.exists() and not parent.is_dir():
         raise UsageError(f"{parent} is not a folder")
     created = not parent.exists()
-    root = parent / NAME
+    root = parent / SCRATCH_FOLDER
     root.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(root / "lock")
     try:

@@ -11,6 +11,7 @@ import contextlib
 import os
 import re
 import sys
+import threading
 from importlib.machinery import ModuleSpec
 
 from uort._upstream import OLDEST_RELEASE
@@ -20,6 +21,8 @@ OWN_FOLDER = "uort_runtime"
 CORE_SITE = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 """The folder that holds the `uort` package."""
 
+_search = threading.local()
+
 
 def find_spec() -> ModuleSpec | None:
     """Ask Python's own finders for `onnxruntime`, with the core's build as the last resort.
@@ -28,13 +31,19 @@ def find_spec() -> ModuleSpec | None:
     """
     own = _own_entries()
     others = [entry for entry in sys.path if entry not in own]
-    finders = [f for f in sys.meta_path if getattr(f, "__module__", "") != "_uort_hook"]
-    for path in (others, own):
-        for finder in filter(lambda finder: hasattr(finder, "find_spec"), finders):
-            spec = finder.find_spec("onnxruntime", path)
-            if spec is not None and spec.origin is not None:  # An emptied folder has no origin.
-                return spec
-    return None
+    finders = [finder for finder in sys.meta_path if hasattr(finder, "find_spec")]
+    _search.active = True
+    try:
+        specs = (f.find_spec("onnxruntime", path) for path in (others, own) for f in finders)
+        # A folder that an uninstaller has emptied gives a spec with no origin.
+        return next((spec for spec in specs if spec and spec.origin), None)
+    finally:
+        _search.active = False
+
+
+def is_searching() -> bool:
+    """Whether this thread is inside `find_spec`, where UORT's own finder must not answer."""
+    return getattr(_search, "active", False)
 
 
 def folder() -> str | None:

@@ -65,8 +65,8 @@ def breaks_system_packages() -> bool:
 
 
 def without_passwords(text: str) -> str:
-    """The text with the user and password of each URL in it masked."""
-    return re.sub(r"://[^/\s]*@", "://****@", text)
+    """The text with the user and password of each web address in it masked."""
+    return re.sub(r"(https?://)[^/\s]*@", r"\1****@", text)
 
 
 def as_url(location: str) -> str:
