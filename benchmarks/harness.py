@@ -36,7 +36,7 @@ def peer(how: str, **arguments: Any) -> Way:
 
 
 def ours(cache: Path, **arguments: Any) -> Way:
-    return Way("with_uort", arguments, {"UORT_CACHE_DIR": str(cache)})
+    return Way("with_uort", arguments, {"UORT_CACHE_DIR": str(cache), "UORT_BACKGROUND": "0"})
 
 
 def options(doc: str, *, rounds: int, budget: float, only: str = "") -> argparse.ArgumentParser:

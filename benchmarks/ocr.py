@@ -29,7 +29,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 from benchmarks import harness, report
 
 PROGRAM = [sys.executable, str(Path(__file__).parents[1] / "tests/apps/programs/read_page.py")]
-EXEC = [sys.executable, "-m", "uort", "exec"]
+EXEC = [sys.executable, "-m", "uort", "exec", "--no-background"]
 STOCK = "onnxruntime"
 SEEN = 16
 

@@ -17,7 +17,7 @@ VARIABLES = {
     "UORT_PROVIDERS": "The order to try, such as `cuda,openvino`. The CPU provider ends it.",
     "UORT_STRICT=1": "Raise instead of falling back.",
     "UORT_VERIFY": "`0`, `1` or `always`, like `verify`. `0` gives the bare provider.",
-    "UORT_BACKGROUND=1": "Answer at once, and move to a better provider when it is ready.",
+    "UORT_BACKGROUND": "`1` prepares every provider in the background, and `0` waits for each.",
     "UORT_CACHE_DIR": "The cache folder. By default, `uort` in the user's cache folder.",
     "UORT_REQUIRE_PREPARED=1": "Raise for a session that `uort prepare` has not prepared.",
     "UORT_CACHE_SIZE": "The room for compiled models, such as `500MB`; by default, `10GB`.",

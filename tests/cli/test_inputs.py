@@ -5,6 +5,7 @@ import json
 import math
 import subprocess
 import sys
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -58,6 +59,18 @@ def test_json_values_arrive_exactly(tmp_path, kind, text, expected):
     assert read_json(tmp_path, kind, text) == expected
 
 
+@pytest.mark.parametrize("numbers", [np.zeros, np.random.default_rng(0).random])
+def test_a_large_json_file_takes_little_more_memory_than_its_numbers(tmp_path, numbers):
+    values = numbers(200_000).round(6)
+    (tmp_path / "x.json").write_text(json.dumps(values.tolist()))
+    tracemalloc.start()
+    found = read(tmp_path / "x.json", x="double")["x"]
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert (found == values).all()
+    assert peak < 80 * values.size
+
+
 @pytest.mark.parametrize(
     ("kind", "text", "cause"),
     [
@@ -72,7 +85,7 @@ def test_json_values_arrive_exactly(tmp_path, kind, text, expected):
         ("double", f"[{10**400}]", "cannot hold 1000"),
         ("float", "[20261225]", "cannot hold 20261225"),
         ("float16", "[65520.0]", "cannot hold 65520.0"),
-        ("string", '["a", 1.10]', "but it holds 1.10"),
+        ("string", '["a", 1.10]', "but it holds 1.1"),
         ("string", '["a", true]', "but it holds True"),
         ("float", '{"x": [1], "x": [2]}', "gives 'x' twice"),
     ],

@@ -123,21 +123,14 @@ def test_a_slower_provider_is_passed_for_the_next(script):
     assert outcomes(serve(start(script, prefer=None))) == {"alpha": "slower", "beta": "running"}
 
 
-def test_a_timing_that_the_programs_own_calls_disturbed_is_made_after_the_move(script):
-    script.say(
-        alpha={"seconds": 3}, beta={"compile": "error"}, gamma={"compile": "error"}, busy=True
-    )
-    session = start(script, prefer=None)
-    session.run(None, graphs.rows())
-    until(lambda: session.get_providers()[0] == ALPHA)
-    script.say(alpha={"seconds": 3})
-    assert_matches_cpu(session, MODEL, graphs.rows())
-    assert outcomes(session) == {
-        "alpha": "slower",
-        "beta": "failed",
-        "gamma": "failed",
-        "cpu": "running",
-    }
+def test_a_timing_that_the_programs_own_calls_disturbed_holds_up_no_call(script):
+    script.say(alpha={"seconds": 3}, busy=True)
+    session = serve(start(script, prefer=None))
+    for _ in range(5):
+        assert_matches_cpu(session, MODEL, graphs.rows())
+    assert outcomes(session) == {"alpha": "running"}
+    assert "alpha" not in script.events("time", here=True)
+    assert "Not timed: the machine was busy with other work" in uort.explain(session).notes
 
 
 def test_a_program_that_exits_early_is_not_held_up_and_leaves_nothing_half_made(script, cache_dir):

@@ -15,6 +15,7 @@ from tests.support.sessions import CPU, assert_matches_cpu, on_cpu, outcomes, py
 from uort._backends.description import Argument, Signature
 from uort._backends.stopwatch import Burst
 from uort._cache.verdicts import Evidence
+from uort._host import resources
 from uort._verify import timing
 from uort._verify.evidence import Generated
 from uort._verify.schedule import Schedule
@@ -88,16 +89,17 @@ def simulate(rows, call=1e-3, check=0.1):
     """Which of these calls are checked, and the share of the running time that takes when warm."""
     signature = Signature([Argument("x", "tensor(float)", ["N"])], [], [], None)
     schedule, checked, spent = Schedule(signature, Evidence(), warm=False), [], 0
+    busy = 0
     for at, count in enumerate(rows):
         kind = schedule.kind(feed := {"x": np.broadcast_to(0, count)})
-        if schedule.due(feed, None):
+        if schedule.due(feed, None, busy):
             checked.append(at)
             spent += check * (routine := schedule.is_routine(kind))
             schedule.add(kind)
             schedule.charge(check, routine=routine)
         else:
-            schedule.busy += call
-    return checked, spent / schedule.busy
+            busy += call
+    return checked, spent / busy
 
 
 def test_checks_grow_rarer_and_keep_to_two_percent():
@@ -106,7 +108,7 @@ def test_checks_grow_rarer_and_keep_to_two_percent():
     assert (np.diff(checked, 2) >= 0).all()
     assert share <= 0.02
     checked, share = simulate([*np.random.default_rng(0).integers(1000, 3000, 50_000), 20_000])
-    assert checked[:10] == list(range(10))
+    assert checked[:4] == list(range(4))
     assert checked[-1] == 50_000  # A size far from the others is always checked.
     assert 0.015 < share < 0.023
 
@@ -118,6 +120,24 @@ def test_checks_grow_rarer_and_keep_to_two_percent():
 def test_a_timing_stops_as_soon_as_it_is_clear(ratio, share, outcome, rounds):
     found = timing.against_cpu(lambda _: Burst(ratio, ratio, 1), lambda _: Burst(1, 1, share), 0)
     assert (found.outcome, len(found.ratios)) == (outcome, rounds)
+
+
+def test_a_decoder_whose_shapes_are_always_new_is_checked_seldom():
+    checked, _ = simulate(range(20, 276), call=0.02, check=0.03)
+    assert len(checked) < 12
+
+
+@pytest.mark.parametrize("seconds", [0.5, 3])
+def test_a_timing_that_others_may_have_starved_of_threads_is_no_evidence(
+    script, chosen, monkeypatch, seconds
+):
+    script.say(on_cpu=True, delta={"seconds": seconds})
+    with monkeypatch.context() as patch:
+        patch.setattr(resources, "is_busy", lambda: True)
+        script.env().create_session(MODEL, quiet=True).run(None, graphs.rows())
+    timed = len(script.events("time"))
+    script.env().create_session(MODEL, quiet=True).run(None, graphs.rows())
+    assert len(script.events("time")) == 2 * timed > 0
 
 
 def test_one_lucky_round_does_not_keep_a_slower_provider():

@@ -197,12 +197,12 @@ def test_one_file_writes_the_state():
 MODEL = graphs.dense()
 
 
-def hold(monkeypatch, owner, method, when=lambda: True):
+def hold(monkeypatch, owner, method, when=lambda *_: True):
     """Make the first call of a method wait. Gives the events "it has come" and "it may go on"."""
     reached, release, real = threading.Event(), threading.Event(), getattr(owner, method)
 
     def held(*args, **kwargs):
-        if when() and not reached.is_set():
+        if when(*args) and not reached.is_set():
             reached.set()
             assert release.wait(60)
         return real(*args, **kwargs)
@@ -247,7 +247,7 @@ def signal_interrupt():
 def test_set_providers_outlasts_a_promotion_that_is_under_way(script, monkeypatch):
     session = script.env().create_session(MODEL, prefer="alpha,cpu", background=True, quiet=True)
     old = session._uort.chain
-    reached, release = hold(monkeypatch, events.SessionState, "apply", in_background)
+    reached, release = hold(monkeypatch, events.SessionState, "apply", is_promotion)
     session.run(None, graphs.rows())
     assert reached.wait(60)
     (background,) = (t for t in threading.enumerate() if t is old.background._thread)
@@ -258,8 +258,8 @@ def test_set_providers_outlasts_a_promotion_that_is_under_way(script, monkeypatc
     assert (session.get_providers(), outcomes(session)) == ([CPU], {"cpu": "running"})
 
 
-def in_background():
-    return threading.current_thread().name == "uort-background"
+def is_promotion(_state, event):
+    return isinstance(event, events.Ready)
 
 
 @pytest.mark.parametrize("seed", range(6))

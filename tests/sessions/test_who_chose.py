@@ -111,9 +111,8 @@ def test_uort_chooses_only_among_the_names_that_a_program_took(script, take, exp
 @needs_openvino
 @pytest.mark.parametrize(("taken", "outcome"), [(True, "slower"), (False, "running")])
 def test_a_name_that_was_taken_may_be_left_for_speed_and_one_that_was_written_is_not(
-    script, monkeypatch, taken, outcome
+    script, taken, outcome
 ):
-    monkeypatch.setenv("UORT_BACKGROUND", "0")
     script.say(openvino={"seconds": 3})
     first = ort.get_available_providers()[0]
     assert first == OPENVINO

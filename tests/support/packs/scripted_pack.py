@@ -12,6 +12,7 @@ reaches workers and can change between calls. For each provider's short name it 
     seconds   what a timing of it shows, where the CPU provider's shows 1; also for `openvino`
     leaves    whether it leaves a node to the CPU provider
 
+With `"on_cpu": true` there is one provider in their place, `delta`, which shares the processor.
 `seconds` may also stand under a precision, an operator, or `threads=N`. `first` holds, by short
 name, what a process's first three timings show. With `"busy": true`, timings show a machine that
 is. The option `on_cpu` makes one compute on the processor.
@@ -38,6 +39,7 @@ from uort._backends.stopwatch import Burst
 from uort._host import resources
 from uort._model import samples
 from uort._upstream import sessions, values
+from uort._verify import timing
 from uort.packs import Candidate, Failure, Pack, Provider, Setup, hookimpl
 
 CPU = "CPUExecutionProvider"
@@ -54,6 +56,9 @@ PROVIDERS = (
         narrows=("int64",),
         **GROUP,
     ),
+)
+ON_CPU = Provider(
+    name="DeltaExecutionProvider", short_name="delta", on_cpu=True, narrows=("int64",)
 )
 
 alive, timings, meeting = weakref.WeakSet(), itertools.count(), threading.Barrier(4)
@@ -90,13 +95,13 @@ def strike(fault):
 
 @hookimpl
 def uort_pack():
-    return Pack(name="scripted", providers=PROVIDERS)
+    return Pack(name="scripted", providers=(ON_CPU,) if script().get("on_cpu") else PROVIDERS)
 
 
 @hookimpl
 def uort_configure(request):
     options = {key: str(value) for key, value in request.options.items()}
-    on_cpu = options.get("on_cpu") == "True"
+    on_cpu = request.provider.on_cpu or options.get("on_cpu") == "True"
     return Setup(options=options, precision=options.get("precision", "float32"), on_cpu=on_cpu)
 
 
@@ -122,7 +127,7 @@ def is_numbers(output):
 
 
 def create(model, options, provider, setups, shapes, keywords, real=native.create):
-    if provider not in PROVIDERS:
+    if provider not in (*PROVIDERS, ON_CPU):
         return real(model, options, provider, setups, shapes, keywords)
     setup, is_probe = setups[provider.name], model.source == samples.convolution()
     name, engine = provider.short_name, setup.config.get("scripted.engine")
@@ -207,8 +212,13 @@ def timed(backend, call, seconds, real=local.Local.time):
     return Burst(taken, taken, 0.3 if script().get("busy") else 1)
 
 
+def timed_aside(backend, calls, real=timing._processor_seconds):
+    return backend.time(calls[0], 0).least if "SCRIPT" in os.environ else real(backend, calls)
+
+
 def is_busy(real=resources.is_busy):
     return script().get("busy", False) if "SCRIPT" in os.environ else real()
 
 
 native.create, local.Local.time, resources.is_busy = create, timed, is_busy
+timing._processor_seconds = timed_aside

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from uort._doctor.diagnosis import diagnose
     from uort._dropin.importer import enable
     from uort._host.libraries import preload
-    from uort._sessions.api import Environment, create_session, explain, is_available
+    from uort._sessions.api import Environment, close, create_session, explain, is_available
     from uort._sessions.predictor import Predictor
     from uort._tuning.api import tune
     from uort._worker.probe import probe
@@ -33,6 +33,7 @@ __all__ = [
     "UortError",
     "UsageError",
     "__version__",
+    "close",
     "create_session",
     "diagnose",
     "enable",
@@ -46,6 +47,7 @@ __all__ = [
 _HOMES = {
     "Environment": "_sessions.api",
     "Predictor": "_sessions.predictor",
+    "close": "_sessions.api",
     "create_session": "_sessions.api",
     "diagnose": "_doctor.diagnosis",
     "enable": "_dropin.importer",

@@ -18,7 +18,7 @@ from uort.packs import (
     install_command,
     pci_devices,
 )
-from uort_pack_openvino import candidates, drivers, options, processor
+from uort_pack_openvino import candidates, drivers, options, processor, threads
 from uort_pack_openvino.weaknesses import WEAKNESSES
 
 NAME = "OpenVINOExecutionProvider"
@@ -66,7 +66,10 @@ def uort_load() -> Generator[None, object, object]:
 
 @hookimpl
 def uort_configure(request: Request) -> Setup:
-    return options.setup(request)
+    setup = options.setup(request)
+    if setup.on_cpu and (cpu_plugin := _library(_NEEDED[1])):
+        threads.disown_earlier_sessions(cpu_plugin)
+    return setup
 
 
 @hookimpl

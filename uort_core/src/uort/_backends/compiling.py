@@ -82,14 +82,14 @@ class CompileCache:
         self.store, self.key, self.model_name, self.provider = store, key, model_name, provider
         self.amend, self.create, self._fault = amend, create, ""
 
-    def open(self, plain: Setup) -> CompiledSession:
+    def open(self, plain: Setup, *, fills: bool) -> CompiledSession:
         """The session: from the cache, into it, or else with the plain set-up."""
-        made = self._through_cache() or CompiledSession.of(self.create(plain))
+        made = self._through_cache(fills) or CompiledSession.of(self.create(plain))
         return made._replace(cache_fault=self._fault)
 
-    def _through_cache(self) -> CompiledSession | None:
+    def _through_cache(self, fills: bool) -> CompiledSession | None:
         entry = compiled.find(self.store, self.key)
-        if entry is None and self.amend(self.store.folder, filled=False) is not None:
+        if entry is None and fills and self.amend(self.store.folder, filled=False) is not None:
             with compiled.turn_to_fill(self.store, self.key) as folder:
                 entry = compiled.find(self.store, self.key)  # By the process that we waited for.
                 if entry is None and compiled.exists(self.store, self.key):

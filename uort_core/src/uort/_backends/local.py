@@ -147,6 +147,10 @@ def _make(
     provider, pack = registry.provider(spec.provider), registry.owner(spec.provider)
     if limit := resources.thread_limit():
         options = options.under({_THREADS: limit}, {})
+    if spec.lean:
+        options = options.over(
+            {"enable_cpu_mem_arena": False}, {"session.force_spinning_stop": "1"}
+        )
     threads = int(options.attributes.get(_THREADS, 0))
     told = {name: tuple(shape) for name, shape in told.items()}
     request = Request(
@@ -161,6 +165,11 @@ def _make(
             asked = Request(provider=registry.provider(name), options=given, threads=threads)
             companions[name] = registry.owner(name).configure(asked)
 
+    # Nothing of such a session is stored, and the model has only just been hashed.
+    is_first_plain_load = spec.is_reference and not (
+        spec.lean or (spec.cached and spec.fills_cache)
+    )
+
     def create(chosen: Setup) -> Any:
         setups = {provider.name: chosen, **companions}
 
@@ -171,7 +180,7 @@ def _make(
         try:
             if chosen.model:
                 return load(spec.model.original)
-            return spec.model.load(load, reread=spec.cached or not spec.is_reference)
+            return spec.model.load(load, reread=not is_first_plain_load)
         except (UortError, Warning):
             raise
         except Exception as error:
@@ -182,7 +191,7 @@ def _make(
         return compiling.CompiledSession.of(create(setup)), setup
     amend = functools.partial(pack.compile_cache, request, setup)
     cache = compiling.CompileCache(store, key, spec.model.original.name, provider, amend, create)
-    return cache.open(setup), setup
+    return cache.open(setup, fills=spec.fills_cache), setup
 
 
 def require_device(provider: str) -> None:

@@ -38,10 +38,12 @@ def pack_spec(spec: SessionSpec, model: source.Model) -> dict[str, Any]:
     }
 
 
-def unpack_spec(data: dict[str, Any], store: Store) -> SessionSpec:
-    """The reverse of `pack_spec`."""
+def unpack_spec(
+    data: dict[str, Any], store: Store, model: ModelHandle | None = None
+) -> SessionSpec:
+    """The reverse of `pack_spec`. `model` spares reading one that has been identified already."""
     (given, folder), (attributes, config, calls) = data["model"], data["options"]
-    model = ModelHandle(source.identify(given, store, folder), store)
+    model = model or ModelHandle(source.identify(given, store, folder), store)
     options = Options(attributes, config, tuple(tensors.unpacked(calls)))
     rebuilt: dict[str, Any] = {"model": model, "reference": model, "options": options}
     return SessionSpec(**data | rebuilt)

@@ -43,6 +43,10 @@ class SessionSpec(NamedTuple):
     """The label of the tuned settings that are among these."""
     cached: bool = True
     """Whether the compile cache may be used."""
+    fills_cache: bool = True
+    """Whether it may be filled too, which makes this start slower."""
+    lean: bool = False
+    """Whether the session is seldom called, and so should hold no memory or processor meanwhile."""
 
     # What is asked of the provider. These do not change the session, so they are in no key.
     named: bool = False
@@ -53,6 +57,8 @@ class SessionSpec(NamedTuple):
     """It must agree with the CPU provider."""
     timed: bool = False
     """It must not be slower than the CPU provider."""
+    timed_aside: bool = False
+    """It would share the CPU provider's processor, and so must first win in the background."""
     whole: bool = False
     """It must take every node."""
 

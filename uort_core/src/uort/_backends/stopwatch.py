@@ -34,6 +34,15 @@ def burst(call: Callable[[], object], seconds: float) -> Burst:
     return Burst(sorted(times)[(len(times) - 1) // 2], min(times), share)
 
 
+def processor_seconds(work: Callable[[], object]) -> float:
+    """Return the processor time that some work takes this process, which others cannot inflate."""
+    began, repeats = time.process_time(), 0
+    while (spent := time.process_time() - began) < 5 * _TICK:
+        work()
+        repeats += 1
+    return spent / repeats
+
+
 def load(call: Callable[[], object], callers: int, seconds: float) -> tuple[float, list[float]]:
     """Call from several threads at once. Gives the seconds between calls, and some latencies."""
     from concurrent.futures import ThreadPoolExecutor

@@ -29,11 +29,14 @@ class Launcher:
         self.closed = False
 
     def starter(
-        self, registry: Registry, store: Store, runtime: str, quiet: bool
+        self, registry: Registry, store: Store, runtime: str, quiet: bool, target: str = _SERVED
     ) -> Callable[[], "Worker"]:
-        """A function that starts a worker under the named runtime, or raises NoWorker."""
+        """Return a function that starts a worker under the named runtime, or raises NoWorker.
+
+        `target` is the class that it runs: `Served`, or a subclass.
+        """
         settings = registry.importable_packs(), str(store.folder), store.preparing
-        return functools.partial(self._start, runtime, settings, quiet)
+        return functools.partial(self._start, target, runtime, settings, quiet)
 
     def close(self) -> None:
         """Kill the workers, and start no more."""
@@ -41,12 +44,14 @@ class Launcher:
         for worker in list(self._started):
             worker.kill()
 
-    def _start(self, runtime: str, settings: tuple[object, ...], quiet: bool) -> "Worker":
+    def _start(
+        self, target: str, runtime: str, settings: tuple[object, ...], quiet: bool
+    ) -> "Worker":
         from uort._worker.process import Worker
 
         variables = {"UORT_RUNTIME": runtime, "UORT_DISABLE": ""}
         try:
-            worker = Worker(_SERVED, env=variables, quiet=quiet)
+            worker = Worker(target, env=variables, quiet=quiet)
             self._started.add(worker)
             if self.closed:
                 worker.kill()

@@ -113,6 +113,12 @@ class Store:
             raise PermissionError(f"other users can write to {folder}")
         return folder
 
+    def can_write(self, kind: str) -> bool:
+        """Say whether records of one kind reach the disk, and so other processes."""
+        with contextlib.suppress(OSError):
+            return os.access(self.directory(kind), os.W_OK)
+        return False
+
     def clear(self, kind: str) -> None:
         """Forget everything of one kind. Files that UORT did not name are left alone."""
         self._unsaved = {at: record for at, record in self._unsaved.items() if at[0] != kind}

@@ -10,6 +10,8 @@ from uort._cache import locks
 from uort._cache.store import Record, Store, remove
 
 MOST_KINDS = 32
+ANY_THREADS = 0
+"""In place of a number of threads: the timing by processor time, which stands for any number."""
 WRONG = ".wrong"
 """Ends the key of the record which says that a provider was found wrong."""
 
@@ -34,7 +36,8 @@ class Timing(NamedTuple):
     @property
     def loss(self) -> str:
         """Why the provider is left, if it is slower."""
-        return f"it takes {self.ratio:.2f} times as long as the CPU provider on this model"
+        taken = f"it takes {self.ratio:.2f} times as long as the CPU provider on this model"
+        return taken if self.ratio > 1 else f"{taken}, which is too little gain to rely on"
 
 
 class Evidence(NamedTuple):
@@ -81,6 +84,8 @@ class Verdict:
     def __init__(self, store: Store, key: str | None, model: str = "", provider: str = "") -> None:
         self._store, self._key = store, key
         self.known = Evidence(model, provider)
+        self.leaves_marks = True
+        """Whether `watching` does anything."""
         self.refresh()
 
     def refresh(self) -> None:
@@ -96,6 +101,12 @@ class Verdict:
         self.known = self.known._replace(**fields, time=time.time())
         if self._key:
             self._store.put("verdicts", self._key, self.known._asdict())
+
+    def adopt(self, found: Evidence) -> None:
+        """Take in what a worker has found, unless its record has come through the cache."""
+        self.refresh()
+        if found.time > self.known.time:
+            self.note(**{name: value for name, value in found._asdict().items() if name != "time"})
 
     def note_wrong(self, reason: str) -> None:
         """Record a failed check, also in a file of its own that no other process writes over."""
@@ -179,7 +190,7 @@ class Verdict:
     @contextlib.contextmanager
     def watching(self, activity: str) -> Iterator[None]:
         """Leave a mark while the provider does something that might kill this process."""
-        if self._key is None or self.known.survived:
+        if self._key is None or self.known.survived or not self.leaves_marks:
             yield
             return
         mark = f"{self._key}.{os.urandom(6).hex()}"

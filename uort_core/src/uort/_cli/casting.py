@@ -8,6 +8,8 @@ import numpy as np
 
 from uort._tuning.arrays import Array
 
+_PART = 2**16
+
 
 def cast(value: Any, dtype: np.dtype[Any]) -> Array:
     """An array or a JSON value, in that type. Raises ValueError with the rest of a sentence."""
@@ -33,7 +35,15 @@ def _from_array(array: Array, dtype: np.dtype[Any]) -> Array:
 
 
 def _from_objects(array: Array, dtype: np.dtype[Any]) -> Array:
-    items = array.ravel().tolist()
+    """Convert a part at a time, since looking at an item makes a Python object of its result."""
+    flat, result = array.reshape(-1), np.empty(array.size, dtype)
+    for start in range(0, array.size, _PART):
+        result[start : start + _PART] = _from_items(flat[start : start + _PART], dtype)
+    return result.reshape(array.shape)
+
+
+def _from_items(part: Array, dtype: np.dtype[Any]) -> Array:
+    items = part.tolist()
     wanted = str if dtype.hasobject else int | float | Decimal
     for item in items:
         if isinstance(item, list):
@@ -41,14 +51,14 @@ def _from_objects(array: Array, dtype: np.dtype[Any]) -> Array:
         if not isinstance(item, wanted):
             raise ValueError(f"but it holds {_shown(item)}")
     if dtype.hasobject:
-        return array
+        return part
     least, most = _bounds(dtype)
-    for item in items:  # The only floats are JSON's NaN and Infinity.
-        if not (dtype.kind == "f" if isinstance(item, float) else least <= item <= most):
+    for item in items:
+        if not ((dtype.kind == "f" and isinstance(item, float)) or least <= item <= most):
             raise ValueError(f"which cannot hold {_shown(item)}")
-    result = array.astype(dtype)
-    for item, held in zip(items, result.ravel().tolist(), strict=True):
-        rounded = dtype.kind == "f" and isinstance(item, Decimal) and math.isfinite(held)
+    result = part.astype(dtype)
+    for item, held in zip(items, result.tolist(), strict=True):
+        rounded = dtype.kind == "f" and not isinstance(item, int) and math.isfinite(held)
         if not (rounded or item == held or math.isnan(held)):
             raise ValueError(f"which cannot hold {_shown(item)}")
     return result

@@ -1,5 +1,6 @@
 """`uort exec`."""
 
+import argparse
 import collections
 import dataclasses
 import os
@@ -24,12 +25,16 @@ def configure(parser: Parser) -> None:
     )
     parser.flag("--tune", "Record real inputs, and tune for them afterwards.")
     goal.configure(parser)
-    parser.flag("--background", "Answer at once, and move to a better provider when it is ready.")
+    parser.add_argument(
+        "--background",
+        action=argparse.BooleanOptionalAction,
+        help="Prepare every provider in the background at once, or wait for every one.",
+    )
     parser.flag("--quiet", "Leave out the summary.")
 
 
 def command(
-    program: list[str], tune: bool, budget: float, background: bool, quiet: bool, **aim: Any
+    program: list[str], tune: bool, budget: float, background: bool | None, quiet: bool, **aim: Any
 ) -> int:
     """Run an unmodified program with UORT choosing the providers."""
     if not 0 < budget < float("inf"):
@@ -42,10 +47,11 @@ def command(
 
             wanted = dataclasses.replace(goal_of(**aim), shared=True)
             folder.ask_for_samples(many=wanted.tolerance is not None)
+        variables = {EXEC_VARIABLE: path}
+        if background is not None:
+            variables["UORT_BACKGROUND"] = str(int(background))
         try:
-            status = programs.run(
-                program, {EXEC_VARIABLE: path, **({"UORT_BACKGROUND": "1"} if background else {})}
-            )
+            status = programs.run(program, variables)
         except OSError as error:  # The statuses are a shell's.
             _say(f"cannot run {program[0]}: {error.strerror}")
             return 127 if isinstance(error, FileNotFoundError) else 126

@@ -1,5 +1,6 @@
 """The formats that a model's inputs come in: NumPy's, JSON and ONNX's `TensorProto`."""
 
+import functools
 import json
 import math
 from decimal import Decimal
@@ -46,7 +47,7 @@ class NamedTensor(NamedTuple):
 def read(path: Path) -> Any:
     """An array, a NamedTensor or a JSON value, or a dict of them. Raises InputError.
 
-    JSON's fractions come as Decimal, so that nothing is rounded before the input's type is known.
+    A JSON number that a float would turn into another whole number comes as Decimal.
     """
     try:
         return _content(path)
@@ -78,11 +79,21 @@ def _content(path: Path) -> Any:
                 cause = str(error) or "it is truncated"
                 raise ValueError(f"it is not a TensorProto that UORT reads ({cause})") from error
         try:
-            return json.loads(file.read(), parse_float=Decimal, object_pairs_hook=_without_repeats)
+            return json.loads(
+                file.read(), parse_float=_fraction, object_pairs_hook=_without_repeats
+            )
         except (json.JSONDecodeError, UnicodeError) as error:
             raise ValueError(
                 f"it is not .npy, .npz or valid JSON, nor a TensorProto ({error})"
             ) from error
+
+
+@functools.lru_cache(maxsize=1024)  # So that a file full of zeros holds one object.
+def _fraction(text: str) -> float | Decimal:
+    """Read a JSON fraction. A Decimal takes four times the memory, and is seldom needed."""
+    value = float(text)
+    looks_whole = value.is_integer() or math.isinf(value)
+    return Decimal(text) if looks_whole and value != Decimal(text) else value
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

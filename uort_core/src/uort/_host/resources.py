@@ -115,6 +115,15 @@ def lower_priority() -> None:
                 Path("/proc/self/autogroup").write_text(str(_NICE))
 
 
+def give_back_memory() -> None:
+    """Return freed memory to the system. Only the GNU C library has to be asked to."""
+    if system.LINUX:
+        import ctypes
+
+        if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+            trim(0)
+
+
 def peak_memory() -> int:
     """The most physical memory that this process has held, in bytes."""
     if sys.platform == "win32":

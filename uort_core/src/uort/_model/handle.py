@@ -94,6 +94,11 @@ class ModelHandle:
             self._copy = _moved(model, entry.folder)
             self._mapped = _map(self._copy) or self._mapped  # The cache may drop it at any time.
 
+    def private(self) -> "ModelHandle":
+        """Return a handle on the kept copy, which the program cannot write to, if there is one."""
+        confirmed = self._copy and self._confirmed(self._copy)
+        return ModelHandle(confirmed, self._store) if confirmed else self
+
     def _fill(self, key: str, folder: Path) -> None:
         import shutil
 

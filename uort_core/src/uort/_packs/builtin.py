@@ -51,7 +51,11 @@ def uort_compile_cache(request: Request, setup: Setup, folder: Path, filled: boo
         session["graph_optimization_level"] = "ORT_DISABLE_ALL"
         return dataclasses.replace(setup, model=optimised, session=session)
     session["optimized_model_filepath"] = str(optimised)
-    weights = {"session.optimized_model_external_initializers_file_name": "weights.bin"}
+    # The weights go in a file of their own, as the kernels want them, so that they can be mapped.
+    weights = {
+        "session.optimized_model_external_initializers_file_name": "weights.bin",
+        "session.save_external_prepacked_constant_initializers": "1",
+    }
     return dataclasses.replace(setup, session=session, config={**setup.config, **weights})
 
 

@@ -117,8 +117,9 @@ def create_session(
             if UORT chose it or its pack asks for that. True compares any provider, `"always"`
             compares every call, and False gives the bare provider.
         isolate: Run in a worker process, which is replaced if it crashes or hangs.
-        background: Answer at once from a provider that is ready, and move to a better one when
-            that has been compiled and checked. By default, as `UORT_BACKGROUND` says.
+        background: By default a GPU and a provider that you name are waited for, and one that
+            UORT picks on the processor is prepared in the background once that is likely to pay.
+            True prepares any provider in the background, at once. False waits for everything.
         env: The packs, cache folder and logger to use.
     """
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -162,6 +163,28 @@ def explain(session: Any) -> "Explanation":
         attempts=(Attempt(provider, "running"),),
         notes=("UORT left this session as the program asked for it",),
     )
+
+
+def close(session: Any) -> None:
+    """Free any `InferenceSession`'s threads, workers and memory now, whoever still refers to it.
+
+    Calls in progress finish first, and later ones raise UsageError. An `IOBinding` on a device
+    holds its session for as long as it lives.
+    """
+    from uort._host import resources
+    from uort._upstream import sessions
+
+    if not hasattr(session, "get_providers"):
+        raise UsageError(f"close takes an InferenceSession, not {type(session).__name__}")
+    sessions.close(session, _Closed())
+    resources.give_back_memory()
+
+
+class _Closed:
+    """Takes the place of the runtime's session object in a session that has been closed."""
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(name) if name.startswith("_") else UsageError("the session is closed")
 
 
 def is_available(provider: str) -> bool:

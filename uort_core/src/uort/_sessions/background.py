@@ -1,32 +1,40 @@
-"""Compiling, checking and timing a better provider while the session answers from another.
+"""Preparing a better provider while the session answers from another.
 
-One daemon thread does the work, mostly by driving low-priority workers. It changes no session: it
-hands events to the chain. Calling threads only `offer` it their inputs.
+One daemon thread does it, mostly by waiting for a low-priority worker. It changes no session: it
+hands events to the chain. Calling threads only `offer` it their inputs. Until the work is worth
+doing there is no thread, and nothing of it is even imported.
 """
 
+import contextlib
 import os
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
 
-from uort._backends import faults, tensors
-from uort._backends.backend import Call, compute
+from uort._backends import faults, probes, tensors
+from uort._backends.backend import Call, Feed, compute
 from uort._backends.workers import Launcher
-from uort._cache import compiled
-from uort._guards.guards import Guard
+from uort._cache import compiled, digests, locks
 from uort._sessions import history
 from uort._sessions.active import ActiveProvider
 from uort._sessions.calls import ProgramCall
-from uort._sessions.ladder import Ladder, notices_extra_runs
+from uort._sessions.ladder import PREPARING, Ladder, notices_extra_runs
 from uort._sessions.state import Event, PassedOver, Ready, State
 from uort._verify import evidence
-from uort._verify.reference import Reference
+from uort._verify.rejection import Rejection
+
+if TYPE_CHECKING:
+    from uort._sessions.rehearsal import Rehearses
 
 _HEAD_START = 1.0
-"""The work begins after the first answer, or after this many seconds without one."""
+"""Work that is wanted at once begins after the first answer, or this many seconds without one."""
 _LONGEST_IDLE = 30
 _MOST_BLANKS = 20
-_MOST_SAMPLES = 4
+_MOST_ROUNDS = 8
+_SAMPLES, _SAMPLE_SECONDS = 3, 0.1
+"""A round has a few consecutive inputs, since a new shape has its cost, unless they take longer."""
+_POLL = 1.0
 
 
 class _Cancelled(BaseException):
@@ -34,52 +42,76 @@ class _Cancelled(BaseException):
 
 
 class BackgroundTask:
-    """Prepares a session's pending providers, best first, until one passes.
+    """Prepares the best of a session's pending providers, once that is worth doing.
 
     `report` is a method of the chain. It gets each event, and None at the end. The task ends with
-    that chain or with the program, and keeps neither alive. Without `start`, it waits for the first
-    call.
+    that chain or with the program, and keeps neither alive. Without `start`, it waits for a call.
     """
 
     def __init__(
         self, ladder: Ladder, state: State, report: Callable[[Event | None], None], *, start: bool
     ) -> None:
-        self._ladder, self._indices, self._timed_since = ladder, state.pending, state.timed_since
+        self._ladder, self._index, self._timed_since = ladder, state.pending[0], state.timed_since
+        self._spec, self._usage = ladder.specs[self._index], ladder.usage
+        self._starts_at = ladder.worth_starting_at(self._index)
         self._report = weakref.WeakMethod(report)
-        backends = ladder.backends
-        self._backends = backends.using(Launcher(low_priority=True), backends.time_limit)
-        self._sample = Call(None, {})
-        self._offered, self._blanks, self._process = threading.Event(), 0, os.getpid()
+        is_low = self._usage.urgency == "low priority"
+        self._backends = ladder.backends.using(
+            Launcher(low_priority=is_low), ladder.backends.time_limit
+        )
+        self._doing = history.LOADING
+        self._samples: list[Feed] = []
+        self._wants_samples, self._first_sample_at, self._blanks = True, 0.0, 0
+        self._offered, self._cancelled = threading.Event(), threading.Event()
+        self._process, self._starting = os.getpid(), threading.Lock()
         self._thread = threading.Thread(target=self._work, name="uort-background", daemon=True)
-        self._starting = threading.Lock()
         self._finalizer = weakref.finalize(report.__self__, self.cancel)  # type: ignore[attr-defined]
-        if start:
+        if start and ladder.policy.background:
             self._start()
 
     @property
     def alive(self) -> bool:
         """Whether it still has work to do."""
-        return self._finalizer.alive and not self._backends.launcher.closed
+        return self._finalizer.alive and not self._cancelled.is_set()
 
     def offer(self, call: ProgramCall) -> None:
-        """Copy the input of a call that has been answered, if a sample is wanted."""
-        if self._offered.is_set():
+        """Hear of an answered call: begin if it is time, and copy its input if one is wanted."""
+        seconds = self._usage.seconds
+        if seconds < self._starts_at or not self._wants_samples:
             return
-        self._start()
-        if (feed := call.try_copy_inputs()) is None:
+        is_optional = self._spec.timed_aside
+        if is_optional and faults.memory_is_short(self._spec.model.original.size):
+            self._starts_at = 2 * seconds
             return
-        is_blank = evidence.why_uninformative(feed) is not None
+        is_blank = not call.uses_device() and evidence.why_uninformative(call.feed) is not None
         self._blanks += is_blank
-        if not is_blank or self._blanks > _MOST_BLANKS:
-            self._sample = Call(None, feed)
-            self._offered.set()
+        if is_blank and (is_optional or self._blanks <= _MOST_BLANKS):
+            if (
+                is_optional and self._blanks > _MOST_BLANKS
+            ):  # So that looking costs next to nothing.
+                self._starts_at = 1.1 * seconds
+        elif (feed := call.try_copy_inputs()) is not None:
+            self._keep(feed, seconds)
+        if self._samples or not is_optional:
+            self._start()
 
     def cancel(self) -> None:
         """Kill the workers, and remove what they had half compiled."""
         if os.getpid() == self._process:
+            self._cancelled.set()
             self._backends.launcher.close()
             self._offered.set()
-            compiled.remove_unsealed(self._backends.store)
+            if self._starting.locked():
+                compiled.remove_unsealed(self._backends.store)
+
+    def _keep(self, feed: Feed, seconds: float) -> None:
+        if not self._samples:
+            self._first_sample_at = seconds
+        self._samples.append(feed)
+        varies = self._spec.timed_aside and self._spec.model.original.facts.dynamic
+        has_time = seconds - self._first_sample_at < _SAMPLE_SECONDS
+        self._wants_samples = varies and has_time and len(self._samples) < _SAMPLES
+        self._offered.set()
 
     def _start(self) -> None:
         if self._starting.acquire(blocking=False):
@@ -88,99 +120,105 @@ class BackgroundTask:
     def _work(self) -> None:
         self._offered.wait(_HEAD_START)
         try:
-            for index in self._indices:
-                isolate = self._backends.can_isolate(self._ladder.specs[index])
-                self._send(event := self._outcome(index, isolate=isolate))
-                if isinstance(event, Ready):
-                    break
+            self._send(self._ladder.passed_over(self._index, Rejection("pending", PREPARING), ""))
+            event = self._outcome(isolate=self._backends.can_isolate(self._spec))
+            self._samples = []
+            self._send(event)
             self._finalizer.detach()
             self._send(None)
         except _Cancelled:
             return
 
-    def _outcome(self, index: int, *, isolate: bool) -> Ready | PassedOver:
-        """Try a provider: in a worker, unless the device has no room for one."""
-        doing, trial = history.LOADING, None
+    def _outcome(self, *, isolate: bool) -> Ready | PassedOver:
+        """Try the provider: in a worker, unless its device has no room for one."""
+        self._doing = history.LOADING
         try:
-            trial = self._open_for_trial(index, isolate=isolate)
-            doing = history.RUNNING
-            self._try_samples(trial)
-            doing, trial = history.LOADING, None
-            return Ready(self._open_for_program(index))
+            with self._turn():
+                if not self._is_ready():
+                    self._rehearse(isolate=isolate)
+            self._doing = history.LOADING
+            return Ready(self._open_for_program())
         except Exception as error:
             self._stop_if_cancelled()
-            if not (isolate and self._found_no_room(index, error)):
-                return self._ladder.passed_over(index, error, doing)
-        del trial  # Its worker must let go of the device first.
-        return self._outcome(index, isolate=False)
+            if not (isolate and self._found_no_room(error)):
+                return self._ladder.passed_over(self._index, error, self._doing)
+        return self._outcome(isolate=False)
 
-    def _found_no_room(self, index: int, error: Exception) -> bool:
-        """Say whether a device refused a worker's context. This process may have one already."""
-        kind = faults.describe(error, history.LOADING).kind
-        is_refusal = kind in ("device busy", "out of memory")
-        return is_refusal and self._ladder.has_device([index]) and not self._ladder.policy.isolate
-
-    def _open_for_trial(self, index: int, *, isolate: bool) -> ActiveProvider:
-        """Compile the model, and wait until the program has made a call to try it on."""
-        ladder, backends = self._ladder, self._backends
-        reference = Reference(ladder.base, backends, isolate=isolate)
-        while True:
+    @contextlib.contextmanager
+    def _turn(self) -> Iterator[None]:
+        """Of all the processes that share a cache, let one at a time do optional work."""
+        store, key = self._backends.store, digests.of_value("rehearsal")
+        while self._spec.timed_aside and store.can_write("running") and not self._is_ready():
+            with locks.if_free(store, "running", key) as ours:
+                if ours:
+                    yield
+                    return
+            self._cancelled.wait(_POLL)
             self._stop_if_cancelled()
-            trial = ladder.open(index, backends, reference, self._timed_since, isolate=isolate)
-            if self._offered.wait(_LONGEST_IDLE):
-                if trial.monitor:
-                    reference.find()  # So that starting its worker is no part of a check's cost.
-                return trial
-            del trial  # No call has come, as in a parent that only forks, so its worker may go.
-            self._offered.wait()
+        yield
 
-    def _try_samples(self, trial: ActiveProvider) -> None:
-        """Run, check and time the program's inputs until the provider is settled or rejected."""
-        backend, monitor = trial.backend, trial.monitor
-        names = [output.name for output in trial.description.signature.outputs]
-        if trial.spec.options.custom_operators:
-            return
-        for _ in range(_MOST_SAMPLES):
-            call = self._next_sample(trial.guard)._replace(output_names=names)
-            with trial.verdict.first_run(in_worker=bool(backend.pid)):
-                got = dict(zip(names, compute(backend, call), strict=True))
-            if monitor is None or monitor.is_settled(may_time=True):
-                break
-            if rejection := monitor.check(backend, call, got, may_time=True).rejection:
-                raise rejection
-            if monitor.is_settled(may_time=True) or self._blanks > _MOST_BLANKS:
-                break
-            self._offered.clear()
-        backend.settle()
+    def _is_ready(self) -> bool:
+        """Say whether nothing is left to rehearse. Raises Rejection if the record rules it out."""
+        ladder, verdict = self._ladder, self._ladder.verdict(self._index)
+        verdict.refresh()
+        elements = max(map(tensors.elements, self._samples), default=0)
+        history.consult(self._spec, verdict, ladder.backends, elements)
+        return history.is_ready(self._spec, verdict, ladder.backends)
 
-    def _open_for_program(self, index: int) -> ActiveProvider:
-        """Load what the trial left in the cache, and warm it up."""
+    def _rehearse(self, *, isolate: bool) -> None:
+        self._usage.note_preparation_begun()
+        try:
+            rehearsal = self._compile(isolate=isolate)
+            self._doing = history.RUNNING
+            for _ in range(_MOST_ROUNDS):
+                while not self._offered.wait(_LONGEST_IDLE):  # As in a parent that only forks.
+                    del rehearsal
+                    self._offered.wait()
+                    rehearsal = self._compile(isolate=isolate)
+                self._stop_if_cancelled()
+                self._wants_samples = False
+                if rehearsal.examine(self._samples) or self._blanks > _MOST_BLANKS:
+                    return
+                self._offered.clear()
+                self._samples, self._wants_samples = [], True
+            if self._spec.timed_aside:
+                raise Rejection("failed", "it could not be checked on this program's inputs")
+        finally:
+            if not self._cancelled.is_set():
+                self._usage.note_preparation_done()
+
+    def _compile(self, *, isolate: bool) -> "Rehearses":
+        from uort._sessions.rehearsal import Rehearsal, RemoteRehearsal
+
+        ladder, spec, backends = self._ladder, self._spec, self._backends
         self._stop_if_cancelled()
-        ladder, spec = self._ladder, self._ladder.specs[index]
-        elements = tensors.elements(self._sample.feed)
-        history.consult(spec, ladder.verdict(index), ladder.backends, elements)
-        active = ladder.open(
-            index,
-            ladder.backends,
-            ladder.reference,
-            self._timed_since,
-            isolate=ladder.policy.isolate,
+        backends.runtime_for(spec)  # A model that is too new needs no probe to say so.
+        probes.prove(backends, spec.provider, spec.provider_options)
+        if isolate:
+            return RemoteRehearsal(ladder, self._index, backends, self._timed_since)
+        return Rehearsal(
+            ladder.base, spec, backends, self._timed_since, ladder.verdict(self._index)
         )
-        if not (notices_extra_runs(spec) or spec.options.custom_operators):
-            compute(active.backend, self._sample)
-        if active.monitor:
-            active.monitor.time_soon()
-        return active
 
-    def _next_sample(self, guard: Guard | None) -> Call:
-        """Wait for an input that the provider would be given."""
-        while True:
-            self._stop_if_cancelled()
-            self._offered.wait()
-            self._stop_if_cancelled()
-            if not (guard and guard(self._sample.feed)):
-                return self._sample
-            self._offered.clear()
+    def _found_no_room(self, error: Exception) -> bool:
+        """Say whether a device refused a worker's context. This process may have one already."""
+        is_refusal = faults.describe(error, self._doing).kind in ("device busy", "out of memory")
+        ladder = self._ladder
+        return is_refusal and ladder.has_device([self._index]) and not ladder.policy.isolate
+
+    def _open_for_program(self) -> ActiveProvider:
+        """Load what the rehearsal left in the cache, and warm it up."""
+        self._stop_if_cancelled()
+        spec, samples = self._spec, self._samples[:1]
+        active = self._ladder.open(self._index, self._timed_since)
+        if active.guard:
+            self._ladder.reference.load_if_kept()
+        if not (notices_extra_runs(spec) or spec.options.custom_operators):
+            self._doing = history.RUNNING
+            for feed in samples:
+                if not (active.guard and active.guard(feed)):
+                    compute(active.backend, Call(None, feed))
+        return active
 
     def _send(self, event: Event | None) -> None:
         self._stop_if_cancelled()
@@ -188,5 +226,5 @@ class BackgroundTask:
             report(event)
 
     def _stop_if_cancelled(self) -> None:
-        if self._backends.launcher.closed:
+        if self._cancelled.is_set():
             raise _Cancelled

@@ -17,6 +17,7 @@ from typing import Any
 from uort._backends import faults, lifetime, tensors
 from uort._backends.backend import Feed
 from uort._errors import UortError, UsageError
+from uort._host import resources
 from uort._sessions import history
 from uort._sessions import state as events
 from uort._sessions.active import ActiveProvider
@@ -40,7 +41,7 @@ class FallbackChain:
         self.background: BackgroundTask | None = None
         self.calls = 0
         """How many calls the program has made. The router counts them."""
-        self._moving, self._starting = threading.RLock(), threading.Lock()
+        self._make_locks()
         lifetime.watch(self)
 
     @property
@@ -59,6 +60,8 @@ class FallbackChain:
         """Apply an event to the state, report what it changed, and return the new state."""
         before, after = self.state.apply(event)
         if after.active is not before.active or after.attempts != before.attempts:
+            if after.phase != "between" and after.active and not after.active.guard:
+                self.ladder.reference.release()
             self._prepare_pending()
             self._report(before, after)
         elif after.diverted_calls == 1 and before.diverted_calls == 0:
@@ -76,18 +79,40 @@ class FallbackChain:
             # Two copies of a model may not fit on a device, so this one goes before the next comes.
             below = range(active.index + 1, len(ladder.specs))
             frees_device = not active.description.on_cpu and ladder.has_device(below)
-            ladder.reference.release()
             self.apply(events.Left(active, why.attempt, why.retime_at, frees_device))
         if active.index == ladder.last:
             raise ladder.dead_end({**self.state.current.attempts, active.index: why.attempt}, error)
 
     def provide_for(self, feed: Feed) -> State:
-        """Make the moves that must precede a call, and return a state with a provider in use."""
+        """Make the moves that must precede a call, and return the state after them.
+
+        That is between two providers only if the CPU session that stands by can answer meanwhile.
+        """
         self._retime_if_outgrown(feed)
         while True:
-            self.open_next(feed)
-            if (state := self.state.current).phase != "between":
+            is_covered = self.move_on(feed)
+            if (state := self.state.current).phase != "between" or is_covered:
                 return state
+
+    def move_on(self, feed: Feed) -> bool:
+        """Open the next provider if one is needed. Say whether another thread is doing that."""
+        state, ladder = self.state.current, self.ladder
+        if state.phase != "between":
+            return False
+        has_device_below = ladder.has_device(range(state.next_index, len(ladder.specs)))
+        if has_device_below or state.next_index > ladder.last or not ladder.reference.can_stand_in:
+            del state
+            self.open_next(feed)
+            return False
+        if self._opening_aside.acquire(blocking=False):
+            threading.Thread(target=self._open_aside, name="uort-next", daemon=True).start()
+        return True
+
+    def pass_milestone(self) -> None:
+        """Record the running time, and have the CPU session ready for a program that goes on."""
+        self.ladder.usage.save()
+        if self.calls > 1 and self.active.guard:
+            self.ladder.reference.load_aside(only_if_kept=True)
 
     def open_next(self, feed: Feed | None = None) -> None:
         """If the session is between two providers, open the first that will do for this input.
@@ -153,10 +178,22 @@ class FallbackChain:
 
     def after_fork(self) -> None:
         """Start afresh in a forked child, since the other threads stayed in the parent."""
-        self._moving, self._starting = threading.RLock(), threading.Lock()
+        self._make_locks()
         self.background = None
         self.state.apply(events.Forked())
         self._prepare_pending(start=False)
+
+    def _make_locks(self) -> None:
+        self._moving = threading.RLock()
+        self._starting, self._opening_aside = threading.Lock(), threading.Lock()
+
+    def _open_aside(self) -> None:
+        try:
+            self.open_next()
+        except Exception:  # The next call then does it itself, and gets the error.
+            self.ladder.reference.release()
+        finally:
+            self._opening_aside.release()
 
     def _descend(self, start: int, elements: int) -> None:
         ladder, error = self.ladder, None
@@ -237,6 +274,7 @@ class FallbackChain:
     def _hear(self, event: Event | None) -> None:
         """Take an event from the background thread, or None when that has ended."""
         if event is None:
+            resources.give_back_memory()  # That of the session which stood in.
             self._prepare_pending()
         else:
             with contextlib.suppress(Warning):  # The program made it an error, but is not here.
@@ -248,7 +286,9 @@ class FallbackChain:
             self.reporter.activated(self.explain(), after.active.description.notes)
         for index, attempt in after.attempts.items():
             # What keeps the last provider from use is raised, and not reported.
-            if attempt != before.attempts.get(index) and index < self.ladder.last:
+            earlier = before.attempts.get(index)
+            is_still_pending = earlier and earlier.outcome == attempt.outcome == "pending"
+            if attempt != earlier and index < self.ladder.last and not is_still_pending:
                 surprising = attempt.outcome in ("wrong", "crashed") or specs[index].named
                 self.reporter.left(attempt, unexpected=surprising and attempt.outcome != "pending")
 

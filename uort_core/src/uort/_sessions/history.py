@@ -24,6 +24,7 @@ LOADING, RUNNING = "to load the model", "during a run"
 
 _REFUSAL_LASTS = 24 * 3600
 _QUICK_START = 1.0
+_TIE = 0.97
 
 
 def verdict_for(spec: SessionSpec, backends: Backends) -> Verdict:
@@ -60,8 +61,10 @@ def consult(spec: SessionSpec, verdict: Verdict, backends: Backends, elements: i
     if spec.options.custom_operators and provider.on_cpu:
         reason = "it cannot be timed without running the program's custom operators again"
         raise Rejection("failed", reason, "name it, to use it regardless")
-    timing = verdict.timing(monitor.threads(spec))
-    if timing and timing.outcome == "slower":
+    timing = monitor.timing_of(spec, verdict)
+    # A tie keeps a provider that was waited for anyway, but is not worth loading one for.
+    is_tie = timing and spec.timed_aside and timing.outcome != "busy" and timing.ratio > _TIE
+    if timing and (timing.outcome == "slower" or is_tie):
         lost = monitor.too_slow(timing)
         if elements < lost.retime_at:
             raise lost
@@ -69,13 +72,14 @@ def consult(spec: SessionSpec, verdict: Verdict, backends: Backends, elements: i
 
 def is_ready(spec: SessionSpec, verdict: Verdict, backends: Backends) -> bool:
     """Say whether the provider could answer at once, with nothing to compile, check or time."""
-    known, timing = verdict.known, verdict.timing(monitor.threads(spec))
+    known, timing = verdict.known, monitor.timing_of(spec, verdict)
     key = keys.of_spec(backends.registry, spec, dict(spec.shapes[0]) if spec.shapes else {})
     is_compiled = bool(key and compiled.speeds_up_start(backends.store, key))
     return (
         known.survived
         and (known.check is not None or not spec.checked)
         and (not spec.timed or (timing is not None and timing.outcome in ("faster", "close")))
+        and not (spec.timed_aside and timing and timing.ratio > _TIE)
         and (known.start_seconds < _QUICK_START or is_compiled)
     )
 

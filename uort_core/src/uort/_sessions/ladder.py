@@ -16,6 +16,7 @@ from uort._cache.verdicts import Verdict
 from uort._errors import ModelError, ProviderError, UortError, for_reader
 from uort._guards import guards
 from uort._host import timers
+from uort._packs import defaults
 from uort._packs.contract import CPU, Provider
 from uort._sessions import history
 from uort._sessions.active import ActiveProvider
@@ -23,12 +24,16 @@ from uort._sessions.explanation import Attempt
 from uort._sessions.plan import Policy
 from uort._sessions.reporter import Reporter
 from uort._sessions.state import PassedOver, State
-from uort._verify import admission
-from uort._verify.monitor import Monitor
+from uort._sessions.usage import Usage, load_seconds
+from uort._verify import admission, monitor
 from uort._verify.reference import WRITES_FILES, Reference
 from uort._verify.rejection import Rejection
 
+PREPARING = "it is being compiled and checked in the background"
+
 _A_LONG_WAIT = 5
+_A_SHORT_WAIT = 0.1
+_LARGEST_TO_FILL = 200e6
 
 
 class Ladder:
@@ -41,12 +46,23 @@ class Ladder:
         policy: Policy,
         backends: Backends,
         reporter: Reporter,
+        verdicts: Mapping[int, Verdict] = {},
     ) -> None:
         self.base, self.specs, self.policy, self.backends = base, specs, policy, backends
-        self.reference = Reference(base, backends, isolate=policy.isolate)
+        self._patient, model = policy.background is False, base.reference.original
+        self.usage = Usage(
+            model, None if self._patient or backends.store.prepared else backends.store
+        )
+        self.reference = Reference(
+            base,
+            backends,
+            isolate=policy.isolate,
+            is_quick=self._patient or load_seconds(model) < _A_SHORT_WAIT,
+            fills_cache=self._patient and not model.data_files,
+        )
         self.last = len(specs) - 1
         self._reporter = reporter
-        self._verdicts: dict[int, Verdict] = {}
+        self._verdicts = dict(verdicts)
 
     def verdict(self, index: int) -> Verdict:
         """Return what is on record about a provider. Raises Rejection if it is not available."""
@@ -63,37 +79,28 @@ class Ladder:
         """
         spec, backends, verdict = self.specs[index], self.backends, self.verdict(index)
         history.consult(spec, verdict, backends, elements)
-        if (
-            may_defer
-            and self._defers(index, state)
-            and not history.is_ready(spec, verdict, backends)
-        ):
-            raise Rejection("pending", "it is being compiled and checked in the background")
+        if may_defer and (reason := self._reason_to_defer(index, state)):
+            raise Rejection("pending", reason)
         avoidable = index < self.last and not self.policy.background
         notice = functools.partial(self._reporter.waiting, spec.provider, avoidable)
         with timers.meanwhile(_A_LONG_WAIT, notice, repeat=False):
-            return self.open(
-                index,
-                backends,
-                self.reference,
-                state.timed_since,
-                isolate=self.policy.isolate,
-                # Filling the cache would hold up the first answer, for a session that may soon go.
-                cached=not (spec.provider == CPU and state.pending),
-            )
+            return self.open(index, state.timed_since)
 
-    def open(
-        self,
-        index: int,
-        backends: Backends,
-        reference: Reference,
-        timed_since: float,
-        *,
-        isolate: bool,
-        cached: bool = True,
-    ) -> ActiveProvider:
+    def worth_starting_at(self, index: int) -> float:
+        """Return how long the session must have run before work on a pending provider begins."""
+        spec, verdict = self.specs[index], self.verdict(index)
+        if self.policy.background or not spec.timed_aside:
+            return 0
+        timing = monitor.timing_of(spec, verdict)
+        if not (timing and history.is_ready(spec, verdict, self.backends)):
+            return self.usage.repays_preparing_at()
+        is_loaded = spec.provider in defaults.registered
+        return self.usage.repays_loading_at(1 - timing.ratio, libraries_are_loaded=is_loaded)
+
+    def open(self, index: int, timed_since: float) -> ActiveProvider:
         """Screen and probe a provider and open its session, whatever is on record."""
         spec, verdict = self.specs[index], self.verdict(index)
+        backends, isolate = self.backends, self.policy.isolate
         provider = self._provider(index)
         screening = guards.Screening()
         if spec.guarded:
@@ -109,20 +116,23 @@ class Ladder:
             spec.checked or screening.guard or isolate or spec.shapes or spec.bounds
         ):  # These load the model again.
             spec.reference.keep_copy()
-        if verdict.known.refused or not cached:  # A cache would make a refusal happen twice.
-            spec = spec._replace(cached=False)
+        if screening.guard:
+            self.reference.expect_diversions()
+        # A cache would make a refusal happen twice.
+        spec = spec._replace(cached=not verdict.known.refused, fills_cache=self._fills_cache(spec))
         backend = self._load(spec, verdict, backends, isolate or quarantined, index == self.last)
-        monitor = None
+        watcher = None
         if spec.checked:
             twin = spec._replace(options=spec.options.without(WRITES_FILES))
             open_twin = functools.partial(backends.open, twin, isolate=isolate)
-            monitor = Monitor(
+            watcher = monitor.Monitor(
                 spec,
                 backend.description,
                 verdict,
-                reference,
+                self.reference,
                 open_twin if notices_extra_runs(spec) else None,
                 always=self.policy.verify == "always",
+                patient=self._patient,
                 prepared=backends.store.prepared,
                 timed_since=timed_since,
             )
@@ -134,7 +144,7 @@ class Ladder:
             backend,
             backend.description,
             screening.guard,
-            monitor,
+            watcher,
             quarantined=quarantined,
             needs_host_inputs=not reads_devices and self.has_device(range(len(self.specs))),
         )
@@ -193,18 +203,39 @@ class Ladder:
         history.note_start(spec, verdict, backend.description, time.perf_counter() - began)
         return backend
 
-    def _defers(self, index: int, state: State) -> bool:
-        """Say whether a provider is left to the background, while a later one stands in.
+    def _reason_to_defer(self, index: int, state: State) -> str | None:
+        """Say why a provider is left to the background while a later one stands in, if it is."""
+        spec, usage, has_answered = self.specs[index], self.usage, state.active is not None
+        writes_files = not self.base.options.attributes.keys().isdisjoint(WRITES_FILES)
+        if self._patient or index == self.last or writes_files:  # Those must come from one session.
+            return None
+        is_ready = history.is_ready(spec, self.verdict(index), self.backends)
+        if self.policy.background:
+            return PREPARING if self._has_stand_in(index, state) and not is_ready else None
+        if not spec.timed_aside:  # It is waited for, unless the session could stay where it is.
+            return PREPARING if state.phase != "between" else None
+        seconds = self.worth_starting_at(index)
+        if not has_answered and is_ready and seconds == 0:
+            return None
+        if not has_answered and not is_ready and usage.urgency == "waited for":
+            usage.note_preparation_done()
+            return None
+        step = "loaded" if is_ready else "tried"
+        when = (
+            f"once this session has run for {seconds:.1f} s" if seconds else "after the next call"
+        )
+        return f"it will be {step} in the background {when}, when that is likely to pay"
 
-        That is the CPU provider, or another device for one that takes minutes to build.
-        """
-        if not self.policy.background or index == self.last:
-            return False
-        if not self.base.options.attributes.keys().isdisjoint(WRITES_FILES):
-            return False  # The program wants those files from one session, and its own.
+    def _has_stand_in(self, index: int, state: State) -> bool:
+        """The CPU provider stands in, or another device for one that takes minutes to build."""
         provider = self._provider(index)
         slow_build_above = any(self._provider(at).slow_build for at in state.pending if at < index)
         return provider.slow_build or provider.on_cpu or not slow_build_above
+
+    def _fills_cache(self, spec: SessionSpec) -> bool:
+        """Say whether to store what is compiled. For the CPU provider, that slows the start."""
+        is_worthwhile = not self.usage.is_new and spec.model.original.size < _LARGEST_TO_FILL
+        return self._patient or not spec.is_reference or is_worthwhile
 
     def _provider(self, index: int) -> Provider:
         return self.backends.registry.provider(self.specs[index].provider)

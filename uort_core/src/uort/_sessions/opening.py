@@ -90,7 +90,7 @@ class Opener(NamedTuple):
             record = None
         quiet = options.under({"log_severity_level": 4} if self.reporter.quiet else {}, {})
         base = SessionSpec(model=handle, reference=handle, options=quiet, keywords=keywords)
-        specs = plan.plan(base, registry, self.policy, record)
+        specs = plan.plan(base, registry, self.policy, record, prepared=store.prepared)
         prepared.expect(self.backends, specs, self.reporter)
         return Ladder(base, specs, self.policy, self.backends, self.reporter), options
 

@@ -33,6 +33,7 @@ class Policy:
     verify: bool | Literal["always"] | None = None
     isolate: bool = False
     background: bool | None = None
+    """True defers every provider, False none, and None those on the processor that UORT chose."""
 
     def __post_init__(self) -> None:
         if self.verify not in (None, True, False, "always"):
@@ -41,7 +42,7 @@ class Policy:
         if self.verify is None and (setting := os.environ.get("UORT_VERIFY", "").strip().lower()):
             always = setting == "always"
             object.__setattr__(self, "verify", "always" if always else system.flag("UORT_VERIFY"))
-        if self.background is None:
+        if self.background is None and os.environ.get("UORT_BACKGROUND", "").strip():
             object.__setattr__(self, "background", system.flag("UORT_BACKGROUND"))
 
     def with_list(
@@ -66,7 +67,12 @@ class Policy:
 
 
 def plan(
-    base: SessionSpec, registry: Registry, policy: Policy, record: TuningRecord | None = None
+    base: SessionSpec,
+    registry: Registry,
+    policy: Policy,
+    record: TuningRecord | None = None,
+    *,
+    prepared: bool = False,
 ) -> list[SessionSpec]:
     """The specs to try, in order. Nothing is loaded or stored."""
     if policy.chooses:
@@ -109,7 +115,15 @@ def plan(
                 guarded=policy.verify is not False, checked=policy.verify is not False
             )
         specs += [tuned, spec] if tuned.accuracy else [tuned]
+    if policy.background is not False and not prepared:
+        return [spec._replace(timed_aside=_is_optional(registry, spec)) for spec in specs]
     return specs
+
+
+def _is_optional(registry: Registry, spec: SessionSpec) -> bool:
+    """Say whether a spec is UORT's own guess at something faster on the same processor."""
+    is_guess = spec.timed and not (spec.tuned or spec.provider_options)
+    return is_guess and registry.has(spec.provider) and registry.provider(spec.provider).on_cpu
 
 
 def companions(registry: Registry, name: str, given: Given, listed: Sequence[str] = ()) -> Given:

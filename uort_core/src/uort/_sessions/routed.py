@@ -13,6 +13,7 @@ from uort._sessions.calls import ProgramCall, ValuesCall, VectorCall
 from uort._sessions.router import Router
 from uort._sessions.routes import Check
 from uort._sessions.state import SessionState
+from uort._sessions.usage import Usage
 
 
 class RoutedSession(Router):
@@ -87,7 +88,9 @@ class RoutedSession(Router):
         active, device = self.chain.active, None
         may_use_device = (lists_device or not listed) and not active.description.on_cpu
         if may_use_device and (session := active.backend.session()):
-            device = DeviceSession(active.backend, session, _copy_policy(self._state, active))
+            device = DeviceSession(
+                active.backend, session, _copy_policy(self._state, self._usage, active)
+            )
         bound = BoundValues(weakref.ref(self), device, lost_its_device=lists_device and not device)
         if device:
             return bound, device.session.stock
@@ -95,13 +98,15 @@ class RoutedSession(Router):
 
 
 def _copy_policy(
-    state: SessionState, active: ActiveProvider
+    state: SessionState, usage: Usage, active: ActiveProvider
 ) -> Callable[[str, tuple[int, ...]], bool]:
     """Copying an input costs about as much as sending it to a device, so it is done sparingly."""
 
     def wants_copy(name: str, shape: tuple[int, ...]) -> bool:
         has_moved = state.current.active is not active or state.current.phase == "between"
-        may_be_checked = active.monitor is not None and active.monitor.may_be_due(name, shape)
+        may_be_checked = active.monitor is not None and active.monitor.may_be_due(
+            name, shape, usage.seconds
+        )
         return has_moved or may_be_checked or active.guard is not None
 
     return wants_copy

@@ -29,16 +29,16 @@ class Router:
 
     def __init__(self, chain: FallbackChain) -> None:
         self.chain, self._state, self._ladder = chain, chain.state, chain.ladder
+        self._usage = chain.ladder.usage
         self.observer: Callable[[ProgramCall], None] | None = None
         """Is shown every call that has been answered."""
 
     def serve(self, call: ProgramCall, route: Route | None = None) -> Any:
         """Answer a call. `route` is given for one that has been decided and begun already."""
-        chain = self.chain
+        chain, usage = self.chain, self._usage
         chain.calls += 1
         while True:
             route = route or self.decide(call)
-            began = perf_counter()
             try:
                 result = call.send(route.backend)
                 if call.run_options is not None and call.run_options.terminate:
@@ -51,9 +51,8 @@ class Router:
                     raise
                 route = self._recover(route, call, error)
                 continue
+            usage.seconds += perf_counter() - route.began
             if type(route) is Route:
-                if monitor := route.active.monitor:
-                    monitor.schedule.busy += perf_counter() - began
                 break
             if type(route) is Check:
                 observed = checks.conclude(chain, route, call, result)
@@ -63,8 +62,10 @@ class Router:
             elif type(route) is Diversion and route.fault:
                 chain.leave(route.active, route.fault)
             route = None  # So that a provider that was left is freed before the next is opened.
-            chain.open_next(call.feed)
+            chain.move_on(call.feed)
             break
+        if usage.seconds >= usage.next_milestone:
+            chain.pass_milestone()
         if background := chain.background:
             background.offer(call)
         if self.observer:
@@ -78,12 +79,16 @@ class Router:
             del state  # It holds the provider that was left, which may have to be freed.
             state = self.chain.provide_for(call.feed)
         active: ActiveProvider = state.active  # type: ignore[assignment]
+        if state.phase == "between":  # The next provider is being opened on another thread.
+            return self._to_cpu(active, call)
         if active.needs_host_inputs and call.uses_device():
             self._relay(call)
         if active.guard and (reason := active.guard(call.feed)):
             return self._divert(active, call, reason)
         monitor = active.monitor
-        is_due = monitor is not None and monitor.due(call.feed, call.output_names)
+        is_due = monitor is not None and monitor.due(
+            call.feed, call.output_names, self._usage.seconds
+        )
         if state.phase == "running" and not is_due:
             return Route(active, active.backend)
         if monitor and state.phase == "on trial" and monitor.has_seen_blank(call.feed):

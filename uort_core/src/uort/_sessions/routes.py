@@ -1,6 +1,7 @@
 """Where a call can be sent: on to the provider, aside to the CPU provider, or into a check."""
 
 import contextlib
+from time import perf_counter
 
 from uort._backends.backend import Backend, Feed
 from uort._sessions.active import ActiveProvider
@@ -9,10 +10,10 @@ from uort._sessions.active import ActiveProvider
 class Route:
     """Passes a call to the active provider. One is made for every call, so it is kept small."""
 
-    __slots__ = ("active", "backend")
+    __slots__ = ("active", "backend", "began")
 
     def __init__(self, active: ActiveProvider, backend: Backend) -> None:
-        self.active, self.backend = active, backend
+        self.active, self.backend, self.began = active, backend, perf_counter()
 
 
 class Diversion(Route):

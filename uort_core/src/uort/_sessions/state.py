@@ -9,7 +9,7 @@ import dataclasses
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from uort._sessions.active import ActiveProvider
 from uort._sessions.explanation import Attempt
@@ -57,24 +57,21 @@ class State:
         return sorted(index for index in waiting if _is_better(self, index))
 
 
-@dataclass(frozen=True)
-class Ready:
+class Ready(NamedTuple):
     """A provider has opened the model, and could take over."""
 
     active: ActiveProvider
 
 
-@dataclass(frozen=True)
-class PassedOver:
+class PassedOver(NamedTuple):
     """A provider that is not in use was tried, and will not do for now."""
 
-    index: int
+    position: int
     attempt: Attempt
     retime_at: int = 0
 
 
-@dataclass(frozen=True)
-class Left:
+class Left(NamedTuple):
     """The provider in use has failed, or was found wrong or slower."""
 
     active: ActiveProvider
@@ -84,16 +81,14 @@ class Left:
     """Whether to free its session at once, since the next provider may need that memory."""
 
 
-@dataclass(frozen=True)
-class Claimed:
+class Claimed(NamedTuple):
     """A call asks to make the check that is due. It has it if the state then holds its token."""
 
     active: ActiveProvider
     token: object
 
 
-@dataclass(frozen=True)
-class Released:
+class Released(NamedTuple):
     """The call that had the check is done with it, however it ended."""
 
     token: object
@@ -102,30 +97,26 @@ class Released:
     was_evidence: bool = False
 
 
-@dataclass(frozen=True)
-class Cleared:
+class Cleared(NamedTuple):
     """A provider in quarantine is trusted again, and is to be opened in this process."""
 
     active: ActiveProvider
 
 
-@dataclass(frozen=True)
-class Diverted:
+class Diverted(NamedTuple):
     """The CPU provider answers a call, while the session stays where it is."""
 
     reason: str
 
 
-@dataclass(frozen=True)
-class Noted:
+class Noted(NamedTuple):
     """Something has happened that `explain` should tell."""
 
     topic: str
     note: str
 
 
-@dataclass(frozen=True)
-class Outgrown:
+class Outgrown(NamedTuple):
     """An input is so much larger than the one that a provider lost on, that it is timed again."""
 
     time: float

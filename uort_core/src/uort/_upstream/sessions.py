@@ -61,6 +61,13 @@ def attach(session: Any, routed: object, options: Any) -> None:
     session._uort, session._sess_options = routed, options
 
 
+def close(session: Any, closed: object) -> None:
+    """Put `closed` in the place of a session's C++ object, and drop all that points into that."""
+    detach(session)
+    vars(session).update(attributes_without(closed), **dict.fromkeys(SIGNATURE, ()))
+    session._model_bytes = session._sess_options = None
+
+
 def detach(session: Any) -> None:
     """Cut a session loose from what took its calls so far, as `set_providers` must."""
     if routed := getattr(session, "_uort", None):

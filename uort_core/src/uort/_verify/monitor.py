@@ -18,7 +18,7 @@ from uort._backends.backend import Backend, Call, Feed, compute
 from uort._backends.description import Description
 from uort._backends.faults import FAULTS, ProviderFault
 from uort._backends.spec import SessionSpec
-from uort._cache.verdicts import Timing, Verdict
+from uort._cache.verdicts import ANY_THREADS, Timing, Verdict
 from uort._host import resources
 from uort._verify import admission, evidence, metrics, timing
 from uort._verify.admission import Admission
@@ -50,6 +50,14 @@ def threads(spec: SessionSpec) -> int:
     return int(spec.options.attributes.get("intra_op_num_threads", 0)) or resources.usable_cpus()
 
 
+def timing_of(spec: SessionSpec, verdict: Verdict) -> Timing | None:
+    """Return the timing on the spec's own threads, or else the one made in the background."""
+    own, aside = verdict.timing(threads(spec)), verdict.timing(ANY_THREADS)
+    if not (spec.timed_aside and aside):
+        return own
+    return own if own and own.outcome != "busy" and own.time > aside.time else aside
+
+
 def too_slow(lost: Timing) -> Rejection:
     """Return the rejection of a provider that lost a timing."""
     rejection = Rejection("slower", lost.loss)
@@ -64,6 +72,7 @@ class Monitor:
         twin: Opens a second session on the provider, to time in place of the program's. It is
             given where extra runs would fill the program's profile or use up its random numbers.
         always: Compare every call.
+        patient: The program has asked to wait for everything, so any call may be timed.
         prepared: The verdict comes from `uort prepare`, so that its timing stands.
         timed_since: A lost or disturbed timing from before this moment is made again.
     """
@@ -77,6 +86,7 @@ class Monitor:
         twin: Callable[[], Backend] | None,
         *,
         always: bool,
+        patient: bool,
         prepared: bool,
         timed_since: float,
     ) -> None:
@@ -86,7 +96,7 @@ class Monitor:
         self._agreed_blanks: set[Hashable] = set()
         self._unclear_inputs = 0
         known = verdict.known
-        self.always = always
+        self.always, self._patient = always, patient
         self.schedule = Schedule(description.signature, known, warm=prepared)
         self.status: CheckStatus = "pending"
         self._reason = ""
@@ -94,16 +104,20 @@ class Monitor:
             self.status, self._reason = known.check, known.reason
         self._checks_blanks = False
 
-    def due(self, feed: Feed, output_names: Collection[str] | None) -> bool:
-        """Count a call, and say whether to check it."""
-        if self.schedule.due(feed, output_names) or self.always:
+    def due(self, feed: Feed, output_names: Collection[str] | None, busy: float) -> bool:
+        """Count a call, and say whether to check it. `busy` is the session's running time."""
+        if self.schedule.due(feed, output_names, busy):
+            if self._patient or self.status == "pending" or self._reference.is_at_hand:
+                return True
+            self._reference.load_aside()  # No call waits for that. The check stays due.
+        if self.always:
             return True
         return self._checks_blanks and evidence.why_uninformative(feed) is not None
 
-    def may_be_due(self, name: str, shape: tuple[int, ...]) -> bool:
+    def may_be_due(self, name: str, shape: tuple[int, ...], busy: float) -> bool:
         """Say whether the next call could be checked, knowing only the shape of one input."""
         is_open = self.always or self._checks_blanks or self.status == "pending"
-        return is_open or self.schedule.may_be_due(name, shape)
+        return is_open or self.schedule.may_be_due(name, shape, busy)
 
     def is_settled(self, *, may_time: bool) -> bool:
         """Say whether calls may go unchecked until the schedule asks for one."""
@@ -122,6 +136,8 @@ class Monitor:
         notes = [f"{lead or 'Not checkable'}: {self._reason}"] if self._reason else []
         if self._spec.accuracy and admission.is_reduced(self._spec, self._description):
             notes.append(f"Checks allow {metrics.described(self._spec.accuracy)}")
+        if self._timed and (found := self._timing()) and found.outcome == "busy":
+            notes.append("Not timed: the machine was busy with other work")
         return notes
 
     def give_up(self, reason: str) -> None:
@@ -129,12 +145,6 @@ class Monitor:
         self._timed = False
         if self.status == "pending":
             self.status, self._reason = "not checkable", reason
-
-    def time_soon(self) -> None:
-        """Time the next call, if the program's own calls kept a worker from timing the provider."""
-        found = self._timing()
-        if self._timed and found and found.outcome == "busy" and self._reference.find():
-            self.schedule.hasten()
 
     def check(
         self, backend: Backend, call: Call, got: Mapping[str, Any], *, may_time: bool
@@ -145,10 +155,12 @@ class Monitor:
         """
         began, kind = time.perf_counter(), self.schedule.kind(call.feed)
         routine, first = self.schedule.is_routine(kind), self.status == "pending"
+        is_open = may_time and self._timing_is_open(routine)
+        if is_open and not evidence.why_uninformative(call.feed):
+            self._reference.find(for_timing=True)  # So that it is loaded once for both.
         observed = self._compare(call, got, kind)
         comparing = time.perf_counter() - began
-        wants_timing = observed.is_evidence and not observed.rejection and may_time
-        if wants_timing and self._timing_is_open(routine):
+        if is_open and observed.is_evidence and not observed.rejection:
             observed = observed._replace(rejection=self._time(backend, call))
         expects_more = self.always or self.status == "pending" or not observed.trusted
         if not (expects_more or (self.schedule.warming_up and not (routine or first))):
@@ -222,7 +234,7 @@ class Monitor:
 
     def _timing(self) -> Timing | None:
         """Return the timing that holds for this session."""
-        found = self._verdict.timing(threads(self._spec))
+        found = timing_of(self._spec, self._verdict)
         stale = found and found.outcome in ("busy", "slower") and found.time < self._timed_since
         return None if stale else found
 
@@ -230,7 +242,9 @@ class Monitor:
         if not self._timed:
             return False
         found = self._timing()
-        return found is None or found.outcome == "slower" or (routine and found.outcome != "faster")
+        if found is None or found.outcome == "slower":
+            return True
+        return self._patient and routine and found.outcome != "faster"
 
     def _time(self, backend: Backend, call: Call) -> Rejection | None:
         """Time the call, unless another process has just done so. Return the loss, if any."""
@@ -250,11 +264,14 @@ class Monitor:
         if self._twin:
             backend = self._twin()
             compute(backend, call)  # To warm it up, as the others are.
-        reference = self._reference.get()
+        reference = self._reference.get(for_timing=True)
         stopwatch.wait_for_quiet()
-        return timing.against_cpu(
+        found = timing.against_cpu(
             functools.partial(backend.time, call),
             functools.partial(reference.time, call),
             tensors.elements(call.feed) or 1,
             earlier.ratios if earlier and earlier.outcome == "close" else (),
         )
+        # Other programs can starve the threads that help a call, which the caller does not notice.
+        could_mislead = self._description.on_cpu or found.outcome == "slower"
+        return found._replace(outcome="busy") if could_mislead and resources.is_busy() else found

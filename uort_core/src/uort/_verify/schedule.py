@@ -1,8 +1,8 @@
 """When a provider that has passed its first check is checked again.
 
-A call is checked if it has a new shape or asks for an output that was never compared, and
-otherwise each time that the number of calls has doubled. Once the first shapes are known, checks
-keep to a budget.
+A call is checked if it has one of the model's first few shapes, is far larger or smaller than any
+before, or asks for an output that was never compared. Other new shapes are checked as far as a
+budget allows, and so is a call each time that the number of calls has doubled.
 
 Every calling thread runs `due`, without a lock: a count that is lost costs at most a later check.
 Only the thread that has claimed a check calls the rest.
@@ -14,13 +14,13 @@ from collections.abc import Collection, Sequence
 from uort._backends import tensors
 from uort._backends.backend import Feed
 from uort._backends.description import Signature
-from uort._cache.verdicts import MOST_KINDS, Evidence
+from uort._cache.verdicts import Evidence
 
 Kind = tuple[tuple[int, ...], ...]
 """The shapes of the inputs that can vary."""
 
-_WARM_AFTER = 3.0
-"""Every new shape is checked until no more can be stored, or their checks have taken this long."""
+_FIRST_SHAPES, _FIRST_SECONDS = 4, 1.0
+"""A model's first shapes are checked whatever it costs, until their checks have taken this long."""
 _SHARE = 0.02
 _GRACE = 0.02
 """After that, checks may take this share of the session's running time, plus these seconds."""
@@ -43,8 +43,6 @@ class Schedule:
         self._warm, self._spent, self._cost = warm, 0.0, 0.0
         self._next_call = 2
         self.calls = 0
-        self.busy = 0.0
-        """The seconds that the provider's calls have taken. The caller adds them."""
         every_output = [output.name for output in signature.outputs]
         self.uncompared = frozenset(known.uncompared if known.check else every_output)
         """The outputs that no checked call has asked for."""
@@ -59,10 +57,13 @@ class Schedule:
         """Return what tells this input from others."""
         return tensors.shapes(feed, self._names)
 
-    def due(self, feed: Feed, output_names: Collection[str] | None) -> bool:
-        """Count a call, and say whether to check it. This runs on every call, so it does little."""
+    def due(self, feed: Feed, output_names: Collection[str] | None, busy: float) -> bool:
+        """Count a call, and say whether to check it. `busy` is the session's running time so far.
+
+        This runs on every call, so it does little.
+        """
         self.calls += 1
-        if self.calls >= self._next_call and self.busy >= self._affordable_at:
+        if self.calls >= self._next_call and busy >= self._affordable_at:
             return True
         if self.uncompared and not (output_names and self.uncompared.isdisjoint(output_names)):
             return True
@@ -78,11 +79,11 @@ class Schedule:
             self._recent = tuple(zip(self._names, kind, strict=True))
             return False
         far = self._scales.isdisjoint(range(_scale(kind) - 1, _scale(kind) + 2))
-        return far or not self._warm or self.busy >= self._affordable_at
+        return far or not self._warm or busy >= self._affordable_at
 
-    def may_be_due(self, name: str, shape: tuple[int, ...]) -> bool:
+    def may_be_due(self, name: str, shape: tuple[int, ...], busy: float) -> bool:
         """Say whether the next call could be checked, knowing only the shape of one input."""
-        counted = self.calls + 1 >= self._next_call and self.busy >= self._affordable_at
+        counted = self.calls + 1 >= self._next_call and busy >= self._affordable_at
         return counted or (name in self._names and (name, shape) not in self._seen_shapes)
 
     def is_routine(self, kind: Kind) -> bool:
@@ -97,10 +98,6 @@ class Schedule:
         self._next_call = max(self._next_call, 2 * self.calls)
         self._affordable_at = (self._spent + self._cost - _GRACE) / _SHARE
 
-    def hasten(self) -> None:
-        """Make the next call due, whatever the budget."""
-        self._next_call, self._affordable_at = 0, 0.0
-
     def add(self, shapes: Sequence[Sequence[int]], outputs: Collection[str] = ()) -> None:
         """Record that this kind of input, and these outputs, need no more checks of their own."""
         kind = tuple(map(tuple, shapes))
@@ -108,14 +105,14 @@ class Schedule:
         if len(self._seen) < _MOST_SEEN:
             self._seen.add(kind)
             self._seen_shapes.update(zip(self._names, kind, strict=False))
-        self._warm |= len(self._seen) >= MOST_KINDS
+        self._warm |= len(self._seen) >= _FIRST_SHAPES
         self.uncompared = self.uncompared.difference(outputs)
 
     def learn(self, known: Evidence) -> None:
         """Take in what this and other processes have put on record."""
         for shapes in known.shapes:
             self.add(shapes)
-        self._warm |= known.check_seconds > _WARM_AFTER
+        self._warm |= known.check_seconds > _FIRST_SECONDS
         self._cost = max(self._cost, known.longest_check)
         self._affordable_at = (self._spent + self._cost - _GRACE) / _SHARE
 

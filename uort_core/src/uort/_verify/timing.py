@@ -4,6 +4,7 @@ Sessions use it to hold a provider against the CPU provider, and the tuner to ho
 against the fastest set-up so far. Each round has a ratio of its own, as a machine's speed drifts.
 """
 
+import functools
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -11,6 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from uort._backends import stopwatch, tensors
+from uort._backends.backend import Backend, Call, compute
 from uort._backends.stopwatch import Burst
 from uort._cache.verdicts import Timing
 
@@ -37,6 +40,11 @@ FINAL = Rules({5: (0.8, 1.15)}, most_rounds=26)
 """For the tuner's finalists, where the race must outlast a passing disturbance."""
 _SESSION = Rules({1: (1 / 1.5, 1.5), 2: (1 / 1.15, 1.15), 3: (1 / 1.05, 1.05)}, most_rounds=5)
 """For a session, whose caller waits. A single round can be 30% off."""
+
+_SURE_GAIN = 1.08
+"""What a provider must gain on one thread, since the CPU provider may use several better."""
+_ASIDE = Rules({1: (0.8, 1.5), 2: (1, 1.2), 3: (_SURE_GAIN, _SURE_GAIN)}, most_rounds=5)
+"""For a timing in the background."""
 
 _SLOWER = 1.05
 _BURST_SECONDS = 0.005
@@ -80,6 +88,21 @@ def wins(speedups: Sequence[float]) -> bool:
         return min(speedups) > 1.25
     ahead = sum(speedup > 1 for speedup in speedups)
     return float(np.median(speedups)) > LEAST_GAIN and ahead >= 0.75 * len(speedups)
+
+
+def by_processor_time(provider: Backend, cpu: Backend, calls: Sequence[Call]) -> Timing:
+    """Time two one-thread sessions by the processor time that some consecutive calls take them."""
+    for call in calls[1:]:  # The first has been run for the check. A new shape is slow just once.
+        compute(provider, call)
+        compute(cpu, call)
+    timers = (functools.partial(_processor_seconds, backend, calls) for backend in (cpu, provider))
+    ratios = [1 / each for each in race(next(timers), next(timers), _ASIDE, lambda _: False)]
+    found = Timing("faster", ratios, tensors.elements(calls[0].feed) or 1, time.time())
+    return found if found.ratio < 1 / _SURE_GAIN else found._replace(outcome="slower")
+
+
+def _processor_seconds(backend: Backend, calls: Sequence[Call]) -> float:
+    return stopwatch.processor_seconds(lambda: [compute(backend, call) for call in calls])
 
 
 def against_cpu(

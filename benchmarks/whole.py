@@ -1,0 +1,194 @@
+"""Whole programs under UORT's defaults, from process start to exit, over stock onnxruntime.
+
+    python -m benchmarks.whole [--only TEXT] [--rounds N]
+
+Each round runs a program three times, in random order: on stock, with an empty cache, and with
+a warm one. That cache is warmed by running the program, with no command of UORT's, until a run
+leaves no work unfinished. A figure is the median over the rounds of the ratio to stock. The status
+is 1 if a target is missed.
+"""
+
+import argparse
+import contextlib
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ.pop("UORT_BACKGROUND", None)
+
+import numpy as np
+import psutil
+
+from benchmarks import gpt2, harness, report
+from tests.support import models
+from uort._cache.store import Store
+
+ROOT = Path(__file__).parents[1]
+STOCK = {"UORT_DISABLE": "1"}
+BARE = {"UORT_PROVIDERS": "openvino", "UORT_VERIFY": "0", "UORT_CACHE_SIZE": "0"}
+"""OpenVINO as it would be set up by hand: with no guard, check or cache."""
+MOST_WARMING_RUNS = 8
+CEILINGS = {
+    "first answer, new": 1.35,
+    "first answer, known": 1.3,
+    "whole, empty cache": 1.15,
+    "whole, warm": 1.05,
+    "memory, empty cache": 1.3,
+    "memory, warm": 1.3,
+    "longest stall, s": 0.25,
+}
+
+
+class Job(NamedTuple):
+    title: str
+    arguments: Callable[[], list[object]]
+    needs_exec: bool = False
+    """Whether it hard-codes the CPU provider."""
+    requests: str = ""
+    warm_ceiling: float = CEILINGS["whole, warm"]
+
+
+def own(name: str, model: Callable[[], Path]) -> Callable[[], list[object]]:
+    return lambda: [ROOT / "benchmarks/jobs.py", name, model()]
+
+
+JOBS = (
+    Job("One call", own("one_call", lambda: models.model("minilm"))),
+    Job("Decoder", own("decoder", gpt2.model)),
+    Job("Embedding", own("embedding", lambda: models.model("minilm"))),
+    Job(
+        "RapidOCR",
+        lambda: [ROOT / "tests/apps/programs/read_page.py"],
+        needs_exec=True,
+        requests="".join(f"{page}\n" for page in range(30)),
+        warm_ceiling=1 / 1.8,
+    ),
+    Job("Pool", own("pool", lambda: models.model("ocr-classifier"))),
+)
+
+
+class Run(NamedTuple):
+    answers: list[object]
+    times: list[float]
+    """When each answer came."""
+    whole: float
+    memory: int
+
+
+def run(job: Job, variables: dict[str, str]) -> Run:
+    command = [sys.executable, *map(str, job.arguments())]
+    if job.needs_exec and variables is not STOCK:
+        command = [sys.executable, "-m", "uort", "exec", "--quiet", "--", *command]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    began, peaks = time.perf_counter(), {}
+    with subprocess.Popen(command, env=os.environ | variables, **pipes) as process:
+        threading.Thread(target=watch_memory, args=(process, peaks), daemon=True).start()
+        process.stdin.write(job.requests)
+        process.stdin.close()
+        lines = [(line, time.perf_counter() - began) for line in process.stdout]
+    whole = time.perf_counter() - began
+    assert process.returncode == 0, command
+    answers = [json.loads(line)["result"] if job.requests else line for line, _ in lines]
+    return Run(answers, [at for _, at in lines], whole, max(peaks.values()))
+
+
+def watch_memory(process: subprocess.Popen, peaks: dict[int, int]) -> None:
+    """Note the peak of each of the program's own processes, and not of UORT's workers."""
+    while process.returncode is None:
+        with contextlib.suppress(psutil.Error, OSError, IndexError):
+            top = psutil.Process(process.pid)
+            for each in (top, *top.children()):
+                if "uort._worker" not in " ".join(each.cmdline()):
+                    status = Path(f"/proc/{each.pid}/status").read_text()
+                    peaks[each.pid] = int(status.split("VmHWM:")[1].split()[0]) * 1024
+        time.sleep(0.05)
+
+
+def warm(job: Job, cache: Path) -> int:
+    """Run the program until it leaves no work unfinished, and return how many runs that took."""
+    for count in range(1, MOST_WARMING_RUNS + 1):
+        run(job, {"UORT_CACHE_DIR": str(cache)})
+        records = (record for _, record in Store(cache).records("models"))
+        if count > 1 and not any(record.get("unfinished") for record in records):
+            break
+    return count
+
+
+def has_moved(cache: Path) -> bool:
+    timings = (
+        t for _, found in Store(cache).records("verdicts") for t in found["timings"].values()
+    )
+    return any(outcome == "faster" for outcome, *_ in timings)
+
+
+def stall(ours: list[Run], stock: list[Run]) -> float:
+    """The most that any answer after the first took beyond its usual time on stock."""
+    usual = np.median([np.diff(each.times) for each in stock], axis=0)
+    return statistics.median(np.max(np.diff(each.times) - usual, initial=0) for each in ours)
+
+
+def measure(job: Job, rounds: int) -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as folder:
+        known = Path(folder, "warm")
+        warming_runs = warm(job, known)
+
+        def take(way: str) -> Run:
+            cache = known if way == "warm" else tempfile.mkdtemp(dir=folder)
+            return run(job, STOCK if way == "stock" else {"UORT_CACHE_DIR": str(cache)})
+
+        runs = harness.in_turns(["stock", "empty", "warm"], range(rounds), take)
+        stock, moved = runs["stock"], has_moved(known)
+        bare = run(job, BARE | {"UORT_CACHE_DIR": str(known)}) if moved else stock[0]
+    assert all(each.answers == stock[0].answers for found in runs.values() for each in found)
+
+    def over_stock(way: str, figure: Callable[[Run], float]) -> float:
+        return statistics.median(
+            figure(a) / figure(b) for a, b in zip(runs[way], stock, strict=True)
+        )
+
+    def memory(way: str) -> float:
+        allowed = max(bare.memory, stock[0].memory) if way == "empty" else bare.memory
+        return statistics.median(each.memory for each in runs[way]) / allowed
+
+    return {
+        "stock, s": statistics.median(each.whole for each in stock),
+        "runs to warm": warming_runs,
+        "moved": moved,
+        "first answer, new": over_stock("empty", lambda each: each.times[0]),
+        "first answer, known": over_stock("warm", lambda each: each.times[0]),
+        "whole, empty cache": over_stock("empty", lambda each: each.whole),
+        "whole, warm": over_stock("warm", lambda each: each.whole),
+        "memory, empty cache": memory("empty"),
+        "memory, warm": memory("warm"),
+        "longest stall, s": max(stall(runs[way], stock) for way in ("empty", "warm")),
+    }
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--only", default="", help="parts of the programs' titles, with commas")
+    parser.add_argument("--rounds", type=int, default=3)
+    arguments, rows, ceilings = parser.parse_args(), {}, []
+    report.heading()
+    for job in JOBS:
+        if any(part in job.title.lower() for part in arguments.only.lower().split(",")):
+            rows[job.title] = row = measure(job, arguments.rounds)
+            harness.say(job.title, {name: round(value, 2) for name, value in row.items()})
+            limits = CEILINGS | {"whole, warm": round(job.warm_ceiling, 3)}
+            ceilings += [(f"{job.title}: {name}", row[name], most) for name, most in limits.items()]
+    cells = ([title, *(f"{value:.3g}" for value in row.values())] for title, row in rows.items())
+    report.table(["Program", *row], cells)
+    return int(not report.targets([], ceilings))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,272 @@
+"""By default UORT spends on a provider on the processor only what the model's running time repays.
+
+Each call counts as one second here, whatever it really took.
+"""
+
+import gc
+import os
+import threading
+
+import numpy as np
+import onnxruntime as ort
+import psutil
+import pytest
+
+import uort
+from tests.sessions.test_background import until
+from tests.support import graphs
+from tests.support.sessions import CPU, assert_matches_cpu, needs_openvino, outcomes, reason
+from uort._backends import faults
+from uort._sessions import ladder, router, routes
+from uort._verify.reference import Reference
+
+MODEL, DELTA = graphs.dense(), "DeltaExecutionProvider"
+WORTH_PREPARING = 4
+"""The calls after which the model has run twice as long as preparing it is expected to take."""
+
+
+@pytest.fixture(autouse=True)
+def _by_default(monkeypatch, script):
+    monkeypatch.delenv("UORT_BACKGROUND")
+    monkeypatch.setattr(routes, "perf_counter", lambda: 0)
+    monkeypatch.setattr(router, "perf_counter", lambda: 1)
+    script.say(on_cpu=True)
+
+
+def program(script, calls, *, workers=False, rows=3, model=MODEL):
+    session = script.env(workers=workers).create_session(model, quiet=True)
+    for seed in range(calls):
+        assert_matches_cpu(session, model, graphs.rows(rows, seed=seed))
+    return session
+
+
+def settled(session):
+    until(lambda: not uort.explain(session).pending)
+    return outcomes(session)
+
+
+def test_a_new_model_costs_no_thread_and_no_compiling_and_says_why(script):
+    threads = threading.active_count()
+    session = program(script, WORTH_PREPARING - 1, workers=True)
+    assert outcomes(session) == {"delta": "pending", "cpu": "running"}
+    assert "once this session has run for 3.0 s" in reason(session, DELTA)
+    assert (threading.active_count(), script.events("compile")) == (threads, [])
+
+
+def test_a_model_that_runs_long_enough_moves_over_with_no_work_in_the_program(script):
+    session = program(script, WORTH_PREPARING, workers=True)
+    assert settled(session) == {"delta": "running"}
+    assert_matches_cpu(session, MODEL, graphs.rows())
+    assert uort.explain(session).check == "right"
+    assert script.events("compile", here=True) == script.events("time", here=True) == []
+    assert outcomes(program(script, 0, workers=True)) == {"delta": "running"}
+
+
+def test_the_time_of_all_runs_counts(script):
+    for _ in range(WORTH_PREPARING - 1):
+        program(script, 1)
+    assert script.events("compile") == []
+    assert settled(program(script, 1)) == {"delta": "running"}
+
+
+def test_runs_too_short_to_repay_loading_never_move_however_many_they_are(script, monkeypatch):
+    monkeypatch.setattr(router, "perf_counter", lambda: 0.1)
+    for _ in range(40):
+        program(script, 2)
+    assert script.events("compile") == []
+
+
+def test_a_known_model_whose_runs_have_become_short_loads_its_winner_only_if_one_goes_on(
+    script, monkeypatch
+):
+    assert settled(program(script, WORTH_PREPARING)) == {"delta": "running"}
+    for _ in range(5):
+        program(script, 0)
+    session, timed = program(script, 0), script.events("time")
+    assert "it will be loaded in the background once" in reason(session, DELTA)
+    session.run(None, graphs.rows())
+    assert (settled(session), script.events("time")) == ({"delta": "running"}, timed)
+
+
+def test_a_program_that_always_ends_before_the_work_does_arrives_all_the_same(script):
+    script.say(on_cpu=True, delta={"compile": 600})
+    priorities, before = [], set(psutil.Process().children())
+    for attempt in range(1, 4):
+        session = program(script, WORTH_PREPARING, workers=True)
+        until(lambda n=attempt: len(script.events("compile")) == n)
+        (worker,) = set(psutil.Process().children()) - before
+        priorities.append(worker.nice() - psutil.Process().nice())
+        uort.close(session)
+        assert not worker.is_running()
+    assert priorities[0] > 0 or psutil.Process().nice() == 19
+    assert priorities[-1] == 0
+    script.say(on_cpu=True)
+    assert outcomes(program(script, 1, workers=True)) == {"delta": "running"}
+    assert outcomes(program(script, 0, workers=True)) == {"delta": "running"}
+
+
+@pytest.mark.parametrize("seconds", [1.3, 0.96])
+def test_a_provider_with_no_clear_gain_is_not_used_and_is_not_tried_again(script, seconds):
+    script.say(on_cpu=True, delta={"seconds": seconds})
+    assert settled(program(script, WORTH_PREPARING)) == {"delta": "slower", "cpu": "running"}
+    timed = script.events("time")
+    assert outcomes(program(script, 30)) == {"delta": "slower", "cpu": "running"}
+    assert script.events("time") == timed
+
+
+def test_a_much_larger_input_earns_another_try_once_that_is_repaid_too(script):
+    script.say(on_cpu=True, delta={"seconds": 2})
+    settled(program(script, WORTH_PREPARING))
+    script.say(on_cpu=True)
+    timed = script.events("time")
+    assert outcomes(program(script, 2, rows=40))["delta"] == "pending"
+    assert script.events("time") == timed
+    assert settled(program(script, 4 * WORTH_PREPARING, rows=40)) == {"delta": "running"}
+
+
+def test_a_wrong_provider_never_answers(script):
+    script.say(on_cpu=True, delta={"run": "wrong"})
+    session = program(script, WORTH_PREPARING, workers=True)
+    assert settled(session) == {"delta": "wrong", "cpu": "running"}
+    assert script.events("run", here=True) == []
+
+
+@pytest.mark.parametrize("why", ["blank inputs", "little memory"])
+def test_nothing_begins(script, monkeypatch, why):
+    monkeypatch.setattr(faults, "memory_is_short", lambda _: why == "little memory")
+    session, threads = program(script, 0), threading.active_count()
+    for _ in range(50):
+        session.run(None, {"x": graphs.rows()["x"] * (why != "blank inputs")})
+    assert (threading.active_count(), outcomes(session)["delta"]) == (threads, "pending")
+
+
+def test_a_cache_that_cannot_be_written_does_not_keep_a_session_from_moving(script, cache_dir):
+    env = script.env(workers=True, cache_dir=os.devnull)
+    session = env.create_session(MODEL, quiet=True)
+    for _ in range(WORTH_PREPARING):
+        session.run(None, graphs.rows())
+    assert settled(session) == {"delta": "running"}
+    assert uort.explain(session).check == "right"
+
+
+@pytest.mark.parametrize(
+    "waited_for", [{"prefer": "delta"}, {"background": False}, {"strict": True}]
+)
+def test_what_the_program_asks_for_is_waited_for(script, waited_for):
+    session = script.env().create_session(MODEL, quiet=True, **waited_for)
+    assert outcomes(session) == {"delta": "running"}
+
+
+def test_a_gpu_is_waited_for_but_is_timed_again_in_the_background(script):
+    script.say(**{name: {"seconds": 2} for name in ("alpha", "beta", "gamma")})
+    session = program(script, 0)
+    assert outcomes(session) == {"alpha": "running"}
+    session.run(None, graphs.rows(1))
+    script.say(alpha={"compile": 0})
+    with pytest.MonkeyPatch.context() as patch:
+        opened_on = []
+        real = ladder.Ladder.open
+
+        def open_and_note(*arguments):
+            opened_on.append(threading.current_thread().name)
+            return real(*arguments)
+
+        patch.setattr(ladder.Ladder, "open", open_and_note)
+        session.run(None, graphs.rows(40))
+        assert settled(session) == {"alpha": "running"}
+    assert set(opened_on) == {"uort-background"}
+
+
+@pytest.fixture
+def loads(monkeypatch):
+    """Makes every model slow to load, and lists the threads on which the CPU session is."""
+    monkeypatch.setattr(ladder, "load_seconds", lambda _: 9)
+    threads, real = [], Reference._create
+
+    def create(self, **how):
+        threads.append(threading.current_thread().name)
+        return real(self, **how)
+
+    monkeypatch.setattr(Reference, "_create", create)
+    return threads
+
+
+def test_no_check_waits_for_the_cpu_session_to_load(script, loads):
+    settled(program(script, WORTH_PREPARING))
+    session = program(script, 0)
+    loads.clear()
+    until(lambda: session.run(None, graphs.rows(500)) and uort.explain(session).checked_calls)
+    assert set(loads) == {"uort-reference"}
+
+
+def test_the_cpu_session_is_ready_before_a_call_is_diverted(script, loads):
+    def named():
+        return script.env().create_session(graphs.doubled(), prefer="delta", quiet=True)
+
+    named().run(None, {"x": np.int64([1, 2])})
+    session = named()
+    loads.clear()
+    until(lambda: session.run(None, {"x": np.int64([1, 2])}) and loads)
+    assert session.run(None, {"x": np.int64([1, 2**40])})[0].tolist() == [2, 2**41]
+    assert loads == ["uort-reference"]
+
+
+def test_no_call_waits_for_the_next_provider_while_the_cpu_session_can_answer(
+    script, loads, monkeypatch
+):
+    script.say(on_cpu=True, delta={"run": "wrong"})
+    session, release = (
+        script.env().create_session(MODEL, prefer="delta", quiet=True),
+        threading.Event(),
+    )
+    real = ladder.Ladder.open
+    monkeypatch.setattr(ladder.Ladder, "open", lambda *given: release.wait(60) and real(*given))
+    for seed in range(3):
+        assert_matches_cpu(session, MODEL, graphs.rows(seed=seed))
+    assert len(script.events("run")) == 1
+    release.set()
+    until(lambda: session.get_providers() == [CPU])
+
+
+def test_the_cpu_providers_own_compile_cache_is_filled_only_for_a_model_that_comes_back(
+    script, cache_dir
+):
+    program(script, 1)
+    assert not (cache_dir / "compiled").exists()
+    program(script, 1)
+    assert list(cache_dir.glob("compiled/*.json"))
+
+
+def threads():
+    return {thread.id for thread in psutil.Process().threads()}
+
+
+@pytest.mark.parametrize("how", ["del", "close"])
+@pytest.mark.parametrize("prefer", ["cpu", pytest.param("openvino", marks=needs_openvino)])
+def test_sessions_take_their_threads_with_them(prefer, how):
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = 2
+    uort.create_session(MODEL, options, prefer=prefer, quiet=True).run(None, graphs.rows())
+    before = threads()
+    gc.disable()
+    try:
+        sessions = [
+            uort.create_session(MODEL, options, prefer=prefer, quiet=True) for _ in range(8)
+        ]
+        assert all(session.run(None, graphs.rows()) for session in sessions)
+        assert len(threads() - before) >= 8
+        sessions.clear() if how == "del" else list(map(uort.close, sessions))
+        until(lambda: len(threads() - before) <= 2)
+    finally:
+        gc.enable()
+
+
+def test_close_frees_any_session_and_later_calls_say_so():
+    isolated = uort.create_session(MODEL, prefer="cpu", isolate=True, quiet=True)
+    worker = psutil.Process(uort.explain(isolated).worker_pid)
+    for session in (isolated, ort.InferenceSession(MODEL)):
+        uort.close(session)
+        uort.close(session)
+        with pytest.raises(uort.UsageError, match="the session is closed"):
+            session.run(None, graphs.rows())
+    assert not worker.is_running()

@@ -1,0 +1,110 @@
+"""How long a model has run, over all its sessions, and so what is worth spending on it.
+
+A provider that shares the CPU provider's processor costs the program time to prepare and to load,
+and may turn out no faster. So nothing is spent before the model has run a few times as long as the
+spending would take. If it then runs as long again, a likely gain repays it. The figures here are
+rough estimates, which is all that such a rule needs.
+
+Calling threads add to `seconds` with no lock, and processes update the record with none. An
+addition that is lost only puts the work off a little.
+"""
+
+import math
+import os
+from typing import Literal
+
+from uort._cache import digests
+from uort._cache.store import Record, Store
+from uort._model.source import Model
+
+Urgency = Literal["low priority", "normal priority", "waited for"]
+
+_LIKELY_GAIN = 0.3
+"""The share of its time that a model is expected to save, until it has been timed."""
+_LIBRARIES_SECONDS = 0.15
+_WORKER_SECONDS = 1.5
+_RUNS_KEPT = 5
+_FIRST_MILESTONE, _MILESTONE_STEP = 0.05, 1.25
+
+
+def load_seconds(model: Model) -> float:
+    """Estimate how long a session takes to load a model."""
+    return model.size / 400e6 + model.facts.nodes * 2e-4
+
+
+class Usage:
+    """Counts one session's running time, and keeps the model's record up to date.
+
+    The record is written at milestones and not at the end, which many processes never reach in
+    good order. Without a `store`, nothing is recorded.
+    """
+
+    def __init__(self, model: Model, store: Store | None) -> None:
+        self._store = store if model.digest else None
+        self._key, self._session = digests.of_value("usage", model.digest), os.urandom(6).hex()
+        self._load = load_seconds(model)
+        self._preparation = _WORKER_SECONDS + 4 * self._load
+        self.seconds = 0.0
+        """The time that this session's calls have taken. The router adds to it."""
+        self.next_milestone = _FIRST_MILESTONE
+        self._saved = 0.0
+        earlier = self._read()
+        self.is_new = not earlier["runs"]
+        """Whether this is the model's first session."""
+        self._typical_run = sum(earlier["runs"].values()) / max(len(earlier["runs"]), 1)
+        self._record = earlier
+        self.save()
+
+    @property
+    def total(self) -> float:
+        """The seconds that the model has run, in this session and in all before it."""
+        return float(self._record["seconds"]) + self.seconds - self._saved
+
+    def save(self, **changes: float) -> None:
+        """Add this session's time so far to the record."""
+        seconds = self.seconds
+        self.next_milestone = max(_FIRST_MILESTONE, seconds * _MILESTONE_STEP)
+        record = self._read() if self._store else self._record
+        runs = list((record["runs"] | {self._session: seconds}).items())[-_RUNS_KEPT:]
+        total, self._saved = record["seconds"] + seconds - self._saved, seconds
+        self._record = record | changes | {"seconds": total, "runs": dict(runs)}
+        if self._store:
+            self._store.put("models", self._key, self._record)
+
+    def repays_loading_at(self, gain: float, *, libraries_are_loaded: bool = False) -> float:
+        """Return how long this session must have run before a provider is worth loading.
+
+        `gain` is the share of the time that it saves. The result is 0 if earlier sessions ran for
+        long enough, as this one then probably will.
+        """
+        cost = self._load if libraries_are_loaded else self._load + _LIBRARIES_SECONDS
+        needed = cost / gain if gain > 0 else math.inf
+        return 0 if self._typical_run >= needed else needed
+
+    def repays_preparing_at(self) -> float:
+        """Return how long this session must have run before a provider is worth preparing.
+
+        One that was prepared before, to no avail, waits until the total is four times as large.
+        """
+        needed = max(2 * self._preparation, 4 * self._record["prepared_at"])
+        return max(self.seconds + needed - self.total, self.repays_loading_at(_LIKELY_GAIN))
+
+    @property
+    def urgency(self) -> Urgency:
+        """How to prepare. A program that keeps ending before the work does must still arrive."""
+        cut_short, repaid = self._record["unfinished"], self.total / self._preparation
+        if cut_short >= 3 and repaid >= 6 and self.repays_preparing_at() <= self.seconds:
+            return "waited for"
+        return "normal priority" if cut_short and repaid >= 4 else "low priority"
+
+    def note_preparation_begun(self) -> None:
+        """Record that the work has begun. It counts as cut short until it is noted as done."""
+        self.save(unfinished=self._record["unfinished"] + 1)
+
+    def note_preparation_done(self) -> None:
+        """Record that the work has come to an end, whatever it found."""
+        self.save(unfinished=0, prepared_at=self.total)
+
+    def _read(self) -> Record:
+        stored = self._store.get("models", self._key) if self._store else None
+        return stored or {"seconds": 0.0, "runs": {}, "unfinished": 0, "prepared_at": 0.0}
