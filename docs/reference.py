@@ -13,7 +13,7 @@ PAGE = Path(__file__).with_suffix(".md")
 
 VARIABLES = {
     "UORT_DISABLE=1": "Leave `import onnxruntime` untouched.",
-    "UORT_RUNTIME": "`stock`, or the name of a runtime pack, such as `cuda` or `dml`.",
+    "UORT_RUNTIME": "`stock`, `core`, or the name of a runtime pack, such as `cuda` or `dml`.",
     "UORT_PROVIDERS": "The order to try, such as `cuda,openvino`. The CPU provider ends it.",
     "UORT_STRICT=1": "Raise instead of falling back.",
     "UORT_VERIFY": "`0`, `1` or `always`, like `verify`. `0` gives the bare provider.",

@@ -1,11 +1,6 @@
 """The released UORT, built from the repository's history."""
 
 import importlib.metadata
-import shutil
-import sys
-import tempfile
-import zipfile
-from pathlib import Path
 
 import pytest
 
@@ -18,26 +13,7 @@ PACK = "uort-pack-openvino"
 @pytest.fixture(scope="session")
 def released_wheels():
     """A folder with its pure core and its OpenVINO pack."""
-    git = ("git", "-C", wheels.ROOT)
-    if (
-        not shutil.which("git")
-        or wheels.call(*git, "cat-file", "-e", COMMIT, check=False).returncode
-    ):
-        pytest.skip(f"commit {COMMIT} is not here, as in a shallow clone or an sdist")
-    if not wheels.supports(PACK):
-        pytest.skip("there is no OpenVINO pack for this machine")
-
-    def fill(folder):
-        with tempfile.TemporaryDirectory() as scratch:
-            sources = Path(scratch)
-            wheels.call(*git, "archive", "--output", sources / "all.zip", COMMIT)
-            with zipfile.ZipFile(sources / "all.zip") as archive:
-                archive.extractall(sources)
-            build = ("build", "--wheel", "--out-dir", folder, "--python", sys.executable)
-            wheels.uv(*build, sources / "uort_core", "--config-setting=wheel.cmake=false")
-            wheels.uv(*build, sources / "uort_pack_openvino")
-
-    return wheels.cached(f"released-{COMMIT}", fill)
+    return wheels.released(COMMIT)
 
 
 @pytest.fixture(scope="session")

@@ -31,7 +31,7 @@ def on_openvino(model=MODEL, options=None, **provider_options):
 
 def properties(session):
     found = json.loads(session.get_provider_options()[OPENVINO]["load_config"])["CPU"]
-    del found["CPU_RUNTIME_CACHE_CAPACITY"]  # Every session has it.
+    del found["CPU_RUNTIME_CACHE_CAPACITY"], found["ENABLE_CPU_PINNING"]  # Every session has them.
     return found
 
 

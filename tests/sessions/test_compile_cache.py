@@ -8,7 +8,7 @@ import pytest
 
 import uort
 from tests.support import models
-from tests.support.sessions import assert_matches_cpu, evaluate, needs_openvino
+from tests.support.sessions import OPENVINO, assert_matches_cpu, evaluate, needs_openvino
 from uort._cache.store import Store
 
 pytestmark = needs_openvino
@@ -74,7 +74,8 @@ def test_the_cache_stays_private_and_within_its_size(cache_dir, monkeypatch):
 def test_a_cache_folder_that_the_caller_gave_is_respected(tmp_path, cache_dir):
     start(provider_options={"openvino": {"cache_dir": tmp_path}})
     assert list(tmp_path.glob("*.blob"))
-    assert not compiled_files(cache_dir)
+    kept_for = {record["facts"]["provider"] for _, record in Store(cache_dir).records("compiled")}
+    assert OPENVINO not in kept_for
 
 
 def test_eight_processes_that_start_together_compile_once():

@@ -31,6 +31,13 @@ def _by_default(monkeypatch, script):
     monkeypatch.setattr(routes, "perf_counter", lambda: 0)
     monkeypatch.setattr(router, "perf_counter", lambda: 1)
     script.say(on_cpu=True)
+    yield
+    gc.collect()
+    until(lambda: not background_threads())
+
+
+def background_threads():
+    return [thread for thread in threading.enumerate() if thread.name == "uort-background"]
 
 
 def program(script, calls, *, workers=False, rows=3, model=MODEL):
@@ -46,11 +53,10 @@ def settled(session):
 
 
 def test_a_new_model_costs_no_thread_and_no_compiling_and_says_why(script):
-    threads = threading.active_count()
     session = program(script, WORTH_PREPARING - 1, workers=True)
     assert outcomes(session) == {"delta": "pending", "cpu": "running"}
     assert "once this session has run for 3.0 s" in reason(session, DELTA)
-    assert (threading.active_count(), script.events("compile")) == (threads, [])
+    assert (background_threads(), script.events("compile")) == ([], [])
 
 
 def test_a_model_that_runs_long_enough_moves_over_with_no_work_in_the_program(script):
@@ -134,10 +140,10 @@ def test_a_wrong_provider_never_answers(script):
 @pytest.mark.parametrize("why", ["blank inputs", "little memory"])
 def test_nothing_begins(script, monkeypatch, why):
     monkeypatch.setattr(faults, "memory_is_short", lambda _: why == "little memory")
-    session, threads = program(script, 0), threading.active_count()
+    session = program(script, 0)
     for _ in range(50):
         session.run(None, {"x": graphs.rows()["x"] * (why != "blank inputs")})
-    assert (threading.active_count(), outcomes(session)["delta"]) == (threads, "pending")
+    assert (background_threads(), outcomes(session)["delta"]) == ([], "pending")
 
 
 def test_a_cache_that_cannot_be_written_does_not_keep_a_session_from_moving(script, cache_dir):

@@ -159,3 +159,11 @@ def test_tuning_for_callers_shows_latencies_and_the_record_says_so(capfd, tmp_pa
     shown = command(capfd, "tune", model, "--callers=4", "--budget=2", "-p", "cpu").out
     assert all(word in shown for word in ("Median", "95%", "calls a second from 4 callers"))
     assert uort.explain(uort.create_session(model, quiet=True)).tuned.endswith("for 4 callers")
+
+
+def test_a_winner_is_not_stored_while_a_device_that_might_have_won_is_full(script):
+    script.say(alpha={"compile": "memory"})
+    env = script.env(workers=True)
+    result = uort.tune(graphs.dense(), graphs.rows(), providers="alpha", env=env, budget=60)
+    assert result.record is None
+    assert any("Nothing is stored, since Alpha" in note for note in result.notes)

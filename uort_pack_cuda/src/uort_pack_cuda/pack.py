@@ -37,7 +37,7 @@ def uort_pack() -> Pack:
             *("gpu_external_alloc", "gpu_external_free", "gpu_external_empty_cache"),
         ),
     )
-    return Pack(name=build.NAME, providers=(provider,))
+    return Pack(name=build.NAME, same_results_as="0.1.0", providers=(provider,))
 
 
 @hookimpl

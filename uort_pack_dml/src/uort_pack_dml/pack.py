@@ -52,7 +52,7 @@ def uort_pack() -> Pack:
         weaknesses=WEAKNESSES,
         device_options=_CHOOSE_AN_ADAPTER,
     )
-    return Pack(name="dml", providers=(provider,), library_dirs=(_CAPI,))
+    return Pack(name="dml", same_results_as="0.1.0", providers=(provider,), library_dirs=(_CAPI,))
 
 
 @hookimpl

@@ -44,7 +44,9 @@ def uort_pack() -> Pack:
         on_cpu=True,
         precision_options=("precision", "load_config", "device_type"),
     )
-    return Pack(name="openvino", providers=(provider,), library_dirs=(LIBRARIES,))
+    return Pack(
+        name="openvino", same_results_as="0.1.0", providers=(provider,), library_dirs=(LIBRARIES,)
+    )
 
 
 @hookimpl

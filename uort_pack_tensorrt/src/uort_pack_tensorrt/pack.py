@@ -20,7 +20,9 @@ from . import classic, cuda, rtx
 
 @hookimpl
 def uort_pack() -> Pack:
-    return Pack(name=cuda.NAME, providers=(classic.provider(), rtx.provider()))
+    return Pack(
+        name=cuda.NAME, same_results_as="0.1.0", providers=(classic.provider(), rtx.provider())
+    )
 
 
 @hookimpl

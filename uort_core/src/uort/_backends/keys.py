@@ -28,7 +28,9 @@ def fingerprint(registry: Registry, provider: str, cpus: int | None = None) -> F
     features = resources.instruction_sets()
     vector = [name for name in features.split() if name.startswith(_VECTOR_FEATURES)]
     processor = (resources.processor(), *([features, cpus] if cpus else vector))  # Hashed as text.
-    devices = found.devices[:1] if found.alike else tuple(dict.fromkeys(found.devices))
+    devices = found.devices
+    if not registry.tells_like_devices_apart:
+        devices = devices[:1] if found.alike else tuple(dict.fromkeys(devices))
     return Fingerprint(
         hardware=[processor, devices],
         libraries=[provider, dict(found.versions), runtime.name, runtime.version, _RULES],
@@ -40,7 +42,7 @@ def of_spec(registry: Registry, spec: SessionSpec, *more: object) -> str | None:
 
     def lasting(name: str, options: ProviderOptions) -> ProviderOptions:
         addresses = registry.provider(name).process_options
-        if registry.availability(name).alike:
+        if registry.availability(name).alike and not registry.tells_like_devices_apart:
             options = {key: value for key, value in options.items() if key != "device_id"}
         return {key: key in addresses or value for key, value in options.items()}
 

@@ -140,7 +140,7 @@ def _remarks(result: Result, *, generated: bool) -> list[str]:
         lines.append(
             "The inputs were generated. So each session checks and times its first real one."
         )
-    unsaved = "The record could not be saved; `uort doctor` says why."
+    unsaved = "No record was saved. If no note above says why, `uort doctor` does."
     return [*lines, f"Sessions will use it: {result.record}" if result.record else unsaved]
 
 

@@ -90,6 +90,9 @@ class Pack:
     """Folders whose libraries are checked and made findable before a provider is loaded."""
     requires_core: str = "0.1"
     """The oldest `uort-core` that the pack works with."""
+    same_results_as: str | None = None
+    """An earlier release of the pack with the same libraries. What was compiled, checked and tuned
+    under that one still holds. By default, nothing holds from one release to the next."""
     queries: Mapping[str, Callable[[], Any]] = field(default_factory=dict)
     """The `get_available_*` functions that its provider's own build of ONNX Runtime has, by name.
 

@@ -101,7 +101,8 @@ class LoadedPack:
         if found.available and self._defect:
             return Availability(False, self._defect, self.origin.repair(), unexpected=True)
         if self.origin.distribution and self.origin.version:
-            versions = {self.origin.distribution: self.origin.version, **found.versions}
+            release = self.pack.same_results_as or self.origin.version
+            versions = {self.origin.distribution: release, **found.versions}
             return dataclasses.replace(found, versions=versions)
         return found
 

@@ -21,6 +21,8 @@ class Registry:
         self.packs = [pack for pack in found if isinstance(pack, LoadedPack)]
         self._unusable = [pack for pack in found if isinstance(pack, SetAside)]
         self._builtin = LoadedPack(builtin, Origin("onnxruntime", builtin.__name__))
+        self.tells_like_devices_apart = False
+        """Whether keys count and number like devices, as earlier releases did. See migration.py."""
         self._owners: dict[str, tuple[Provider, LoadedPack]] = {}
         self._availability: dict[str, tuple[list[str | None], Availability]] = {}
         """Each provider's last answer, after the values that its variables had then."""

@@ -6,7 +6,7 @@ moment.
 
 import time
 
-from uort._backends import faults, keys
+from uort._backends import faults, keys, migration
 from uort._backends.description import Description
 from uort._backends.factory import DEFAULT_TIME_LIMIT, Backends
 from uort._backends.spec import SessionSpec
@@ -14,7 +14,6 @@ from uort._backends.workers import NoWorker
 from uort._cache import compiled
 from uort._cache.verdicts import Verdict
 from uort._model.source import Model
-from uort._sessions import migration
 from uort._verify import monitor
 from uort._verify.rejection import Rejection
 from uort._worker.errors import WorkerDied, WorkerTimeout

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from uort._backends import keys
+from uort._backends import keys, migration
 from uort._backends.spec import Accuracy, SessionSpec
 from uort._cache import digests, forms
 from uort._cache.store import Record, Store
@@ -15,7 +15,6 @@ from uort._model.handle import ModelHandle
 from uort._model.source import Model
 from uort._packs.contract import Form, Provider, Shapes
 from uort._packs.registry import Registry
-from uort._sessions import migration
 
 _KIND = "tuning"
 _THREADS = "intra_op_num_threads"
@@ -105,7 +104,8 @@ def find(registry: Registry, store: Store, model: Model) -> TuningRecord | str |
     for key, record in store.records(_KIND, model.digest):
         now = machine(registry, record["provider"], resources.usable_cpus())
         changed = [part for part, value in now.items() if record["machine"][part] != value]
-        if not changed:
+        earlier = migration.as_released(registry), record["provider"], resources.usable_cpus()
+        if not changed or record["machine"] == machine(*earlier):
             return _opened(store, key, record)
         if record.get("kind_of_machine") == machine(registry, record["provider"], None):
             similar, changed = (key, record), ["hardware: the number of processors differs"]

@@ -11,6 +11,7 @@ addition that is lost only puts the work off a little.
 
 import math
 import os
+import threading
 from typing import Literal
 
 from uort._cache import digests
@@ -24,6 +25,7 @@ _LIKELY_GAIN = 0.3
 _LIBRARIES_SECONDS = 0.15
 _WORKER_SECONDS = 1.5
 _RUNS_KEPT = 5
+_LONGEST_SAVE = 1
 _FIRST_MILESTONE, _MILESTONE_STEP = 0.05, 1.25
 
 
@@ -47,7 +49,7 @@ class Usage:
         self.seconds = 0.0
         """The time that this session's calls have taken. The router adds to it."""
         self.next_milestone = _FIRST_MILESTONE
-        self._saved = 0.0
+        self._saved, self._saving = 0.0, threading.Lock()
         earlier = self._read()
         self.is_new = not earlier["runs"]
         """Whether this is the model's first session."""
@@ -64,12 +66,12 @@ class Usage:
         """Add this session's time so far to the record."""
         seconds = self.seconds
         self.next_milestone = max(_FIRST_MILESTONE, seconds * _MILESTONE_STEP)
-        record = self._read() if self._store else self._record
-        runs = list((record["runs"] | {self._session: seconds}).items())[-_RUNS_KEPT:]
-        total, self._saved = record["seconds"] + seconds - self._saved, seconds
-        self._record = record | changes | {"seconds": total, "runs": dict(runs)}
-        if self._store:
-            self._store.put("models", self._key, self._record)
+        # The background thread saves too. A call does not wait for it, but saves next time.
+        if self._saving.acquire(timeout=_LONGEST_SAVE if changes else 0):
+            try:
+                self._write(seconds, changes)
+            finally:
+                self._saving.release()
 
     def repays_loading_at(self, gain: float, *, libraries_are_loaded: bool = False) -> float:
         """Return how long this session must have run before a provider is worth loading.
@@ -104,6 +106,14 @@ class Usage:
     def note_preparation_done(self) -> None:
         """Record that the work has come to an end, whatever it found."""
         self.save(unfinished=0, prepared_at=self.total)
+
+    def _write(self, seconds: float, changes: Record) -> None:
+        record = self._read() if self._store else self._record
+        runs = list((record["runs"] | {self._session: seconds}).items())[-_RUNS_KEPT:]
+        total, self._saved = record["seconds"] + seconds - self._saved, seconds
+        self._record = record | changes | {"seconds": total, "runs": dict(runs)}
+        if self._store:
+            self._store.put("models", self._key, self._record)
 
     def _read(self) -> Record:
         stored = self._store.get("models", self._key) if self._store else None

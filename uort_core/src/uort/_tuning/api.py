@@ -138,7 +138,9 @@ def run(
             notes=tuple(_notes(job, search, record)),
         )
         model = job.base.reference.original
-        path = records.save(registry, job.backends.store, model, record, result.to_dict())
+        path = None
+        if not search.absent:
+            path = records.save(registry, job.backends.store, model, record, result.to_dict())
         on_winner(record, result)
     return dataclasses.replace(result, record=path)
 
@@ -151,6 +153,8 @@ def require_positive(name: str, value: object) -> None:
 
 def _notes(job: Job, search: Search, winner: TuningRecord) -> Iterable[str]:
     yield from search.notes
+    for row in search.absent:
+        yield f"Nothing is stored, since {row.provider} could not take part: {row.reason}."
     for obstacle, forms in search.left_out.items():
         yield f"Not tried, because {obstacle}: {', '.join(dict.fromkeys(forms))}."
     if winner.accuracy and job.base.accuracy:

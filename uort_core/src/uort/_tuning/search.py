@@ -100,6 +100,11 @@ class Search:
             for trial in self._trials:
                 trial.stop()
 
+    @property
+    def absent(self) -> list[Row]:
+        """The providers that could not take part for now, and so might have won."""
+        return [trial.row for trial in self._trials if trial.failed_for_now and not trial.changes]
+
     def _start_baseline(self) -> None:
         job, baseline = self._job, self.baseline
         self._progress(f"{CPU} ({baseline.row.label})")

@@ -59,6 +59,8 @@ class Trial:
         self.record = combined(provider, changes, job.samples.shapes, signature)
         self.provider = job.backends.registry.provider(provider)
         self.row = Row(provider=provider, label=self.record.label)
+        self.failed_for_now = False
+        """Whether it failed for the moment's sake, as on a GPU that is full or busy."""
         self.times: list[float] = []
         self.errors: Errors = {}
         self.timed_against: Trial | None = None
@@ -159,6 +161,7 @@ class Trial:
                 raise UsageError(error.reason) from error.__cause__
             failure = faults.describe(error, doing)
             self.note(reason=failure.reason, speedup=None)
+            self.failed_for_now = failure.kind != "error"
             raise TrialFailed(self, error) from error
 
     def _burst(self, feed: Feed, share: float) -> float:

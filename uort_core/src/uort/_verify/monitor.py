@@ -158,7 +158,7 @@ class Monitor:
         is_open = may_time and self._timing_is_open(routine)
         if is_open and not evidence.why_uninformative(call.feed):
             self._reference.find(for_timing=True)  # So that it is loaded once for both.
-        observed = self._compare(call, got, kind)
+        observed = self._compare(call, got, kind, began)
         comparing = time.perf_counter() - began
         if is_open and observed.is_evidence and not observed.rejection:
             observed = observed._replace(rejection=self._time(backend, call))
@@ -168,8 +168,8 @@ class Monitor:
         self.schedule.charge(time.perf_counter() - began if routine else comparing, routine=routine)
         return observed
 
-    def _compare(self, call: Call, got: Mapping[str, Any], kind: Kind) -> Observation:
-        began, outputs = time.perf_counter(), call.output_names
+    def _compare(self, call: Call, got: Mapping[str, Any], kind: Kind, began: float) -> Observation:
+        outputs = call.output_names
         try:
             found = admission.admit(
                 self._spec,

@@ -1,20 +1,37 @@
 """Opening what earlier releases stored. Nothing else in the core knows their forms.
 
 The first release kept verdicts and compiled models under other keys, and allowed a tuned set-up one
-tolerance for all outputs. The second split a tuning record's fields in two.
+tolerance for all outputs. The second split a tuning record's fields in two. Both tied a record
+to the number of like GPUs.
 """
 
+import copy
 from typing import Any
 
 from uort._backends import keys
 from uort._backends.factory import Backends
 from uort._backends.spec import ALL_OUTPUTS, SessionSpec
 from uort._cache import digests
-from uort._cache.store import Record
+from uort._cache.store import Record, Store
 from uort._cache.verdicts import Verdict
 from uort._host import resources
+from uort._packs.registry import Registry
 
 _ABOUT_DEATHS = ("deaths", "death", "avoid_until", "avoided")
+
+
+def as_released(registry: Registry) -> Registry:
+    """Return a view of the registry that gives the keys of the first two releases."""
+    earlier = copy.copy(registry)
+    earlier.tells_like_devices_apart = True
+    return earlier
+
+
+def registry_for(store: Store, registry: Registry) -> Registry:
+    """Return the registry whose keys fit a store. A prepared folder cannot be updated."""
+    records = [record for _, record in store.records("prepared")] if store.prepared else []
+    is_old = records and not any("relies_on" in record for record in records)
+    return as_released(registry) if is_old else registry
 
 
 def tuning_fields(record: Record) -> dict[str, Any]:
@@ -32,7 +49,8 @@ def carry_over(spec: SessionSpec, verdict: Verdict, backends: Backends) -> None:
     input or a busy moment, and so is found again.
     """
     registry, store, cpus = backends.registry, backends.store, resources.usable_cpus()
-    machine = [keys.fingerprint(registry, name, cpus) for name in (spec.provider, *spec.companions)]
+    earlier = as_released(registry)
+    machine = [keys.fingerprint(earlier, name, cpus) for name in (spec.provider, *spec.companions)]
     providers = [spec.provider, spec.provider_options, list(spec.companions.items())]
     subject = spec.model.original.digest, spec.options.key, spec.keywords, providers, machine
 
