@@ -29,8 +29,8 @@ from onnxruntime.capi import _pybind_state as binding
 
 import uort
 
-LEAST_ON_OPENVINO = 1100 / 1747
-LEAST_IN_A_SAMPLE = 0.5
+LEAST_ON_OPENVINO = 1000 / 1747
+LEAST_IN_A_SAMPLE = 0.45
 STAYED, FAILED = "stayed on the provider", "FAILED"
 
 
@@ -124,7 +124,9 @@ def outcome(case: Any, env: uort.Environment, provider: str, isolate: bool) -> s
         )
     if first.outcome == "running":
         return "ran mostly on the CPU provider"
-    known = first.reason.startswith("it computes") or "no limit on the inputs" in first.reason
+    if first.reason.startswith("it is not proved"):
+        return "left it: not proved"
+    known = ", at the " in first.reason
     return f"left it: {'a known weakness' if known else first.outcome}"
 
 

@@ -39,7 +39,7 @@ def within_target(workload: Workload, rounds: int, folder: str) -> bool:
     store, feed = Store(folder), workload.feed(0)
     subject = Registry().provider(OPENVINO), source.identify(workload.path, store), store
     cold, warm = seconds(guards.screen, *subject), seconds(guards.screen, *subject)
-    refusal, guard = guards.screen(*subject)
+    refusal, guard, _ = guards.screen(*subject)
     if reason := refusal or guard(feed):
         print(f"{workload.title}: {reason}")
         return False

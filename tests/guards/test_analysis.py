@@ -6,12 +6,14 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from uort._guards import extents
+from benchmarks import analysis
+from uort._guards import extents, screening
 from uort._model import graph, terms
 from uort._model.analysis import flow
 from uort._model.analysis.spans import Basis
 from uort._model.analysis.values import INTEGERS
-from uort.testing import _cases, _formulas
+from uort.packs import Weakness
+from uort.testing import _feeds, _formulas, _seeds
 
 STEPS = [
     *(f"{op}(_, _)" for op in ("Add", "Sub", "Mul", "Min", "Max")),
@@ -26,6 +28,7 @@ STEPS = [
     "Cast(BitwiseAnd(Cast(_, to=int64), BitwiseXor(Cast(b, to=int64), 12)), to=T)",
     "Reshape(Flatten(Unsqueeze(_, [0]), axis=3), Shape(a))",
 ]
+ORDINARY = ("harmless values again", "values from -9", "the size (5")
 ENDINGS = [
     *("_", "Slice(_, [1], [-1], [1])", "Slice(_, [-3], [99], [1], [2])", "Concat(_, a, axis=1)"),
     *("Reshape(_, [-1, 1])", "Pad(_, [1, 0, 0, 2])", "Tile(_, [2, 1])", "Gather(_, [[0]], axis=1)"),
@@ -38,7 +41,8 @@ def assert_predicted(model, feed, session, formula):
         (answer, *_) = session.run(None, feed)
     except Exception:
         return False
-    _, (value,) = flow.follow(graph.read(model).graph, "")
+    main = graph.read(model).graph
+    value = flow.follow(main, "").values[main.outputs[0]]
     spans = [value.span, *(value.shape or ())]
     program, places = terms.flatten(end for span in spans for end in span[:2])
 
@@ -79,27 +83,43 @@ def test_random_graphs(kind):
 
     for _ in range(60):
         formula = grown(rng.choice(ENDINGS), rng.randint(1, 3))
-        model = _formulas.model(formula, kind)
-        session = on_cpu(model)
-        for label, feed in _cases.feeds(formula, kind, 0):
-            if label.startswith(
-                ("harmless", "values from -9", "values from 1 to 127", "the size (5")
-            ):
-                compared += assert_predicted(model, feed, session, formula)
+        specimen = _formulas.specimen(formula, kind)
+        session = on_cpu(specimen.model)
+        for label, feed in _feeds.cases(specimen, 0):
+            if label.startswith((*ORDINARY, "values from 14 to 127")):
+                compared += assert_predicted(specimen.model, feed, session, formula)
     assert compared > 200
 
 
 @pytest.mark.slow
 def test_the_models_of_the_sweep():
     compared = 0
-    for formula, kind in _cases.SUBJECTS:
-        if kind in ("int64", "float32", "bool") and "Einsum" not in formula:
-            model = _formulas.model(formula, kind)
+    for specimen in _seeds.formulas():
+        if specimen.name.endswith(("int64", "float32", "bool")) and "Random" not in specimen.name:
             try:
-                session = on_cpu(model)
+                session = on_cpu(specimen.model)
             except Exception:
                 continue
-            for label, feed in _cases.feeds(formula, kind, 0):
-                if label.startswith(("harmless", "values from -9", "the size (5")):
-                    compared += assert_predicted(model, feed, session, formula)
+            for label, feed in _feeds.cases(specimen, 0):
+                if label.startswith(ORDINARY):
+                    compared += assert_predicted(specimen.model, feed, session, specimen.name)
     assert compared > 800
+
+
+@pytest.mark.parametrize("depth", [5, 22])
+def test_nested_loops_take_a_few_passes_at_any_depth(depth, monkeypatch):
+    passes, follow = [], flow._Flow.graph
+    monkeypatch.setattr(flow._Flow, "graph", lambda *given: passes.append(1) or follow(*given))
+    model, _ = analysis.loops(depth)
+    assert len(flow.follow(graph.read(model).graph, "").visits) == 2 * depth + 1
+    assert len(passes) <= 4 * depth
+
+
+@pytest.mark.parametrize("build", [analysis.layers, analysis.chain, analysis.inputs])
+def test_the_checks_grow_no_faster_than_the_graph(build):
+    table = [Weakness(reason="it errs", when=when) for when in ("nan", "empty", "uneven")]
+    small, large = (
+        sum(map(len, screening.limits(table, None, graph.read(build(size)[0]), "").program))
+        for size in (50, 500)
+    )
+    assert 0 < large <= 11 * small

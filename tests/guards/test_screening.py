@@ -1,5 +1,7 @@
 """A table of weaknesses against graphs, with no provider running."""
 
+import dataclasses
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -7,7 +9,7 @@ import pytest
 
 from benchmarks.workloads import WORKLOADS
 from tests.support import graphs, models
-from tests.support.sessions import evaluate, needs_openvino
+from tests.support.sessions import OPENVINO, evaluate, needs_openvino
 from uort._cache.store import Store
 from uort._guards import guards
 from uort._model import source
@@ -21,7 +23,8 @@ LARGE = ("piper", "whisper-encoder", "minilm-int8")
 
 
 def screened(model, provider=None):
-    provider = provider or Registry().provider("OpenVINOExecutionProvider")
+    """By default against OpenVINO's weaknesses, without its list of proved operators."""
+    provider = provider or dataclasses.replace(Registry().provider(OPENVINO), proved=None)
     return guards.screen(provider, source.identify(model, Store()), Store())
 
 
@@ -53,6 +56,10 @@ COUNTED = """zero = Constant<value_int = 0>() end, y = Loop(x, go, zero) <body =
     (int64 i, bool on, int64 at) => (bool more, int64 next, float[2] row) {
         one = Constant<value_int = 1>() more = Identity(on) next = Add(at, one) row = Gather(t, i)
     }>"""
+HALVED_AND_DOUBLED = """h = MaxPool<kernel_shape = [2], strides = [2]>(x)
+    d = Resize(h, "", twice) y = Add(d, x)"""
+CONSTANTS = {"t": TABLE, "c": np.array(3), "go": np.array(True), "at": np.array([3])}
+CONSTANTS |= {"end": np.array([99]), "twice": np.float32([1, 1, 2])}
 POSITIONS = """s = Shape(x) o = Constant<value_int = 0>() l = Constant<value_int = 1>()
     n = Gather(s, o) r = Range(o, n, l) y = Gather(t, r)"""
 
@@ -72,15 +79,20 @@ POSITIONS = """s = Shape(x) o = Constant<value_int = 0>() l = Constant<value_int
         ("float[N, M]", "y = MatMul(x, t)", [[1.0] * 10], [[1.0] * 9]),
         ("float[N, M]", "y = Add(x, t)", [[1.0, 1.0]], [[1.0] * 3]),
         ("int64[N]", BRANCH, [5], [2**25]),
-        ("int64", COUNTED, 10, 11),
+        ("int64", "z = Sub(c, c) y = Range(z, c, x)", 1, 0),
+        ("int64", "y = Range(c, x, c)", 9, 2),
+        ("int64[1]", "y = ReduceSum(t, x)", [-2], [2]),
+        ("float[N]", "s = Slice(x, at, end) y = ReduceMax(s)", [1.0] * 4, [1.0] * 3),
+        ("float[N]", "s = Shape(x) y = Reshape(t, s)", [1.0] * 20, [1.0] * 21),
+        ("float[1, 1, N]", HALVED_AND_DOUBLED, [[[1.0] * 4]], [[[1.0] * 5]]),
         ("double[N]", "y = Shape(x)", [1.0], None),
     ],
 )
 def test_limits_follow_values_through_the_graph(given, body, good, bad):
     text = f"g ({given} x) => (float[M] y) {{ {body} }}"
-    refusal, guard = screened(graphs.parse(text, t=TABLE, c=np.array(3), go=np.array(True)))
+    refusal, guard, _ = screened(graphs.parse(text, **CONSTANTS))
     if bad is None:
-        assert refusal == "it computes float64 in float32"
+        assert refusal == "it computes float64 in float32, at the Shape node 'y'"
     else:
         assert refusal is None
         assert [passes(guard, x=x) for x in (good, bad, good, bad)] == [True, False] * 2
@@ -111,11 +123,46 @@ def test_a_function_is_judged_with_each_call_s_attributes():
     assert "the input 'x' may cause that at the Cast node 'w'" in guard({"x": [300], "z": [1]})
 
 
-@needs_openvino
+def test_a_loop_s_counter_is_limited_by_its_trips():
+    table = (Weakness(reason="it errs", when="bad index", operators=("Gather",)),)
+    provider = Provider(name="P", short_name="p", weaknesses=table)
+    model = graphs.parse(f"g (int64 x) => (float[M] y) {{ {COUNTED} }}", **CONSTANTS)
+    assert [passes(screened(model, provider).guard, x=x) for x in (10, 11)] == [True, False]
+
+
 def test_a_value_that_grows_in_a_loop_keeps_the_model_off():
     body = "b (int64 i, bool on, int64 v) => (bool c, int64 w) { c = Identity(on) w = Mul(v, v) }"
     text = f'g (int64 n, int64 x) => (int64 y) {{ y = Loop(n, "", x) <body = {body}> }}'
-    assert "the Mul node 'w'" in screened(graphs.parse(text)).refusal
+    assert "the Mul node 'w'" in screened(graphs.parse(text), NARROW).refusal
+
+
+@needs_openvino
+@pytest.mark.parametrize("use", ["Gather(left, at)", "ReduceMax(left)"])
+def test_what_a_filter_may_leave_empty_keeps_the_next_node_off(use):
+    text = f"g (float[N] x, bool[N] m) => (float[M] y) {{ left = Compress(x, m) y = {use} }}"
+    assert "it mishandles empty tensors" in screened(graphs.parse(text, **CONSTANTS)).refusal
+
+
+@needs_openvino
+@pytest.mark.parametrize(("use", "refused"), [("ReduceMax", True), ("Softmax", False)])
+def test_a_call_s_mask_may_hide_a_whole_row_from_a_maximum(use, refused):
+    nodes = f"w = Where(mask, x, least) a = Add(w, x) p = {use}(a) y = Relu(p)"
+    text = f"g (float[N] x, bool[N] mask) => (float[M] y) {{ {nodes} }}"
+    found = screened(graphs.parse(text, least=np.float32(-INF)))
+    assert ("a row of -inf" in str(found.refusal)) == refused
+
+
+def test_nodes_are_followed_in_any_order():
+    text = "g (int64[N] x) => (int64[N] y) { y = Mul(s, s) s = Add(x, x) }"
+    guard = screened(graphs.parse(text), NARROW).guard
+    assert [passes(guard, x=[n]) for n in (23170, 23171)] == [True, False]
+
+
+def test_two_values_with_one_range_are_not_taken_for_a_square():
+    table = (Weakness(reason="it errs", when="negative", operators=("Abs",)),)
+    text = "g (int64[N] x) => (int64[N] y) { a = Identity(x) p = Mul(a, x) y = Abs(p) }"
+    guard = screened(graphs.parse(text), Provider(name="P", short_name="p", weaknesses=table)).guard
+    assert [passes(guard, x=x) for x in ([1, 2], [-1, 2])] == [True, False]
 
 
 @needs_openvino
@@ -142,7 +189,7 @@ def test_image_bytes_and_huge_slice_ends_need_no_guard():
         y = Slice(f, start, e)"""
     constants = {"one": np.array([1]), "end": np.array([2**63 - 1]), "start": np.array([0, 0])}
     model = graphs.parse(f"g (uint8[H, W] x) => (float[H, W] y) {{ {nodes} }}", **constants)
-    assert screened(model) == (None, None)
+    assert screened(model) == (None, None, None)
 
 
 @needs_openvino
@@ -154,8 +201,10 @@ def test_image_bytes_and_huge_slice_ends_need_no_guard():
     ],
 )
 def test_real_models_keep_the_provider_for_ordinary_calls(workload):
-    refusal, guard = screened(workload.path)
+    refusal, guard, cut = screened(workload.path, Registry().provider(OPENVINO))
     assert refusal is None
+    # Piper filters a tensor by its values, and OpenVINO mishandles it if nothing is left.
+    assert (cut is not None) == (workload.model == "piper")
     assert [guard(workload.feed(seed)) for seed in range(3)] == [None] * 3
 
 
@@ -169,20 +218,48 @@ def test_a_text_beyond_the_vocabulary_or_the_longest_length_is_diverted():
 
 
 class OnDevice:
+    """An `OrtValue` in a GPU's memory."""
+
+    def __init__(self, array):
+        self.array, self.copies = array, 0
+
     def device_name(self):
         return "cuda"
 
+    def shape(self):
+        return list(self.array.shape)
 
-@pytest.mark.parametrize(
-    "odd", [None, "text", [[1], [2, 3]], np.array(["a"]), np.zeros((0, 2)), OnDevice(), object()]
-)
-def test_an_input_that_cannot_be_read_passes_and_hides_no_other(odd):
-    text = "g (int64[N] x, int64[N] z) => (int64[N] y, int64[N] w) { y = Abs(x) w = Abs(z) }"
-    guard = screened(graphs.parse(text), NARROW).guard
-    assert guard({"x": odd, "z": np.array([1])}) is guard({}) is guard(None) is None
-    for large in ([2**40], onnxruntime.OrtValue.ortvalue_from_numpy(np.array([2**40]))):
-        assert "'z' needs more" in guard({"x": odd, "z": large})
-        assert "'x' needs more" in guard({"x": large, "z": np.array([1])})
+    def numpy(self):
+        self.copies += 1
+        return self.array
+
+
+TWO_INPUTS = "g (int64[N] x, int64[N] z) => (int64[N] y, int64[N] w) { y = Abs(x) w = Abs(z) }"
+
+
+@pytest.mark.parametrize("odd", [None, "text", [[1], [2, 3]], np.array(["a"]), object()])
+def test_a_guard_that_fails_diverts_the_call(odd):
+    guard = screened(graphs.parse(TWO_INPUTS), NARROW).guard
+    assert passes(guard, x=[1], z=[1])
+    for feed in ({"x": odd, "z": np.array([1])}, {}, None):
+        assert "could not be held against its limits" in guard(feed)
+    assert passes(guard, x=[1], z=[1])
+
+
+@pytest.mark.parametrize("form", [list, onnxruntime.OrtValue.ortvalue_from_numpy, OnDevice])
+def test_integers_are_guarded_in_any_form(form):
+    guard = screened(graphs.parse(TWO_INPUTS), NARROW).guard
+    assert guard({"x": form(np.array([5])), "z": np.array([1])}) is None
+    assert "the input 'x' needs more" in guard({"x": form(np.array([2**40])), "z": np.array([1])})
+
+
+@needs_openvino
+def test_floats_on_a_device_are_not_copied_but_their_shape_is_guarded():
+    text = "g (float[N, M] x) => (float[N, 2] y) { p = MatMul(x, t) y = Relu(p) }"
+    guard = screened(graphs.parse(text, t=TABLE)).guard
+    fitting, odd = OnDevice(np.ones((1, 10), "f")), OnDevice(np.ones((1, 9), "f"))
+    assert (guard({"x": fitting}), fitting.copies) == (None, 0)
+    assert "sizes that do not match" in guard({"x": odd})
 
 
 def test_a_call_that_replaces_an_initializer_is_diverted():
@@ -195,6 +272,7 @@ def test_a_model_without_a_readable_graph_is_guarded_by_type():
     guard = screened(b"\0\0\0\0ORTM", NARROW).guard
     feeds = ([5], [2**31], np.float32([1e20]), np.float64([1]))
     assert [passes(guard, x=x) for x in feeds] == [True, False, True, False]
+    assert "could not be held against its limits" in guard(None)
 
 
 def test_a_warm_start_reads_no_graph_and_a_new_table_is_analysed_again(tmp_path):

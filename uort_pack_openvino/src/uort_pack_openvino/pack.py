@@ -8,6 +8,7 @@ from pathlib import Path
 from uort.packs import (
     Availability,
     Candidate,
+    Failure,
     Finding,
     Pack,
     Provider,
@@ -18,7 +19,7 @@ from uort.packs import (
     install_command,
     pci_devices,
 )
-from uort_pack_openvino import candidates, drivers, options, processor, threads
+from uort_pack_openvino import candidates, devices, drivers, failures, options, processor, threads
 from uort_pack_openvino.weaknesses import WEAKNESSES
 
 NAME = "OpenVINOExecutionProvider"
@@ -41,11 +42,17 @@ def uort_pack() -> Pack:
         plugin=_library(_NEEDED[0]) or LIBRARIES / _NEEDED[0],
         narrows=("int64", "float64"),
         weaknesses=WEAKNESSES,
+        proved=Path(__file__).with_name("proved.json"),
+        always_compared=True,  # The list was proved on one processor, and serves every device.
         on_cpu=True,
         precision_options=("precision", "load_config", "device_type"),
     )
     return Pack(
-        name="openvino", same_results_as="0.1.0", providers=(provider,), library_dirs=(LIBRARIES,)
+        name="openvino",
+        same_results_as="0.1.0",
+        providers=(provider,),
+        library_dirs=(LIBRARIES,),
+        queries={"get_available_openvino_device_ids": devices.available_ids},
     )
 
 
@@ -90,6 +97,11 @@ def uort_compile_cache(setup: Setup, folder: Path, filled: bool) -> Setup | None
     }
     silent = {"log_severity_level": 4}  # A failure here is tried again without the cache.
     return dataclasses.replace(setup, session=silent, config={**setup.config, **config})
+
+
+@hookimpl
+def uort_failure(error: Exception) -> Failure | None:
+    return failures.explain(error)
 
 
 @hookimpl

@@ -41,8 +41,18 @@ class Signature(NamedTuple):
     def of(cls, session: Any) -> "Signature":
         """The signature of a live `InferenceSession`."""
         lists = session.get_inputs(), session.get_outputs(), session.get_overridable_initializers()
+        return cls._copied(lists, session.get_modelmeta())
+
+    @classmethod
+    def of_loaded(cls, loaded: Any) -> "Signature":
+        """The signature of what `binding.load` returns."""
+        lists = loaded.inputs_meta, loaded.outputs_meta, loaded.overridable_initializers
+        return cls._copied(lists, loaded.model_meta)
+
+    @classmethod
+    def _copied(cls, lists: tuple[Any, Any, Any], metadata: Any) -> "Signature":
         inputs, outputs, initializers = ([_copy(Argument, a) for a in found] for found in lists)
-        return cls(inputs, outputs, initializers, _copy(Metadata, session.get_modelmeta()))
+        return cls(inputs, outputs, initializers, _copy(Metadata, metadata))
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> "Signature":

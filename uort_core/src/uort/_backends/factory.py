@@ -2,7 +2,7 @@
 
 import copy
 
-from uort._backends import lifetime, local, mistakes
+from uort._backends import lifetime, mistakes, pieces
 from uort._backends.backend import Backend
 from uort._backends.spec import SessionSpec
 from uort._backends.workers import Launcher
@@ -39,7 +39,7 @@ class Backends:
         """The running model. Raises whatever the runtime or the pack raises."""
         here, runtime = runtimes.loaded().name, self.runtime_for(spec)
         if not (isolate or runtime != here or lifetime.lost_in_fork(spec.provider)):
-            return local.open_session(spec, self.registry, self.store)
+            return pieces.open_session(spec, self.registry, self.store)
         from uort._backends.remote import Remote
 
         start = self.launcher.starter(self.registry, self.store, runtime, quiet)

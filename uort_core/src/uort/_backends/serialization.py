@@ -2,6 +2,7 @@
 
 import builtins
 import contextlib
+import json
 from typing import Any
 
 import onnxruntime
@@ -12,6 +13,7 @@ from uort._backends.backend import Call
 from uort._backends.options import Options, changed_attributes
 from uort._backends.spec import SessionSpec
 from uort._cache.store import Store
+from uort._guards.limits import Cut
 from uort._model import source
 from uort._model.handle import ModelHandle
 from uort._upstream import recording
@@ -34,6 +36,7 @@ def pack_spec(spec: SessionSpec, model: source.Model) -> dict[str, Any]:
         "model": [model.source, model.data_folder],
         "reference": None,
         "accuracy": None,
+        "cut": json.dumps(spec.cut),
         "options": [options.attributes, options.config, tensors.packed(options.calls)],
     }
 
@@ -46,6 +49,7 @@ def unpack_spec(
     model = model or ModelHandle(source.identify(given, store, folder), store)
     options = Options(attributes, config, tuple(tensors.unpacked(calls)))
     rebuilt: dict[str, Any] = {"model": model, "reference": model, "options": options}
+    rebuilt["cut"] = (cut := json.loads(data["cut"])) and Cut.from_list(cut)
     return SessionSpec(**data | rebuilt)
 
 

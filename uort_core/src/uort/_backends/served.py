@@ -5,7 +5,7 @@ import functools
 import time
 from typing import Any
 
-from uort._backends import local, plugin_probe, serialization, stopwatch, tensors
+from uort._backends import pieces, plugin_probe, serialization, stopwatch, tensors
 from uort._backends.backend import Backend
 from uort._cache.store import Store
 from uort._host import resources
@@ -30,7 +30,7 @@ class Served:
         self._idle_memory, began = resources.peak_memory(), time.perf_counter()
         spec = serialization.unpack_spec(packed, self._store)
         self._registry.require(spec.provider)
-        self._backend = local.open_session(spec, self._registry, self._store)
+        self._backend = pieces.open_session(spec, self._registry, self._store)
         self._startup = time.perf_counter() - began
         return self._backend.description.to_dict()
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from uort._backends.options import Options
+from uort._guards.limits import Cut
 from uort._model.handle import ModelHandle
 from uort._packs.contract import CPU, Form, Shapes
 
@@ -41,6 +42,8 @@ class SessionSpec(NamedTuple):
     """The error that the user allowed, which holds wherever precision is reduced."""
     tuned: str | None = None
     """The label of the tuned settings that are among these."""
+    cut: Cut | None = None
+    """The pieces to run, if the provider may have only some of the nodes."""
     cached: bool = True
     """Whether the compile cache may be used."""
     fills_cache: bool = True

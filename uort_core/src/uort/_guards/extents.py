@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from uort._errors import ProviderError
+
 Array = NDArray[Any]
 
 
@@ -46,26 +48,43 @@ class Extent(NamedTuple):
         )
 
 
-def array(value: Any, kind: str) -> Array | None:
-    """An input of that element type as an array of numbers. None if it cannot be read as one."""
-    try:
-        if hasattr(value, "device_name"):
-            value = value.numpy() if value.device_name() == "cpu" else None
-        elif isinstance(value, list) and len({getattr(part, "shape", ()) for part in value}) > 1:
-            value = np.concatenate(value, None)  # A sequence of tensors.
-        elif not (value is None or isinstance(value, np.ndarray)):
-            with np.errstate(all="ignore"):
-                value = np.asarray(value, kind if kind in np.sctypeDict else None)
-        found: Array = np.asarray(value)
-    except Exception:  # The runtime has its own words for what is no tensor.
-        return None
-    return found if found.dtype.kind in "biuf" else None
+def array(value: Any, kind: str) -> Array:
+    """An input of that element type as an array of numbers. Raises if it is no tensor.
+
+    Of a tensor on a device only ids, lengths and flags are read, since reading more would take the
+    very copy that the program avoids by keeping it there. The rest is taken to be ones.
+    """
+    if hasattr(value, "device_name"):
+        value = value.numpy() if value.device_name() == "cpu" else _from_device(value, kind)
+    elif isinstance(value, list) and len({getattr(part, "shape", ()) for part in value}) > 1:
+        value = np.concatenate(value, None)  # A sequence of tensors.
+    elif not isinstance(value, np.ndarray):
+        if value is None:
+            raise TypeError("an input is None")
+        with np.errstate(all="ignore"):
+            value = np.asarray(value, kind if kind in np.sctypeDict else None)
+    found: Array = np.asarray(value)
+    if found.dtype.kind in "biuf":
+        return found
+    if kind not in ("string", ""):
+        raise TypeError(f"an input of {kind} holds {found.dtype}")
+    return np.broadcast_to(False, found.shape)  # Only the shape of text matters.
+
+
+def _from_device(value: Any, kind: str) -> Any:
+    """Takes an `OrtValue`, or what a binding holds in its place."""
+    if kind in ("int32", "int64", "uint32", "uint64", "bool"):
+        # What cannot be copied to be read could not be copied for the CPU provider either.
+        with contextlib.suppress(ProviderError):
+            return (value.fetch() if hasattr(value, "fetch") else value).numpy()
+    return np.broadcast_to(np.float32(1), value.shape() if callable(value.shape) else value.shape)
 
 
 def of(name: str, values: Array) -> Extent:
     """Measure an input."""
     if not values.size:
         return Extent(name, 0.0, 0.0, False, False, True)
+    values = _distinct(values)
     # `argmax` takes a fifth of the time that `max` does on a small array. It finds a NaN too.
     low, high = float(values.item(values.argmin())), float(values.item(values.argmax()))
     if nan := math.isnan(low):
@@ -75,11 +94,18 @@ def of(name: str, values: Array) -> Extent:
     return Extent(name, low, high, nan, masked_row, False)
 
 
+def _distinct(values: Array) -> Array:
+    """One element of an array that only repeats it, since searching that would fill it in."""
+    return values if any(values.strides) else values.flat[:1]
+
+
 def within_by_numpy(feed: Mapping[str, Any], box: tuple[Extent, ...]) -> bool:
-    """Whether each input lies within its extent. May raise for one that is not an array."""
+    """Whether each input is an array that lies within its extent."""
     for extent in box:
         name, low, high, nan, masked_row, empty, shape = extent
-        values = feed[name]
+        values = feed.get(name)
+        if not isinstance(values, np.ndarray) or values.dtype.kind not in "biuf":
+            return False
         if shape is not None and shape != values.shape:
             fits = False
         elif not values.size:
@@ -88,6 +114,7 @@ def within_by_numpy(feed: Mapping[str, Any], box: tuple[Extent, ...]) -> bool:
             free = high == math.inf and nan and masked_row
             fits = free or of(name, values).hull(extent) == extent
         else:
+            values = _distinct(values)
             fits = low <= values.item(values.argmin()) and values.item(values.argmax()) <= high
             fits = fits or (nan and of(name, values).hull(extent) == extent)
         if not fits:

@@ -1,16 +1,18 @@
-"""Keeping a model, or single calls, away from what a provider is known to get wrong.
+"""Keeping a provider to the nodes that it is proved on, and calls away from its weaknesses.
 
-A first input with ordinary values would pass the comparison, and a later one go wrong in silence.
+Comparison alone would not do: a first input with ordinary values would pass it, and a later one go
+wrong in silence. `screen` is the way in. It analyses a model once, and stores the result.
 """
 
 import functools
+import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from uort._cache import digests
 from uort._cache.store import Store
-from uort._guards import extents
-from uort._guards.limits import InputGuard, Limits
+from uort._guards import extents, proofs
+from uort._guards.limits import Cut, InputGuard, Limits, unmeasurable
 from uort._model import source
 from uort._model.source import Model
 from uort._packs.contract import Provider
@@ -19,68 +21,92 @@ from uort._version import __version__
 
 Guard = Callable[[Mapping[str, Any]], str | None]
 
-_FORMAT = 5
+_FORMAT = 6
 """Part of the key of stored `Limits`. Raise it when they, or what the analysis finds, change."""
 
 
 class Screening(NamedTuple):
-    """What a provider's weaknesses mean for one model."""
+    """What a provider's proved operators and its weaknesses mean for one model."""
 
     refusal: str | None = None
-    """Why the provider cannot be trusted with the model on any input."""
+    """Why the provider gets no part of the model."""
     guard: Guard | None = None
     """Says why a call must go to the CPU provider, or gives None. It never raises."""
+    cut: Cut | None = None
+    """The pieces to run, if some nodes stay on the CPU provider."""
 
 
 def screen(provider: Provider, model: Model, store: Store) -> Screening:
-    """Hold the provider's weaknesses against the model."""
-    table = [*(NARROWED[kind] for kind in provider.narrows), *provider.weaknesses]
-    if not table:
+    """Hold the provider's proved operators and its weaknesses against the model."""
+    table = weaknesses(provider)
+    if not (table or provider.proved):
         return Screening()
-    key = digests.of_value("limits", _FORMAT, __version__, model.digest, repr(table))
-    if known := store.get("models", key):
-        limits = Limits(**known)
-    elif found := _analysed(table, model, store):
-        limits = found
-        store.put("models", key, limits._asdict())
-    else:
+    try:
+        listed = provider.proved.read_bytes() if provider.proved else None
+        limits = _limits(table, listed, model, store)
+    except (OSError, ValueError) as error:
+        return Screening(f"its list of proved operators cannot be read: {error}")
+    if limits is None and provider.proved:
+        return Screening("the graph cannot be read, so its nodes cannot be shown to be proved")
+    if limits is None:
         return Screening(guard=functools.partial(_by_type, table))
     guarded = limits.checks or limits.defaults
-    return Screening(limits.refusal, InputGuard(limits).check if guarded else None)
+    return Screening(limits.refusal, InputGuard(limits).check if guarded else None, limits.cut)
 
 
-def _analysed(table: Sequence[Weakness], model: Model, store: Store) -> Limits | None:
+def weaknesses(provider: Provider) -> list[Weakness]:
+    """All of a provider's weaknesses, with those that `narrows` stands for."""
+    return [*(NARROWED[kind] for kind in provider.narrows), *provider.weaknesses]
+
+
+def _limits(
+    table: Sequence[Weakness], listed: bytes | None, model: Model, store: Store
+) -> Limits | None:
+    """From the store if they are there. Raises ValueError if the list is damaged."""
+    rules = repr(table), listed is not None and digests.of_bytes(listed)
+    key = digests.of_value("limits", _FORMAT, __version__, model.digest, rules)
+    if known := store.get("models", key):
+        return Limits.from_list(json.loads(known["limits"]))
+    found = _analysed(table, None if listed is None else proofs.parse(listed), model)
+    if found:
+        # As one string, since the store would give each of thousands of numbers a line of its own.
+        store.put("models", key, {"limits": json.dumps(found)})
+    return found
+
+
+def _analysed(
+    table: Sequence[Weakness], proved: proofs.Proofs | None, model: Model
+) -> Limits | None:
     """None for a model whose graph cannot be read, or whose file has changed."""
     from uort._guards import screening
 
     if not (model.digest and model.facts.ir_version):
         return None
-    if (
-        isinstance(model.source, str)
-        and source.identify(model.source, store).digest != model.digest
-    ):
-        return None
     try:
-        return screening.limits(table, source.read_graph(model.source), model.data_folder)
+        found = screening.limits(table, proved, source.read_graph(model.source), model.data_folder)
     except OSError:
         return None
     except (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError):
-        return Limits(refusal="the graph is malformed, so its weaknesses cannot be ruled out")
+        found = Limits(refusal="the graph is malformed, so its weaknesses cannot be ruled out")
+    return found if model.is_untouched() else None
 
 
 def _by_type(table: Sequence[Weakness], feed: Mapping[str, Any]) -> str | None:
     """Without a graph, only an input's own type and size can be judged."""
-    for name, value in feed.items() if isinstance(feed, Mapping) else ():
-        values = extents.array(value, "")
-        if values is None:
-            continue
-        for weakness in (each for each in table if values.dtype.name in each.types):
-            if weakness.when == "large" and values.dtype.kind in "iu":
-                extent = extents.of(name, values)
-                if max(-extent.low, extent.high) > weakness.limit:
-                    return f"{weakness.reason}, and the input {name!r} needs more"
-            elif (
-                weakness.when == "always" and not weakness.operators and not isinstance(value, list)
-            ):
-                return f"{weakness.reason}, which is the type of the input {name!r}"
+    try:
+        reasons = (_of_value(table, name, value) for name, value in feed.items())
+        return next(filter(None, reasons), None)
+    except Exception as error:
+        return unmeasurable(error)
+
+
+def _of_value(table: Sequence[Weakness], name: str, value: Any) -> str | None:
+    values = extents.array(value, "")
+    for weakness in (each for each in table if values.dtype.name in each.types):
+        if weakness.when == "large" and values.dtype.kind in "iu":
+            extent = extents.of(name, values)
+            if max(-extent.low, extent.high) > weakness.limit:
+                return f"{weakness.reason}, and the input {name!r} needs more"
+        elif weakness.when == "always" and not weakness.operators and not isinstance(value, list):
+            return f"{weakness.reason}, which is the type of the input {name!r}"
     return None

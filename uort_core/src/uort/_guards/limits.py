@@ -1,37 +1,67 @@
 """The limits on a model's inputs, and holding each call against them."""
 
+import collections
 import math
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from uort._guards import extents
 from uort._guards.extents import Array, Extent
 from uort._model import terms
+from uort._model.cutting import Piece
 
 _MOST_SHAPES = 1024
+_MOST_WIDENED_APART = 8
+_MOST_NAMED = 4
 
 Box = tuple[Extent, ...]
 """An extent for each input, such that every feed within them is safe."""
+
+
+class Cut(NamedTuple):
+    """How a model is divided between a provider and the CPU provider, as plain data."""
+
+    pieces: Sequence[Piece]
+    crossing: Mapping[str, tuple[str, int | None]]
+    """The element type and the rank that the analysis took each value between pieces to have."""
+    notes: Sequence[str]
+    """Which nodes stay on the CPU provider, and why."""
+
+    @classmethod
+    def from_list(cls, stored: Sequence[Any]) -> "Cut":
+        """Rebuild one that has been through JSON, or the channel to a worker."""
+        pieces, crossing, notes = stored
+        return cls([Piece(*piece) for piece in pieces], crossing, notes)
 
 
 class Limits(NamedTuple):
     """What the analysis found, as plain data."""
 
     refusal: str | None = None
+    cut: Cut | None = None
     program: Sequence[Sequence[Any]] = ()
-    checks: Sequence[tuple[int, list[str], str]] = ()
-    """The step that must give 1, the inputs that it measures, and what to say if it does not."""
+    checks: Sequence[tuple[int, str, str]] = ()
+    """The step that must give 1; and if it does not, the weakness and what the inputs do to it."""
     types: Mapping[str, str] = {}
     """Each input's element type."""
     defaults: Sequence[str] = ()
     """The initializers that a call may replace. The analysis took them as they are."""
 
+    @classmethod
+    def from_list(cls, stored: Sequence[Any]) -> "Limits":
+        """Rebuild one that has been through JSON."""
+        refusal, cut, *rest = stored
+        return cls(refusal, cut and Cut.from_list(cut), *rest)
+
 
 class InputGuard:
-    """Evaluating the checks takes tens of microseconds, so it remembers a box of safe feeds.
+    """Holds each call's inputs against a model's limits.
 
-    The checks are interval arithmetic: what they say of a box holds for each feed inside it.
+    Evaluating the checks takes tens of microseconds, so it remembers a box of safe feeds. The
+    checks are interval arithmetic: what they say of a box holds for each feed inside it.
+
+    Any thread may call `check`, with no lock: a box is never changed, only replaced by a safe one.
     """
 
     def __init__(self, limits: Limits) -> None:
@@ -51,27 +81,20 @@ class InputGuard:
                 return f"the call replaces the initializer {min(replaced)!r}"
             if self._recent is not None and extents.within(feed, self._recent):
                 return None
-        except Exception:  # Something other than arrays.
-            pass
-        try:
             return self._judge(feed)
-        except Exception:  # Such as a wrong rank, which the runtime will name.
-            return None
+        except Exception as error:  # Such as for a wrong rank, which the CPU provider will name.
+            return unmeasurable(error)
 
     def _judge(self, feed: Mapping[str, Any]) -> str | None:
-        read = (
-            (name, extents.array(feed.get(name), self._limits.types[name])) for name in self._names
-        )
-        arrays = {name: array for name, array in read if array is not None}
-        shapes = {name: arrays[name].shape for name in self._shaped if name in arrays}
+        arrays = {name: extents.array(feed[name], self._limits.types[name]) for name in self._names}
+        shapes = {name: arrays[name].shape for name in self._shaped}
 
         def shaped(box: Iterable[Extent]) -> Box:
             return tuple(extent._replace(shape=shapes.get(extent.name)) for extent in box)
 
-        # A box that was proved without some input must serve only calls that lack it too.
-        key, complete = (*arrays, *shapes.values()), len(arrays) == len(self._names)
+        key = tuple(shapes.values())
         box = self._boxes.get(key)
-        if box is None and complete and self._recent and not self._failure(self._recent, arrays):
+        if box is None and self._recent and not self._failure(self._recent, arrays):
             box = shaped(self._recent)
         if box is None or not extents.within(arrays, box):
             actual = shaped(extents.of(*pair) for pair in arrays.items())
@@ -80,19 +103,27 @@ class InputGuard:
             box = self._widened(actual, box or actual, arrays)
         if len(self._boxes) >= _MOST_SHAPES:
             self._boxes.clear()
-        self._boxes[key] = box
-        if complete:
-            self._recent = box
+        self._boxes[key] = self._recent = box
         return None
 
     def _widened(self, actual: Box, before: Box, arrays: Mapping[str, Array]) -> Box:
         """A safe box round a safe feed, as wide as a few tries can make it."""
         box = tuple(map(Extent.hull, actual, before))
         box = actual if box != actual and self._failure(box, arrays) else box
-        for place, extent in enumerate(box):
-            if before is actual or extent != before[place]:
-                tries = ((*box[:place], wider, *box[place + 1 :]) for wider in _wider(extent))
-                box = next((each for each in tries if not self._failure(each, arrays)), box)
+        grown = [at for at, extent in enumerate(box) if before is actual or extent != before[at]]
+        # Each try evaluates every check, so the inputs of a model with many are widened by type.
+        groups = collections.defaultdict(set)
+        for place in grown:
+            name = box[place].name
+            groups[self._limits.types[name] if len(grown) > _MOST_WIDENED_APART else name].add(
+                place
+            )
+        for group in groups.values():
+            for widen in (_to_anything, _to_any_finite, _to_double):
+                wider = tuple(widen(each) if at in group else each for at, each in enumerate(box))
+                if not self._failure(wider, arrays):
+                    box = wider
+                    break
         return box
 
     def _failure(self, box: Box, arrays: Mapping[str, Array]) -> str | None:
@@ -101,21 +132,33 @@ class InputGuard:
         def measure(what: str | int, name: str) -> float:
             if what == "longest":
                 return float(max([4096, *(array.size for array in arrays.values())]))
-            if name not in arrays:
-                return 1.0
             return float(
                 arrays[name].shape[what] if isinstance(what, int) else getattr(by_name[name], what)
             )
 
         results = terms.evaluate(self._limits.program, measure)
-        for place, names, reason in self._limits.checks:
-            if not results[place] and all(name in arrays for name in names):
-                return reason
+        for place, weakness, effect in self._limits.checks:
+            if not results[place]:
+                names = terms.sources(self._limits.program, results, place)
+                listed = " or ".join(map(repr, names[:_MOST_NAMED]))
+                return f"{weakness}, and {f'the input {listed}' if listed else 'an input'} {effect}"
         return None
 
 
-def _wider(extent: Extent) -> Iterator[Extent]:
-    low, high, most = extent.low, extent.high, sys.float_info.max
-    yield extent._replace(low=-math.inf, high=math.inf, nan=True, masked_row=True)
-    yield extent._replace(low=min(low, -most), high=max(high, most))
-    yield extent._replace(low=min(low * 2, low / 2), high=max(high * 2, high / 2))
+def unmeasurable(error: Exception) -> str:
+    """The reason for diverting a call on which a guard itself failed."""
+    return f"the inputs could not be held against its limits ({type(error).__name__}: {error})"
+
+
+def _to_anything(extent: Extent) -> Extent:
+    return extent._replace(low=-math.inf, high=math.inf, nan=True, masked_row=True)
+
+
+def _to_any_finite(extent: Extent) -> Extent:
+    most = sys.float_info.max
+    return extent._replace(low=min(extent.low, -most), high=max(extent.high, most))
+
+
+def _to_double(extent: Extent) -> Extent:
+    low, high = extent.low, extent.high
+    return extent._replace(low=min(low * 2, low / 2), high=max(high * 2, high / 2))

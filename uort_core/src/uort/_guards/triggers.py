@@ -5,11 +5,12 @@ A condition is 1 where it holds on every call, 0 where the inputs cannot ensure 
 
 from collections.abc import Callable, Iterable, Iterator
 
+from uort._guards import fitting
 from uort._model.analysis import operators, ranges, shapes, spans
 from uort._model.analysis.flow import Visit
 from uort._model.analysis.spans import ONE, Basis, Span
-from uort._model.analysis.values import INTEGERS, Step, Value, product
-from uort._model.terms import Bound, apply
+from uort._model.analysis.values import INTEGERS, Step, Value
+from uort._model.terms import Bound, any_of, apply
 from uort._packs.weaknesses import Trigger, Weakness
 
 
@@ -20,18 +21,17 @@ def conditions(weakness: Weakness, visit: Visit) -> Iterable[Bound]:
         return ()
     if any(step.get(name) != value for name, value in weakness.attributes.items()):
         return ()
-    found = _TRIGGERS[weakness.when](weakness, visit)
-    return (apply("max", condition, visit.skipped) for condition in found if condition != 1)
+    return [each for each in _TRIGGERS[weakness.when](weakness, visit) if each != 1]
 
 
 def _matters(value: Value, visit: Visit) -> bool:
     """Arithmetic that turns sizes into other sizes is trusted, and so is what was assumed."""
     basis = value.span.basis
-    return basis == Basis.DATA or (basis != Basis.ASSUMED and not visit.only_sizes)
+    return basis == Basis.DATA or (basis != Basis.ASSUMED and not visit.use.only_sizes)
 
 
 def _always(weakness: Weakness, visit: Visit) -> Iterator[Bound]:
-    if not visit.only_sizes or any(_matters(value, visit) for value in visit.step.given):
+    if not visit.use.only_sizes or any(_matters(value, visit) for value in visit.step.given):
         yield 0.0
 
 
@@ -63,8 +63,8 @@ def _overflow(weakness: Weakness, visit: Visit) -> Iterator[Bound]:
 
 
 def _zero_divisor(weakness: Weakness, visit: Visit) -> Iterator[Bound]:
-    divisor = visit.step(1)
-    if divisor.span.basis == Basis.DATA:
+    divisor = visit.step({"Range": 2, "Slice": 4}.get(visit.step.node.op, 1))
+    if divisor.span.basis == Basis.DATA or (divisor.span.single and not divisor.constant):
         yield spans.nonzero(divisor.span)
 
 
@@ -74,6 +74,10 @@ def _bad_index(weakness: Weakness, visit: Visit) -> Iterator[Bound]:
         if index.basis == Basis.DATA or index.basis == size.basis == Basis.EXACT:
             if step.node.op == "TopK":
                 yield index.within(1.0, size.low)
+            elif step.node.op in operators.LOSSES:
+                # The label to ignore may lie outside, but an interval can spare it only at an end.
+                ignored, last = step.get("ignore_index"), spans.subtract(size, ONE).low
+                yield index.within(-1.0 if ignored == -1 else 0.0, last)
             elif size.low == 0:
                 yield 0.0
             else:
@@ -85,6 +89,11 @@ def _indices(step: Step) -> Iterator[tuple[Span, Span]]:
     op, data, index = step.node.op, step(0), step(1)
     if op == "OneHot":
         yield data.span, index.span
+    elif op in operators.LOSSES:
+        yield index.span, data.dim(1)
+    elif op.startswith(("Reduce", "Cum")):
+        if index.span.basis == Basis.DATA and index.size.number != 0:
+            yield index.span, Span.of(len(data.shape or ()))
     elif op in ("GatherND", "ScatterND"):
         first = step.get("batch_dims", 0)
         depth = index.dim(-1).number or len(data.shape or ()) - first
@@ -101,7 +110,7 @@ def _absent(*cases: str) -> Callable[[Weakness, Visit], Iterable[Bound]]:
     def absent(weakness: Weakness, visit: Visit) -> Iterable[Bound]:
         values = visit.step.given + visit.results
         causes = (getattr(value.specials, case) for value in values for case in cases)
-        return [apply("at most", cause, 0.0) for cause in frozenset().union(*causes)]
+        return [apply("not", any_of(*causes))]
 
     return absent
 
@@ -144,8 +153,8 @@ def _late_window(weakness: Weakness, visit: Visit) -> Iterator[Bound]:
 
 def _uneven(weakness: Weakness, visit: Visit) -> Iterator[Bound]:
     step = visit.step
-    for size, needed in _fitting(step):
-        if size.single and needed.single:
+    for size, needed in fitting.pairs(step):
+        if size != needed and size.single and needed.single:
             yield size.within(needed.low, needed.low)
     for window in shapes.windows(step) if step.get("ceil_mode") else ():
         if window.stride > 1:
@@ -153,40 +162,22 @@ def _uneven(weakness: Weakness, visit: Visit) -> Iterator[Bound]:
             yield apply("at most", up.high, down.low) if window.size.single else 0.0
 
 
-def _fitting(step: Step) -> Iterator[tuple[Span, Span]]:
-    """The pairs of sizes that a node needs to be equal."""
-    first, second, axis = step(0), step(1), step.get("axis", 0)
-    match step.node.op:
-        case op if op in operators.BROADCASTING or op == "Expand":
-            result = shapes.of_result(step, 0) or ()
-            for operand in [first] if op == "Expand" else step.given:
-                for own, whole in zip(
-                    reversed(operand.shape or ()), reversed(result), strict=False
-                ):
-                    if own != whole and own.single and whole.single:
-                        yield own, Span.of(apply("if", own.within(1.0, 1.0), 1.0, whole.low))
-        case "Concat" if first.shape:
-            others = set(range(len(first.shape))) - {axis % len(first.shape)}
-            yield from ((first.dim(at), each.dim(at)) for each in step.given for at in others)
-        case "Split" if parts := step.get("num_outputs"):
-            part = spans.divide(first.dim(axis), Span.of(parts))
-            yield part, spans.floor(part)
-        case "LayerNormalization" if first.shape and second.shape is not None:
-            rank = len(first.shape[step.get("axis", -1) :])
-            yield Span.of(len(second.shape)), Span.of(rank)
-        # A shape that the model works out for itself fits.
-        case "Reshape" if second.constant and (dims := shapes.of_result(step, 0)):
-            yield first.size, product([spans.floor(dim) for dim in dims])
-        case "Squeeze":
-            yield from ((first.dim(at), ONE) for at in step.numbers(1, "axes") or ())
-        case "MatMul" | "MatMulInteger" | "Gemm" if second.shape:
-            inner = -1 if step.get("transB") or len(second.shape) == 1 else -2
-            yield first.dim(-2 if step.get("transA") else -1), second.dim(inner)
-        case "Conv":
-            yield first.dim(1), spans.multiply(second.dim(1), Span.of(step.get("group", 1)))
-        case "GatherElements" if first.shape:
-            others = set(range(len(first.shape))) - {axis % len(first.shape)}
-            yield from ((first.dim(at), second.dim(at)) for at in others)
+def _tiny(weakness: Weakness, visit: Visit) -> Iterator[Bound]:
+    value = visit.step.operand(weakness.operand)
+    if value and value.direct:  # The floats inside a network have no useful bound.
+        yield apply("at most", weakness.limit, abs(value.span).low)
+
+
+def _exposed(weakness: Weakness, visit: Visit) -> Iterator[Bound]:
+    if visit.use.exposed:
+        yield 0.0
+
+
+def _handed_on(weakness: Weakness, visit: Visit) -> Iterator[Bound]:
+    operand = visit.step(0)
+    is_open = operand.size.number is None
+    if visit.use.returned and is_open and operand.direct and operand.type == visit.results[0].type:
+        yield 0.0
 
 
 _TRIGGERS: dict[Trigger, Callable[[Weakness, Visit], Iterable[Bound]]] = {
@@ -197,11 +188,14 @@ _TRIGGERS: dict[Trigger, Callable[[Weakness, Visit], Iterable[Bound]]] = {
     "bad index": _bad_index,
     "nan": _absent("nan"),
     "infinity": _absent("inf", "minus_inf"),
-    "masked row": _absent("masked_row"),
+    "masked row": _absent("masked_row", "hidden_row"),
     "empty": _absent("empty"),
     "variable": _variable,
     "negative": _negative,
     "short axis": _short_axis,
     "late window": _late_window,
     "uneven": _uneven,
+    "tiny": _tiny,
+    "exposed": _exposed,
+    "handed on": _handed_on,
 }

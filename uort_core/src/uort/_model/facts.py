@@ -3,12 +3,8 @@
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
-from uort._model.graph import CALL, Constant, Graph, Node, Structure, type_name
+from uort._model.graph import CALL, RANDOM, Constant, Graph, Node, Structure, type_name
 
-_RANDOM = {
-    *("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"),
-    *("Bernoulli", "Multinomial"),
-}
 _SELECTING = {"ArgMax", "ArgMin", "TopK", "NonMaxSuppression", "BeamSearch", "GreedySearch"}
 _COARSE: tuple[Literal["bfloat16", "float16"], ...] = ("bfloat16", "float16")
 
@@ -17,7 +13,7 @@ _COARSE: tuple[Literal["bfloat16", "float16"], ...] = ("bfloat16", "float16")
 class Facts:
     """The defaults describe a model that UORT cannot read, such as one in the `.ort` format."""
 
-    FORMAT: ClassVar[int] = 4
+    FORMAT: ClassVar[int] = 5
     """Part of a stored record's key. Raise it when a field comes, goes or changes its meaning."""
 
     ir_version: int = 0
@@ -101,7 +97,7 @@ def _random_results(node: Node, random: set[str], false: set[str]) -> set[int]:
     within = {at for graph in node.subgraphs for at in _random_outputs(graph, random, false)}
     trains = node.op == "Dropout" and not false.issuperset(filter(None, node.inputs[2:]))
     # A loop's results feed its next round, so only the branches of an If keep them apart.
-    spreads = node.op in _RANDOM or trains or (within and node.op != "If")
+    spreads = node.op in RANDOM or trains or (within and node.op != "If")
     return set(range(len(node.outputs))) if spreads or random.intersection(node.inputs) else within
 
 

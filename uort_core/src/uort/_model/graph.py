@@ -1,5 +1,6 @@
 """An ONNX model's graph, without its weights. The field numbers are those of `onnx.proto`."""
 
+import functools
 import math
 from array import array
 from collections.abc import Iterator, Mapping
@@ -7,7 +8,7 @@ from dataclasses import dataclass, field
 from mmap import mmap
 from typing import Any, NamedTuple
 
-from uort._model.wire import Message
+from uort._model.wire import Field, Message, encode
 
 TYPES = (
     *("", "float32", "uint8", "int8", "uint16", "int16", "int32", "int64", "string", "bool"),
@@ -20,9 +21,22 @@ TYPES = (
 CALL = "<call>"
 """The operator of a node that calls one of the model's functions. Its `body` is the function."""
 
+RANDOM = {
+    *("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"),
+    *("Bernoulli", "Multinomial"),
+}
+
+UNREAD = "<unread>"
+"""The value of an attribute that is too long, or of a kind that UORT does not read."""
+
 _MOST_VALUES = {"int64": 1 << 24, "int32": 1 << 24, "uint64": 1 << 24, "uint32": 1 << 24}
-_MOST_OTHER_VALUES = 1 << 14
+_MOST_OTHER_VALUES = 64
 """Larger constants are weights, and are not read. Wide integers are tables of ids."""
+_LONGEST_LIST = 1 << 14
+_MOST_MODEL_FIELDS = 100_000
+"""Of a model's own: its opsets, functions and metadata. Junk can pass for millions of fields."""
+_MOST_NODES = 1_000_000
+"""With each call of a function written out."""
 
 
 class External(NamedTuple):
@@ -57,10 +71,32 @@ class Node(NamedTuple):
     inputs: list[str]
     outputs: list[str]
     attributes: dict[str, Any]
+    domain: str = ""
+    """Empty for ONNX's own operators."""
+
+    @property
+    def operator(self) -> str:
+        """The operator's full name, such as `Gelu` or `com.microsoft.Gelu`."""
+        return f"{self.domain}.{self.op}" if self.domain else self.op
+
+    @property
+    def label(self) -> str:
+        """What to call the node in a message."""
+        return f"the {self.op} node {self.name or next(filter(None, self.outputs), '')!r}"
 
     @property
     def subgraphs(self) -> list["Graph"]:
+        if not self.attributes:
+            return []
         return [value for value in self.attributes.values() if isinstance(value, Graph)]
+
+    @property
+    def reads(self) -> list[str]:
+        """The values that it uses: its inputs, and those that its subgraphs take from outside."""
+        names = list(filter(None, self.inputs))
+        for subgraph in () if self.op == CALL else self.subgraphs:
+            names += subgraph.captured
+        return names
 
 
 @dataclass
@@ -73,6 +109,27 @@ class Graph:
     constants: dict[str, Constant] = field(default_factory=dict)
     declared: dict[str, Declared] = field(default_factory=dict)
     """The inputs and outputs."""
+
+    @functools.cached_property
+    def captured(self) -> list[str]:
+        """The values that it takes from the graphs round it."""
+        own = {*self.inputs, *self.constants, *(n for node in self.nodes for n in node.outputs)}
+        used = [*(name for node in self.nodes for name in node.reads), *self.outputs]
+        return [name for name in dict.fromkeys(used) if name not in own]
+
+    @functools.cached_property
+    def order(self) -> list[int]:
+        """The nodes' places, each after those that it needs. A file may have them in any order."""
+        makers = {name: place for place, node in enumerate(self.nodes) for name in node.outputs}
+        needs = {
+            place: [makers[name] for name in node.reads if name in makers]
+            for place, node in enumerate(self.nodes)
+        }
+        if all(earlier < place for place, needed in needs.items() for earlier in needed):
+            return list(needs)
+        import graphlib
+
+        return list(graphlib.TopologicalSorter(needs).static_order())
 
     def walk(self) -> Iterator[Node]:
         """Every node, after those of its subgraphs."""
@@ -93,10 +150,10 @@ class Structure(NamedTuple):
 
 def read(content: bytes | mmap) -> Structure:
     """Read a model. Raises ValueError if the content is not one."""
-    model = Message(content)
+    model = Message(content, most_fields=_MOST_MODEL_FIELDS)
     if 7 not in model:
         raise ValueError("no graph")
-    opsets = {entry.text(1): entry.integer(2) for entry in model.messages(8)}
+    opsets = {_domain(entry.text(1)): entry.integer(2) for entry in model.messages(8)}
     reader = _Reader({(f.text(10), f.text(1), f.text(13)): f for f in model.messages(25)})
     graph = reader.graph(model.message(7), {})
     return Structure(model.integer(1), opsets, graph, reader.external_files)
@@ -107,19 +164,34 @@ def type_name(number: int) -> str:
     return TYPES[number] if 0 <= number < len(TYPES) else ""
 
 
+def encode_value(name: str, declared: Declared) -> bytes:
+    """Declare a tensor, for the inputs or outputs of a graph that UORT writes."""
+    tensor: list[Field] = [(1, TYPES.index(declared.type))]
+    if declared.dims is not None:
+        sizes = (
+            b"" if dim is None else encode((1 if isinstance(dim, int) else 2, dim))
+            for dim in declared.dims
+        )
+        tensor.append((2, encode(*((1, size) for size in sizes))))
+    return encode((1, name), (2, encode((1, encode(*tensor)))))
+
+
+def _domain(name: str) -> str:
+    return "" if name == "ai.onnx" else name
+
+
 @dataclass
 class _Reader:
     """`given` holds the attributes of the function call that is being read, if any."""
 
     functions: dict[tuple[str, str, str], Message]
     external_files: set[str] = field(default_factory=set)
+    nodes: int = 0
 
     def graph(self, message: Message, given: Mapping[str, Any]) -> Graph:
         constants = {tensor.text(8): self.constant(tensor) for tensor in message.messages(5)}
         for sparse in message.messages(15):
-            values = sparse.message(1)
-            kind = self.constant(values).type
-            constants[values.text(8)] = Constant(kind, list(sparse.integers(3)), None)
+            constants[sparse.message(1).text(8)] = self.sparse(sparse)
         inputs, outputs = message.messages(11), message.messages(12)
         return Graph(
             [value.text(1) for value in inputs],
@@ -130,12 +202,16 @@ class _Reader:
         )
 
     def node(self, node: Message, given: Mapping[str, Any]) -> Node:
-        op, attributes = node.text(4), self.attributes(node.messages(5), given)
-        if self.functions and (function := self.functions.get((node.text(7), op, node.text(8)))):
+        self.nodes += 1
+        if self.nodes > _MOST_NODES:
+            raise ValueError(f"more than {_MOST_NODES:,} nodes")
+        op, domain = node.text(4), node.text(7)
+        attributes = self.attributes(node.messages(5), given) if 5 in node else {}
+        if self.functions and (function := self.functions.get((domain, op, node.text(8)))):
             given = self.attributes(function.messages(11), {}) | attributes
             nodes = [self.node(inner, given) for inner in function.messages(7)]
             op, attributes = CALL, {"body": Graph(function.texts(4), function.texts(5), nodes)}
-        return Node(op, node.text(3), node.texts(1), node.texts(2), attributes)
+        return Node(op, node.text(3), node.texts(1), node.texts(2), attributes, _domain(domain))
 
     def attributes(self, messages: list[Message], given: Mapping[str, Any]) -> dict[str, Any]:
         found = {
@@ -158,14 +234,29 @@ class _Reader:
                 return self.constant(message.message(5))
             case 5:
                 return self.graph(message.message(6), given)
-            case 6 if message.length(7) <= 4 * _MOST_OTHER_VALUES:
+            case 6 if message.length(7) <= 4 * _LONGEST_LIST:
                 return array("f", b"".join(message.blobs(7))).tolist()
-            case 7 if message.length(8) <= _MOST_OTHER_VALUES:
-                return list(message.integers(8))
-        return None
+            case 7 if message.length(8) <= _LONGEST_LIST:
+                return message.integers(8)
+            case 8 if message.length(9) <= _LONGEST_LIST:
+                return message.texts(9)
+            case 11:
+                return self.sparse(message.message(22))
+            case 9 | 10 | 12:  # Lists that the analysis has no use for may hold external data too.
+                for tensor in message.messages(10):
+                    self.constant(tensor)
+                for graph in message.messages(11):
+                    self.graph(graph, given)
+                for sparse in message.messages(23):
+                    self.sparse(sparse)
+        return UNREAD
+
+    def sparse(self, tensor: Message) -> Constant:
+        values, _ = (self.constant(tensor.message(part)) for part in (1, 2))
+        return Constant(values.type, tensor.integers(3), None)
 
     def constant(self, tensor: Message) -> Constant:
-        kind, dims = type_name(tensor.integer(2)), list(tensor.integers(1))
+        kind, dims = type_name(tensor.integer(2)), tensor.integers(1)
         place = None
         if tensor.integer(14):
             entries = {entry.text(1): entry.text(2) for entry in tensor.messages(13)}

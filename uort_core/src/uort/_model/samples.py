@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from uort._model.graph import Declared, encode_value
 from uort._model.wire import encode
 
 Floats = np.ndarray[Any, np.dtype[np.float32]]
@@ -54,8 +55,7 @@ def _pattern(*shape: int, period: int) -> Floats:
 
 
 def _value(name: str, *dims: int) -> bytes:
-    shape = encode(*((1, encode((1, size))) for size in dims))
-    return encode((1, name), (2, encode((1, encode((1, 1), (2, shape))))))
+    return encode_value(name, Declared("float32", list(dims)))
 
 
 def _model(graph: bytes, ir_version: int, opsets: dict[str, int]) -> bytes:

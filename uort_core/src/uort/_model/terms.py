@@ -4,10 +4,14 @@ A term is built once for a model, stored as a list of steps, and evaluated for a
 """
 
 import functools
+import itertools
 import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
+
+_MOST_LISTED = 12
+_ages = itertools.count()
 
 
 def _multiply(a: float, b: float) -> float:
@@ -35,6 +39,9 @@ OPERATIONS: dict[str, Callable[..., float]] = {
     "floor": lambda a: float(math.floor(a)) if math.isfinite(a) else a,
     "log": lambda a: math.log(a) if a > 0 else -math.inf,
     "at most": operator.le,
+    "and": min,
+    "or": max,
+    "not": operator.not_,
     "if": lambda condition, a, b: a if condition else b,
 }
 
@@ -42,10 +49,11 @@ OPERATIONS: dict[str, Callable[..., float]] = {
 class Term:
     """An operation on bounds, or a measure of an input: `Term("low", name)`, `Term(axis, name)`."""
 
-    __slots__ = ("operands", "operation")
+    __slots__ = ("age", "operands", "operation")
 
     def __init__(self, operation: str | int, *operands: Any) -> None:
         self.operation, self.operands = operation, operands
+        self.age = next(_ages)
 
 
 Bound = float | Term
@@ -69,7 +77,7 @@ def apply(operation: str, *operands: Bound) -> Bound:
             return first
         if last in _ABSORBING[operation] or first == _NEUTRAL[operation]:
             return last
-        if first is last and operation in ("min", "max"):
+        if first is last and operation in ("min", "max", "and", "or"):
             return first
     elif operation == "at most":
         if first is last or first == -math.inf or last == math.inf:
@@ -88,13 +96,32 @@ def _number(bound: Bound, operation: str, otherwise: float) -> float:
     return next((each for each in operands if isinstance(each, float)), otherwise)
 
 
-_NEUTRAL = {"add": 0, "multiply": 1, "min": math.inf, "max": -math.inf}
+_NEUTRAL = {"add": 0, "multiply": 1, "min": math.inf, "max": -math.inf, "and": 1, "or": 0}
 _ABSORBING = {
     "add": (math.inf, -math.inf),
     "multiply": (0,),
     "min": (-math.inf,),
     "max": (math.inf,),
+    "and": (0,),
+    "or": (1,),
 }
+
+
+def any_of(*conditions: Bound) -> Bound:
+    """The condition that one of these holds.
+
+    A few alternatives make the same term in whatever order they came together, so that a model's
+    layers share it. Many are left nested, since listing them all at each node would be quadratic.
+    """
+    distinct = set(conditions) - {0.0}
+    if len(distinct) < 2 or 1.0 in distinct:
+        return 1.0 if 1.0 in distinct else next(iter(distinct), 0.0)
+    given = [each for each in distinct if isinstance(each, Term)]
+    flat = {
+        part for each in given for part in (each.operands if each.operation == "or" else [each])
+    }
+    parts = flat if len(flat) <= _MOST_LISTED else given
+    return term("or", *sorted(parts, key=operator.attrgetter("age")))
 
 
 def flatten(bounds: Iterable[Bound]) -> tuple[Program, dict[Bound, int]]:
@@ -139,10 +166,17 @@ def measures(program: Sequence[Sequence[Any]]) -> list[tuple[str | int, str]]:
     return [(step[0], step[1]) for step in program if isinstance(step[-1], str)]
 
 
-def sources(program: Program) -> list[frozenset[str]]:
-    """The inputs that each step depends on."""
-    found: list[frozenset[str]] = []
-    for _, *rest in program:
-        parts = ([part] if isinstance(part, str) else found[part] for part in rest)
-        found.append(frozenset().union(*parts))
-    return found
+def sources(program: Sequence[Sequence[Any]], results: Sequence[float], place: int) -> list[str]:
+    """The inputs that decided the result of the step in that place."""
+    pending, seen, names = [place], {place}, set()
+    while pending:
+        operation, *parts = program[place := pending.pop()]
+        if operation in ("and", "or"):
+            parts = [part for part in parts if results[part] == results[place]]
+        for part in parts:
+            if isinstance(part, str):
+                names.add(part)
+            elif part not in seen:
+                seen.add(part)
+                pending.append(part)
+    return sorted(names - {""})

@@ -19,6 +19,9 @@ Trigger = Literal[
     "short axis",
     "late window",
     "uneven",
+    "tiny",
+    "exposed",
+    "handed on",
 ]
 
 
@@ -37,17 +40,17 @@ class Weakness:
     attributes: Mapping[str, int | str] = field(default_factory=dict, hash=False)
     """Attributes that the node must set to these values."""
     limit: float = 0
-    """For `large`, the greatest absolute value that comes out right."""
+    """For `large` the greatest absolute value that comes out right, and for `tiny` the least."""
     operand: int = 0
-    """For `variable` and `negative`, which of the node's inputs is meant, from 0."""
+    """For `variable`, `negative` and `tiny`, which of the node's inputs is meant, from 0."""
 
     def __post_init__(self) -> None:
         if self.when not in get_args(Trigger):
             raise ValueError(f"`when` is one of {', '.join(get_args(Trigger))}; not {self.when!r}")
         if isinstance(self.operators, str) or isinstance(self.types, str):
             raise TypeError("`operators` and `types` are tuples of names")
-        if (self.when == "large") != (self.limit > 0):
-            raise ValueError('a positive `limit` goes with when="large", and only with that')
+        if (self.when in ("large", "tiny")) != (self.limit > 0):
+            raise ValueError('a positive `limit` goes with when="large" or "tiny", and no other')
 
 
 NARROWED = {

@@ -108,6 +108,7 @@ class Ladder:
             screening = spec.model.load(screen, reread=False)
         if screening.refusal:
             raise Rejection("wrong", screening.refusal)
+        spec = spec._replace(cut=screening.cut)
         backends.runtime_for(spec)  # A model that is too new needs no probe to say so.
         probes.prove(backends, spec.provider, spec.provider_options)
         # After a death, the provider first has to get through a run in a worker.

@@ -89,6 +89,7 @@ class Trial:
             screening = guards.screen(self.provider, spec.model.original, job.backends.store)
             if screening.refusal:
                 raise Rejection("wrong", screening.refusal)
+            spec = spec._replace(cut=screening.cut)
             self.backend = self._backends.open(spec, isolate=True, tries=1, quiet=True)
             self.description = self.backend.description
             admission.require_nodes(self.provider, self.description)

@@ -4,9 +4,11 @@ import argparse
 import json
 import sys
 import unittest
+from pathlib import Path
 
 from uort._errors import UortError
 from uort.testing import PackContract, sweep
+from uort.testing._proving import prove
 
 
 def main() -> int:
@@ -22,10 +24,20 @@ def main() -> int:
     group.add_argument("--match", default="", metavar="TEXT", help="only models that hold this")
     group.add_argument("--seed", type=int, default=0)
     group.add_argument("--json", action="store_true", help="print a line of JSON for each provider")
+    group = parser.add_argument_group("making a provider's list of proved operators")
+    group.add_argument("--prove", type=Path, metavar="FILE", help="sweep, and write the list here")
+    group.add_argument(
+        "--operators", nargs="+", default=(), metavar="OP", help="make only these entries again"
+    )
     arguments = parser.parse_args()
-    if arguments.sweep:
+    if arguments.operators and not arguments.prove:
+        parser.error("--operators goes with --prove")
+    if arguments.prove and (len(arguments.names) > 1 or arguments.sweep):
+        parser.error("--prove takes one provider, and no --sweep")
+    if arguments.sweep or arguments.prove:
+        run = _prove if arguments.prove else _sweep
         try:
-            return max(_sweep(name, arguments) for name in arguments.names)
+            return max(run(name, arguments) for name in arguments.names)
         except UortError as error:
             parser.exit(2, f"{parser.prog}: {error}\n")
     if arguments.sample is not None or arguments.match or arguments.seed or arguments.json:
@@ -42,6 +54,13 @@ def _sweep(provider: str, arguments: argparse.Namespace) -> int:
     report = sweep(provider, sample=arguments.sample, match=arguments.match, seed=arguments.seed)
     print(json.dumps(report.to_dict()) if arguments.json else report, flush=True)
     return 0 if report.passed else 1
+
+
+def _prove(provider: str, arguments: argparse.Namespace) -> int:
+    missed = prove(provider, arguments.prove, operators=arguments.operators, seed=arguments.seed)
+    for case in missed:
+        print(f"let through: {case}")
+    return 1 if missed else 0
 
 
 if __name__ == "__main__":

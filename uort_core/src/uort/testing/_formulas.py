@@ -1,62 +1,93 @@
 """Small models, written as formulas such as `Cast(Mul(a, T(1000)), to=int64)`.
 
-A call is an operator, and its keywords are attributes; a call as an attribute is a subgraph. A name
-is one of `INPUTS`. A literal is an int64 or float32 constant, and `T(...)` one of the type under
-test, as `int32(...)` is of that type. `TopK(a, [1])[1]` is the second result of two.
+A call is an operator, and its keywords are attributes; `ms.Gelu` is of the domain `com.microsoft`.
+A call or a lambda as an attribute is a subgraph. A name is one of `INPUTS`. A literal is an int64,
+float32 or bool constant, and `T(...)` one of the type under test, as `int32(...)` is of that type.
+`W(2, 3)` is random weights of that shape and the type under test, and `W(int8, 2, 3)` of that type.
+`TopK(a, [1])[1]` is the second result. The model's outputs are all the results of the outermost
+call; `[0, 3]` after that call leaves out the others.
 """
 
 import ast
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from uort._model.graph import TYPES
-from uort._model.wire import encode
+from uort._model.graph import TYPES, Declared, Graph, Node
+from uort.testing._specimens import Feed, Specimen, as_constant
 
 INPUTS: dict[str, tuple[str, tuple[int | str, ...]]] = {
     **dict.fromkeys("abc", ("T", ("rows", "columns"))),
     "s": ("T", ()),
+    "v": ("T", ("columns",)),
     "x": ("T", (1, 2, "rows", "columns")),
+    "signal": ("T", ("rows", 4, "columns")),
+    **dict.fromkeys(("h", "g"), ("T", ("rows", "columns", 16))),
     "f": ("float32", ("rows", "columns")),
     "mask": ("bool", ("rows", "columns")),
     "flag": ("bool", ()),
     "i": ("int64", (1,)),
     "j": ("int64", (1, "columns")),
     "k": ("int32", (1, 1)),
+    "ids": ("int32", ("rows", "columns")),
+    "lengths": ("int32", ("rows",)),
+    "n": ("int64", ()),
 }
-"""Each input's type and dimensions. `i`, `j` and `k` are indices."""
+"""Each input's type and dimensions."""
 
-_OPSET, _IR_VERSION = 20, 9
-Field = tuple[int, int | str | bytes]
-
-
-def inputs(formula: str, subject: str) -> dict[str, tuple[str, tuple[int | str, ...]]]:
-    """The inputs that a formula names, with `subject` as the type under test."""
-    used = {part.id for part in ast.walk(ast.parse(formula)) if isinstance(part, ast.Name)}
-    return {
-        name: (subject if kind == "T" else kind, dims)
-        for name, (kind, dims) in INPUTS.items()
-        if name in used
-    }
+_INDICES = ("i", "j", "k", "ids")
+_SIZING = frozenset(["lengths", "n"])
+_USUAL_SIZES = {"rows": 4, "columns": 6}
+_RESULTS = {"DynamicQuantizeLinear": 3}
+"""These have that many results, of which a model gives only the one that its formula picks."""
+_OPSET = 20
 
 
-def model(formula: str, subject: str) -> bytes:
-    """The formula as an ONNX model."""
-    declared = [(11, _declared(name, *input)) for name, input in inputs(formula, subject).items()]
-    graph = _Graph(subject).encoded(ast.parse(formula, mode="eval").body, *declared)
-    return encode((1, _IR_VERSION), (7, graph), (8, encode((2, _OPSET))))
+def specimen(formula: str, subject: str, *, is_chain: bool = False) -> Specimen:
+    """The formula as a model with open shapes. `subject` is the type under test."""
+    tree = ast.parse(formula, mode="eval").body
+    writer = _Writer(subject)
+    output = writer.value(tree)
+    last = writer.nodes[-1]
+    used = {part.id for part in ast.walk(tree) if isinstance(part, ast.Name)}
+    inputs = {name: declared for name, declared in INPUTS.items() if name in used}
+    return Specimen(
+        name=f"{formula} in {subject}",
+        nodes=tuple(writer.nodes),
+        outputs=(output,) if last.op in _RESULTS else tuple(filter(None, last.outputs)),
+        opset=_OPSET,
+        feed={name: writer.harmless(name) for name in inputs},
+        constants=writer.constants,
+        dims={name: dims for name, (_, dims) in inputs.items()},
+        sizing=_SIZING,
+        is_chain=is_chain,
+    )
 
 
-class _Graph:
+class _Writer:
     def __init__(self, subject: str) -> None:
         self._types = {name: name for name in TYPES} | {"T": subject}
-        self._fields: list[Field] = []
+        self._numbers = np.random.default_rng(0)
+        self.nodes: list[Node] = []
+        self.constants: Feed = {}
 
-    def encoded(self, result: ast.expr, *declared: Field) -> bytes:
-        output = encode((1, self._value(result)))
-        return encode(*self._fields, (2, "formula"), *declared, (12, output))
+    def harmless(self, name: str) -> NDArray[Any]:
+        """An input on which no operator should have trouble."""
+        kind, dims = INPUTS[name]
+        kind, shape = self._types[kind], [int(_USUAL_SIZES.get(str(dim), dim)) for dim in dims]
+        if name in _INDICES:
+            return np.zeros(shape, kind)
+        if name in _SIZING:
+            return np.full(shape, _USUAL_SIZES["columns"], kind)
+        if kind == "bool":
+            return np.array(self._numbers.random(shape) < 0.7)
+        if kind.startswith("float"):
+            return np.array(self._numbers.uniform(0.1, 0.9, shape), kind)
+        return np.array(self._numbers.integers(*((7, 11) if name == "a" else (1, 3)), shape), kind)
 
-    def _value(self, part: ast.expr, results: int = 1) -> str:
+    def value(self, part: ast.expr, results: int = 1) -> str:
+        """Add what computes a part of the formula, and give the name of its value."""
         name = f"v{part.col_offset}"
         match part:
             case ast.Name(id=given):
@@ -64,40 +95,56 @@ class _Graph:
             case ast.Constant(value=None):
                 return ""
             case ast.Subscript(value=call, slice=ast.Constant(value=int(place))):
-                return self._value(call, 2).removesuffix("0") + str(place)
-            case ast.Call(func=ast.Name(id=op), args=operands) if op not in self._types:
-                node = encode(
-                    *((1, self._value(operand)) for operand in operands),
-                    *((2, f"{name}_{place}") for place in range(results)),
-                    (4, op),
-                    *((5, self._attribute(str(each.arg), each.value)) for each in part.keywords),
-                )
-                self._fields.append((1, node))
-                return f"{name}_0"
-            case ast.Call(func=ast.Name(id=kind), args=[literal]):
-                values = np.array(ast.literal_eval(literal)).astype(self._types[kind])
+                return self.value(call, max(place + 1, 2)).removesuffix("0") + str(place)
+            case ast.Subscript(value=call, slice=ast.Tuple() as listed):
+                places = ast.literal_eval(listed)
+                first = self.value(call, max(places) + 1)
+                outputs = self.nodes[-1].outputs
+                outputs[:] = [each if at in places else "" for at, each in enumerate(outputs)]
+                return first
+            case ast.Call(func=ast.Name(id="W"), args=arguments):
+                self.constants[name] = self._weights(arguments)
+            case ast.Call(func=ast.Name(id=kind), args=[literal]) if kind in self._types:
+                self.constants[name] = np.array(ast.literal_eval(literal)).astype(self._types[kind])
+            case ast.Call(func=ast.Name(id=op) | ast.Attribute(attr=op)):
+                inputs = [self.value(operand) for operand in part.args]
+                outputs = [f"{name}_{place}" for place in range(_RESULTS.get(op, results))]
+                attributes = {str(each.arg): self._attribute(each) for each in part.keywords}
+                domain = "com.microsoft" if isinstance(part.func, ast.Attribute) else ""
+                self.nodes.append(Node(op, "", inputs, outputs, attributes, domain))
+                return outputs[0]
             case _:
                 values = np.array(ast.literal_eval(part))
-                values = values.astype("float32" if values.dtype.kind == "f" else "int64")
-        dims = ((1, size) for size in values.shape)
-        kind_number = TYPES.index(values.dtype.name)
-        self._fields.append((5, encode(*dims, (2, kind_number), (8, name), (9, values.tobytes()))))
+                kind = {"f": "float32", "b": "bool"}.get(values.dtype.kind, "int64")
+                self.constants[name] = values.astype(kind)
         return name
 
-    def _attribute(self, name: str, part: ast.expr) -> bytes:
-        if isinstance(part, ast.Call):
-            return encode((1, name), (6, _Graph(self._types["T"]).encoded(part)), (20, 5))
-        value: Any = (
-            TYPES.index(self._types[part.id])
-            if isinstance(part, ast.Name)
-            else ast.literal_eval(part)
-        )
-        if isinstance(value, list):
-            return encode((1, name), *((8, item) for item in value), (20, 7))
-        field, kind = (3, 2) if isinstance(value, int) else (4, 3)
-        return encode((1, name), (field, value), (20, kind))
+    def _weights(self, arguments: list[ast.expr]) -> NDArray[Any]:
+        kind = self._types["T"]
+        if isinstance(arguments[0], ast.Name):
+            kind, arguments = arguments[0].id, arguments[1:]
+        shape = [ast.literal_eval(size) for size in arguments]
+        if kind.startswith("float"):
+            return np.array(self._numbers.normal(0, 0.4, shape), kind)
+        # Processors without VNNI saturate the sums of products of whole bytes, on any provider.
+        return np.array(self._numbers.integers(0 if kind[0] == "u" else -63, 64, shape), kind)
 
+    def _attribute(self, keyword: ast.keyword) -> Any:
+        match keyword.value:
+            case ast.Name(id=kind):
+                return TYPES.index(self._types[kind])
+            case ast.Call(func=ast.Name(id=kind), args=[literal]) if kind in self._types:
+                return as_constant(np.array(ast.literal_eval(literal), self._types[kind]))
+            case ast.Call():
+                return self._subgraph([], [keyword.value])
+            case ast.Lambda(args=arguments, body=ast.Tuple(elts=results)):
+                return self._subgraph([argument.arg for argument in arguments.args], results)
+        return ast.literal_eval(keyword.value)
 
-def _declared(name: str, kind: str, dims: tuple[int | str, ...]) -> bytes:
-    shape = encode(*((1, encode((1 if isinstance(dim, int) else 2, dim))) for dim in dims))
-    return encode((1, name), (2, encode((1, encode((1, TYPES.index(kind)), (2, shape))))))
+    def _subgraph(self, inputs: list[str], results: list[ast.expr]) -> Graph:
+        outside, self.nodes = self.nodes, []
+        outputs = [self.value(result) for result in results]
+        inside, self.nodes = self.nodes, outside
+        counters = {"trip": Declared("int64", []), "go": Declared("bool", [])}
+        declared = {name: counters.get(name, Declared(self._types["T"], None)) for name in inputs}
+        return Graph(inputs, outputs, inside, declared=declared)

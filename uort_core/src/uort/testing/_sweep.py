@@ -1,25 +1,24 @@
 """The differential sweep: a provider against the CPU provider, on edge values."""
 
+import collections
+import contextlib
 import dataclasses
+import functools
 import random
-import tempfile
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from uort._cache.store import Store
 from uort._errors import ProviderError, UsageError
-from uort._guards import guards
-from uort._model import samples, source
+from uort._guards import guards, proofs, screening
+from uort._guards.limits import InputGuard
+from uort._model import graph, samples
 from uort._packs.contract import Provider
 from uort._packs.registry import Registry
-from uort.testing import _cases, _formulas
-from uort.testing._cases import Feed
-from uort.testing._trials import CRASHED, RAISED, Child
-
-_TOLERANCE = {"float16": 2e-2, "float32": 4e-3, "float64": 1e-13}
-"""Of each value, plus a quarter as much of 1. That of float32 leaves room for TF32."""
+from uort.testing import _comparison, _feeds, _node_cases, _seeds, _variants
+from uort.testing._feeds import Case
+from uort.testing._specimens import Specimen
+from uort.testing._trials import CRASHED, RAISED, UNTRIED, Child, Way
 
 
 @dataclass
@@ -34,15 +33,15 @@ class SweepReport:
     """Cases that the provider, with no safeguard, answered wrongly and in silence."""
     plain_crashed: int = 0
     kept_off: int = 0
-    """Cases that its table of weaknesses sends to the CPU provider."""
+    """Cases that its proved operators and its weaknesses leave to the CPU provider."""
     missed: list[str] = field(default_factory=list)
-    """Cases that it got wrong or crashed on, and that the table lets through."""
+    """Cases that it got wrong or crashed on, and that those let through."""
     wrong: list[str] = field(default_factory=list)
-    """Cases that went wrong even with `verify=True`."""
+    """Cases that went wrong in a session that names the provider and nothing else."""
 
     @property
     def passed(self) -> bool:
-        """Whether the table covers everything, and no checked session went wrong."""
+        """Whether nothing wrong got through, with or without comparison."""
         return not (self.missed or self.wrong)
 
     def to_dict(self) -> dict[str, Any]:
@@ -51,12 +50,12 @@ class SweepReport:
 
     def __str__(self) -> str:
         lines = [
-            *(f"not in the table: {case}" for case in self.missed),
-            *(f"wrong with verify=True: {case}" for case in self.wrong),
+            *(f"let through: {case}" for case in self.missed),
+            *(f"wrong in a session: {case}" for case in self.wrong),
             f"{self.provider}: {self.cases} cases in {self.models} models",
             f"  with no safeguard: {self.plain_wrong} wrong, {self.plain_crashed} crashed",
-            f"  its table keeps {self.kept_off} cases off it, and misses {len(self.missed)}",
-            f"  with verify=True: {len(self.wrong)} wrong",
+            f"  its pack keeps {self.kept_off} cases off it, and misses {len(self.missed)}",
+            f"  in a session that prefers it: {len(self.wrong)} wrong",
         ]
         return "\n".join(lines)
 
@@ -72,117 +71,138 @@ def sweep(
         match: Try only the models whose description holds this, such as `Gather(` or `in uint8`.
         seed: Decides the sample, and the ordinary values round each edge value.
     """
-    registry = Registry()
-    name = registry.resolve(provider)
-    registry.require(name)
-    subjects = [each for each in _cases.SUBJECTS if match in " in ".join(each)]
-    if not subjects or (sample is not None and sample < 1):
-        raise UsageError("that leaves the sweep no model to try")
-    if sample is not None:
-        subjects = random.Random(seed).sample(subjects, min(sample, len(subjects)))
-    record = registry.provider(name)
-    with Child(record) as plain, Child(record) as safe, tempfile.TemporaryDirectory() as folder:
-        if plain.open("plain", samples.convolution()):
-            raise ProviderError(f"{name} cannot run a convolution", "run `uort doctor`")
-        run = _Run(record, SweepReport(name), plain, safe, Store(folder))
-        for formula, kind in subjects:
-            run.try_model(formula, kind, seed)
-    return run.report
+    with Bench.open(provider, seed) as bench:
+        chosen = [each for each in seeds() if match in each.name]
+        if not chosen or (sample is not None and sample < 1):
+            raise UsageError("that leaves the sweep no model to try")
+        listed = bench.provider.proved
+        proved = proofs.parse(listed.read_bytes()) if listed else None
+        report = SweepReport(bench.provider.name)
+        for specimen in models(chosen) if sample is None else _sample(chosen, sample, seed):
+            _try_model(bench, specimen, proved, report)
+    return report
+
+
+def seeds() -> list[Specimen]:
+    """The formulas, and ONNX's node cases if the `onnx` package is installed."""
+    found = _seeds.formulas()
+    with contextlib.suppress(ImportError):
+        found += _node_cases.seeds()
+    return found
+
+
+def models(chosen: Iterable[Specimen]) -> Iterator[Specimen]:
+    """The models that grow from these seeds: operator by operator, and then the chains."""
+    by_operator = collections.defaultdict(list)
+    chains: dict[object, Specimen] = {}
+    for seed in chosen:
+        if not seed.is_chain:
+            by_operator[seed.node.operator].append(seed)
+        else:  # ONNX expands one function for many cases, into the same operators.
+            chains.setdefault(seed.name if seed.dims else frozenset(n.op for n in seed.nodes), seed)
+    for operator in sorted(by_operator):
+        yield from _variants.of_operator(by_operator[operator])
+    yield from filter(None, map(_variants.loadable, chains.values()))
+
+
+def _sample(chosen: list[Specimen], count: int, seed: int) -> Iterator[Specimen]:
+    """One variant each of some seeds."""
+    rng = random.Random(seed)
+    for picked in filter(
+        None, map(_variants.loadable, rng.sample(chosen, min(count, len(chosen))))
+    ):
+        variants = _variants.any_of(picked)
+        rng.shuffle(variants)
+        yield next(filter(_variants.runs_on_cpu, variants))
+
+
+class Trial(NamedTuple):
+    """What came of one case on the provider."""
+
+    name: str
+    problem: str | None
+    answered: bool
+    """Whether it gave outputs, rather than an error."""
 
 
 @dataclass
-class _Run:
+class Bench:
+    """The two child processes in which a provider is compared with the CPU provider."""
+
     provider: Provider
-    report: SweepReport
+    seed: int
     plain: Child
     """Has a process of its own, as a wrong answer may come with corrupted memory."""
     safe: Child
-    store: Store
 
-    def try_model(self, formula: str, kind: str, seed: int) -> None:
-        model, report = _formulas.model(formula, kind), self.report
-        if self.safe.open("cpu", model) or self.plain.open("plain", model) == RAISED:
-            return
-        refusal, guard = guards.screen(
-            self.provider, source.identify(model, self.store), self.store
-        )
-        passed: list[tuple[str, Feed, Any]] = []
-        kept_off: list[tuple[str, Feed, Any]] = []
-        for label, feed in _cases.feeds(formula, kind, seed):
-            want = self.safe.answer("cpu", model, feed)
-            if want is CRASHED:
-                continue
-            case = f"{formula} in {kind}, with {label}"
-            got = self.safe.answer("checked", model, feed)
-            if problem := self.problem(model, feed, got, want):
-                report.wrong.append(f"{case}: {problem}")
-            (kept_off if refusal or (guard and guard(feed)) else passed).append((case, feed, want))
-        report.models += 1
-        report.cases += len(passed + kept_off)
-        report.kept_off += len(kept_off)
+    @classmethod
+    @contextlib.contextmanager
+    def open(cls, provider: str, seed: int) -> Iterator["Bench"]:
+        """Raises ProviderError if the provider cannot run here."""
+        registry = Registry()
+        name = registry.resolve(provider)
+        registry.require(name)
+        record = registry.provider(name)
+        with Child(record) as plain, Child(record) as safe:
+            if plain.open("plain", samples.convolution()):
+                raise ProviderError(f"{name} cannot run a convolution", "run `uort doctor`")
+            yield cls(record, seed, plain, safe)
 
-        for at, (case, feed, want) in enumerate(passed):
-            if self.plainly(model, feed, want):
-                # An earlier model may have done the damage, so start afresh.
-                self.plain.stop()
-                for _, earlier, _ in passed[:at]:
-                    self.plain.answer("plain", model, earlier)
-                if problem := self.plainly(model, feed, want):
-                    report.missed.append(f"{case}: {problem}")
-                    self.count(problem)
-        for _, feed, want in kept_off:
-            self.count(self.plainly(model, feed, want))
+    def screened(
+        self, specimen: Specimen, proved: proofs.Proofs | None
+    ) -> tuple[list[Case], list[Case]]:
+        """The cases that the guards let through, and those that they keep off the provider."""
+        table = guards.weaknesses(self.provider)
+        limits = screening.limits(table, proved, graph.read(specimen.model), "")
+        guard = InputGuard(limits).check
+        passed: list[Case] = []
+        kept_off: list[Case] = []
+        for case in _feeds.cases(specimen, self.seed):
+            (kept_off if limits.refusal or limits.cut or guard(case[1]) else passed).append(case)
+        return passed, kept_off
 
-    def plainly(self, model: bytes, feed: Feed, want: Any) -> str | None:
-        """An error is not silent, and a session recovers from it."""
-        got = self.plain.answer("plain", model, feed)
-        return None if got is RAISED else self.problem(model, feed, got, want)
-
-    def count(self, problem: str | None) -> None:
-        self.report.plain_crashed += problem == CRASHED
-        self.report.plain_wrong += problem not in (None, CRASHED)
-
-    def problem(self, model: bytes, feed: Feed, got: Any, want: Any) -> str | None:
-        """How an answer differs from the CPU provider's, by more than rounding explains."""
-        if got is CRASHED:
-            return CRASHED
-        if got is RAISED or want is RAISED:
-            return None if got is want else f"{_form(got)} for {_form(want)}"
-        if _form(got) != _form(want):
-            return f"{_form(got)} for {_form(want)}"
-        tolerance = _TOLERANCE.get(want.dtype.name)
-        same = np.isclose(got, want, tolerance, tolerance / 4, True) if tolerance else got == want
-        if same.all() or _gap(got[~same], want[~same]) <= 4 * self.leeway(model, feed, want):
-            return None
-        return f"{got[~same][0]} for {want[~same][0]}"
-
-    def leeway(self, model: bytes, feed: Feed, want: Any) -> float:
-        """How far the CPU provider's own answer moves when the floats move by a rounding step."""
-        if not any(array.dtype.kind == "f" for array in feed.values()):
-            return -1
-        answers = (self.safe.answer("cpu", model, _nudged(feed, way)) for way in range(4))
-        alike = (answer for answer in answers if _form(answer) == _form(want))
-        gaps = (_gap(answer, want, ignored=0) for answer in alike)
-        return max(gaps, default=0) or -1
+    def compare(self, way: Way, specimen: Specimen, cases: list[Case]) -> list[Trial]:
+        """Give the cases in order to one session, but for those that crash the CPU provider."""
+        on_cpu = functools.partial(self.safe.answers, "cpu", specimen.model)
+        wanted = zip(cases, on_cpu([feed for _, feed in cases]), strict=True)
+        valid = [(label, feed, want) for (label, feed), want in wanted if want not in _NO_ANSWER]
+        child = self.plain if way == "plain" else self.safe
+        answers = child.answers(way, specimen.model, [feed for _, feed, _ in valid])
+        trials = []
+        for (label, feed, want), got in zip(valid, answers, strict=True):
+            # The bare provider's error is not silent, and a session recovers from it.
+            excused = got == UNTRIED or (got == RAISED and way == "plain")
+            problem = None if excused else _comparison.problem(specimen, feed, got, want, on_cpu)
+            trials.append(Trial(f"{specimen.name}, with {label}", problem, isinstance(got, list)))
+        return trials
 
 
-def _form(answer: Any) -> str:
-    return answer if isinstance(answer, str) else f"{answer.dtype}{list(answer.shape)}"
+_NO_ANSWER = (CRASHED, UNTRIED)
 
 
-def _gap(a: Any, b: Any, ignored: float = np.inf) -> float:
-    """The largest difference. A pair with a NaN or an infinity counts as `ignored`."""
-    with np.errstate(all="ignore"):
-        gaps = np.abs(np.subtract(a, b, dtype=np.float64))
-    return float(np.where(np.isfinite(gaps), gaps, ignored).max(initial=0))
+def _try_model(
+    bench: Bench, specimen: Specimen, proved: proofs.Proofs | None, report: SweepReport
+) -> None:
+    model = specimen.model
+    if bench.safe.open("cpu", model) or bench.plain.open("plain", model) == RAISED:
+        return
+    passed, kept_off = bench.screened(specimen, proved)
+    in_session = bench.compare("checked", specimen, list(_feeds.cases(specimen, bench.seed)))
+    report.wrong += faults(in_session)
+    report.models += 1
+    report.cases += len(in_session)
+    report.kept_off += len(kept_off)
+
+    trials = bench.compare("plain", specimen, passed)
+    if faults(trials):  # A case that was kept off an earlier model may have done the damage.
+        bench.plain.stop()
+        trials = bench.compare("plain", specimen, passed)
+    report.missed += faults(trials)
+    for trial in trials + bench.compare("plain", specimen, kept_off):
+        report.plain_crashed += trial.problem == CRASHED
+        report.plain_wrong += trial.problem not in (None, CRASHED)
 
 
-def _nudged(feed: Feed, way: int) -> Feed:
-    """Each float one step up or down: all alike for ways 0 and 1, and in turn for 2 and 3."""
-    moved = dict(feed)
-    for name, array in feed.items():
-        if array.dtype.kind == "f":
-            down = (np.arange(array.size).reshape(array.shape) * (way // 2) + way) % 2
-            step = np.finfo(array.dtype).eps * (1 - 2 * down)
-            moved[name] = np.array(array * (1 + step), array.dtype)
-    return moved
+def faults(trials: Iterable[Trial]) -> list[str]:
+    """A line for each case that went wrong."""
+    return [f"{trial.name}: {trial.problem}" for trial in trials if trial.problem]

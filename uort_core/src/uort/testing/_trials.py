@@ -3,20 +3,24 @@
 import tempfile
 from typing import Any, Final, Literal, Self
 
+import numpy as np
+
 import uort
 from uort._cache.store import Store
 from uort._packs import runtimes
 from uort._packs.contract import CPU, Provider
 from uort._worker.process import RemoteError, Worker, WorkerDied
-from uort.testing._cases import Feed
+from uort.testing._specimens import Feed
 
 Way = Literal["cpu", "plain", "checked"]
-"""On the CPU provider; on the provider with no safeguard; and with `verify=True`."""
+"""On the CPU provider; on the bare provider; and as a program that names it has it."""
 
 RAISED: Final = "an error"
 CRASHED: Final = "a crash"
+UNTRIED: Final = "not tried"
 
-_TIME_LIMIT = 120
+_TIME_LIMIT = 60
+_MOST_CRASHES = 1
 
 
 class Sessions:
@@ -27,28 +31,32 @@ class Sessions:
 
         self._options = onnxruntime.SessionOptions()
         self._options.intra_op_num_threads, self._options.log_severity_level = 1, 4
+        # Or the runtime would refuse sizes that only the names of the dimensions rule out.
+        self._options.enable_mem_reuse = False
         self._sessions: dict[Way, Any] = {}
 
-    def open(self, way: Way, model: bytes, provider: str) -> None:
+    def open(self, way: Way, model: bytes, provider: str) -> list[str]:
+        """Gives the operators that the CPU provider runs."""
         import onnxruntime
 
         self._sessions.pop(way, None)
         if way == "cpu":
             session = onnxruntime.InferenceSession(model, self._options, providers=[CPU])
         else:
-            checked = way == "checked"
-            session = uort.create_session(
-                model,
-                self._options,
-                prefer=provider,
-                verify=checked,
-                strict=not checked,
-                quiet=True,
-            )
+            bare: dict[str, Any] = {"verify": False, "strict": True} if way == "plain" else {}
+            session = uort.create_session(model, self._options, prefer=provider, quiet=True, **bare)
         self._sessions[way] = session
+        return [] if way == "cpu" else list(uort.explain(session).operators.get(CPU, ()))
 
-    def run(self, way: Way, feed: Feed) -> Any:
-        return self._sessions[way].run(None, feed)[0]
+    def run(self, way: Way, feeds: list[Feed]) -> list[Any]:
+        """For each input in turn, the outputs or RAISED."""
+        return [self._answer(way, feed) for feed in feeds]
+
+    def _answer(self, way: Way, feed: Feed) -> Any:
+        try:
+            return _copied(self._sessions[way].run(None, feed))
+        except Exception:
+            return RAISED
 
 
 class Child:
@@ -59,20 +67,33 @@ class Child:
         self._cache = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
         self._worker: Worker | None = None
         self._open: dict[Way, bytes] = {}
+        self.left_to_cpu: list[str] = []
+        """The operators that the provider did not take, in the session that was opened last."""
 
     def open(self, way: Way, model: bytes) -> str | None:
         """What went wrong, if anything did."""
         if self._open.get(way) == model:
             return None
         self._open.pop(way, None)
-        problem: str | None = self._call("open", way, model, self._provider.name)
-        if problem is None:
-            self._open[way] = model
-        return problem
+        reply = self._call("open", way, model, self._provider.name)
+        if isinstance(reply, str):
+            return reply
+        self._open[way], self.left_to_cpu = model, reply
+        return None
 
-    def answer(self, way: Way, model: bytes, feed: Feed) -> Any:
-        """The model's output, or RAISED or CRASHED."""
-        return self.open(way, model) or self._call("run", way, feed)
+    def answers(self, way: Way, model: bytes, feeds: list[Feed]) -> list[Any]:
+        """For each input in turn, the model's outputs, or RAISED or CRASHED."""
+        reply = self.open(way, model) or self._call("run", way, feeds)
+        if not isinstance(reply, str):
+            return [_copied(answer) for answer in reply]
+        if reply == RAISED or len(feeds) == 1:
+            return [reply] * len(feeds)
+        # Find which of them it crashed on. A few will do, as each takes a new process.
+        answers: list[Any] = []
+        for feed in feeds:
+            gives_up = answers.count(CRASHED) == _MOST_CRASHES
+            answers += [UNTRIED] if gives_up else self.answers(way, model, [feed])
+        return answers
 
     def stop(self) -> None:
         """The next call gets a new process."""
@@ -102,3 +123,8 @@ class Child:
     def __exit__(self, *exception: object) -> None:
         self.stop()
         self._cache.cleanup()
+
+
+def _copied(answer: Any) -> Any:
+    """Arrays may lie in the channel's memory: those of a reply, and an input that is handed on."""
+    return answer if isinstance(answer, str) else [np.array(output) for output in answer]

@@ -34,7 +34,7 @@ def arithmetic(step: Step, kind: str) -> Span | None:
         case "Cast" | "CastLike":
             return a
         case "Mul":
-            return power(a, 2) if step(0) is step(1) else spans.multiply(a, b)
+            return power(a, 2) if len(set(step.node.inputs)) == 1 else spans.multiply(a, b)
         case "Div":
             return spans.truncated(spans.divide(a, b)) if kind in INTEGERS else spans.divide(a, b)
         case "Mod":

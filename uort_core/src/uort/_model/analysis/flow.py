@@ -9,10 +9,26 @@ import numpy as np
 from uort._model.analysis import operators, ranges, shapes, spans, specials, values
 from uort._model.analysis.spans import Basis, Span
 from uort._model.analysis.values import INTEGERS, MOST_ITEMS, UNTRACED, Step, Value
-from uort._model.graph import CALL, Constant, Graph, Node
+from uort._model.graph import CALL, RANDOM, UNREAD, Constant, Graph, Node
 from uort._model.terms import Bound, apply
 
 Scope = MutableMapping[str, Value]
+
+
+_KNOWN_DOMAINS = ("", "com.microsoft")
+_DEEPEST_FOLLOWED_LOOP = 2
+"""Following what a loop carries takes two passes over its body, which doubles at each level."""
+
+
+class Use(NamedTuple):
+    """What becomes of a node's results."""
+
+    only_sizes: bool
+    """They serve only as the sizes of other values."""
+    returned: bool
+    """One is an output of its graph."""
+    exposed: bool
+    """One after the first is put to any other use than undoing a quantisation."""
 
 
 class Visit(NamedTuple):
@@ -20,49 +36,115 @@ class Visit(NamedTuple):
 
     step: Step
     results: list[Value]
-    only_sizes: bool
-    """Whether its results serve only as the sizes of other values."""
+    """Nodes that are alike in all but their names share this very list."""
+    use: Use
     skipped: Bound
     """Whether a call is sure to take another branch than the node's."""
+    top: int
+    """The place in the main graph of the node, or of the one whose subgraph holds it."""
 
 
-def follow(graph: Graph, folder: str) -> tuple[list[Visit], list[Value]]:
-    """Each node in order, and the outputs. `folder` holds the model's external data."""
+class Findings(NamedTuple):
+    """What following a graph finds."""
+
+    visits: list[Visit]
+    """In order, without the nodes that the runtime folds into constants."""
+    values: Mapping[str, Value]
+    """Those of the main graph, by name."""
+
+
+def follow(graph: Graph, folder: str) -> Findings:
+    """Work out what can be known of each value. `folder` holds the model's external data."""
     names = (name for name in graph.inputs if name not in graph.constants)
-    flow = _Flow(folder)
-    outputs = flow.graph(
-        graph, {name: values.of_input(name, graph.declared[name]) for name in names}
-    )
-    return flow.visits, outputs
+    scope = {name: values.of_input(name, graph.declared[name]) for name in names}
+    flow = _Flow(graph, folder)
+    flow.graph(graph, scope)
+    return Findings(flow.visits, scope)
+
+
+class _Outcome(NamedTuple):
+    """What a node gives."""
+
+    exact: list[Value]
+    wrapped: list[Value]
+    """The same, once integers have wrapped round to fit their types."""
+    folded: bool
 
 
 class _Flow:
-    def __init__(self, folder: str) -> None:
-        self.folder = folder
+    """One pass over a model.
+
+    The layers of a network are alike, so most nodes repeat an earlier one in operator, attributes
+    and operands. Such a node takes over that one's outcome, which is most of why this is quick.
+    """
+
+    def __init__(self, main: Graph, folder: str) -> None:
+        self.main, self.folder = main, folder
         self.visits: list[Visit] = []
         self.skipped: Bound = 0.0
+        self.top = self.loops = 0
+        self._values: dict[Value, Value] = {}
+        self._outcomes: dict[tuple[object, ...], tuple[Step, _Outcome]] = {}
 
     def graph(self, graph: Graph, scope: Scope) -> list[Value]:
         for name, constant in graph.constants.items():
-            scope[name] = values.of_constant(constant, self.folder)
+            scope[name] = self.shared(values.of_constant(constant, self.folder))
         seen, sizes = _uses(graph)
-        for node in graph.nodes:
-            step = Step(node, [scope.get(name) for name in node.inputs])
+        outputs = set(graph.outputs)
+        plainly_used = outputs.union(
+            *(node.reads for node in graph.nodes if node.op not in operators.DEQUANTISING)
+        )
+        for place in graph.order:
+            node = graph.nodes[place]
+            if graph is self.main:
+                self.top = place
+            if node.domain not in _KNOWN_DOMAINS and node.op != CALL:
+                # Another domain's `Add` need not add.
+                node = node._replace(op=node.operator, domain="")
             if node.op == "Constant":
-                results = [values.of_constant(_constant(node), self.folder)]
-            elif node.subgraphs:
-                results = self.control(step, scope)
+                value = values.of_constant(_constant(node), self.folder)
+                scope[node.outputs[0]] = self.shared(value)
+                continue
+            step = Step(node, [scope.get(name) for name in node.inputs])
+            if node.subgraphs:
+                found = self.outcome(node, self.control(step, scope))
             else:
-                results = [self.result(step, place) for place in range(len(node.outputs))]
-                if node.op == "Cast" and node.outputs[0] in sizes and not results[0].span.bounded:
-                    # A length that the model predicts, as of a phoneme.
-                    results = [results[0]._replace(span=UNTRACED)]
-                if not all(result.constant for result in results):  # The runtime folds those.
-                    only_sizes = seen.isdisjoint(node.outputs)
-                    self.visits.append(Visit(step, results, only_sizes, self.skipped))
-                results = list(map(_wrapped, results))
-            scope.update(pair for pair in zip(node.outputs, results, strict=False) if pair[0])
+                found = self.computed(step, node.op == "Cast" and node.outputs[0] in sizes)
+            if not found.folded:
+                use = Use(
+                    seen.isdisjoint(node.outputs),
+                    not outputs.isdisjoint(node.outputs),
+                    not plainly_used.isdisjoint(node.outputs[1:]),
+                )
+                self.visits.append(Visit(step, found.exact, use, self.skipped, self.top))
+            for name, value in zip(node.outputs, found.wrapped, strict=False):
+                if name:
+                    scope[name] = value
         return [scope.get(name) or values.unknown("", Basis.DATA) for name in graph.outputs]
+
+    def shared(self, value: Value) -> Value:
+        """The one object that stands for all equal values."""
+        return self._values.setdefault(value, value)
+
+    def computed(self, step: Step, decides_size: bool) -> _Outcome:
+        """The outcome of a node without subgraphs."""
+        node = step.node
+        form = node.op, node.domain, repr(node.attributes), len(set(node.inputs)), decides_size
+        key = (form, *map(bool, node.outputs), *map(id, step.operands))
+        if key not in self._outcomes:
+            results = [self.result(step, place) for place in range(len(node.outputs))]
+            if decides_size and not results[0].span.bounded:
+                # A length that the model predicts, as of a phoneme.
+                results = [results[0]._replace(span=UNTRACED)]
+            # The step keeps the operands alive, so that no other value gets one of their ids.
+            self._outcomes[key] = step, self.outcome(node, results)
+        return self._outcomes[key][1]
+
+    def outcome(self, node: Node, results: list[Value]) -> _Outcome:
+        # The runtime folds constants, but leaves quantised weights for the provider to expand.
+        folded = all(result.constant for result in results) and node.op != "DequantizeLinear"
+        wrapped = [self.shared(_wrapped(result)) for result in results]
+        return _Outcome(results, wrapped, folded or node.op == CALL)
 
     def result(self, step: Step, place: int) -> Value:
         op, constant = step.node.op, all(operand.constant for operand in step.given)
@@ -78,8 +160,8 @@ class _Flow:
         span = spans.hull(*items) if items else ranges.span_of(step, place, kind)
         if shape == () and not items and kind in INTEGERS:
             items = (span,)
-        cases = specials.of_result(step, kind, span)
-        constant = constant and "Random" not in op
+        cases = specials.of_result(step, kind, span, shape)
+        constant = constant and op not in RANDOM and op != "Dropout"
         return Value(kind, span, shape, items, cases, constant, specials.is_direct(step))
 
     def control(self, step: Step, scope: Scope) -> list[Value]:
@@ -90,7 +172,7 @@ class _Flow:
         if step.node.op == "If":
             outside, condition, branches = self.skipped, step(0).span, []
             for name, other in (("then_branch", 0.0), ("else_branch", 1.0)):
-                self.skipped = apply("max", outside, condition.within(other, other))
+                self.skipped = apply("or", outside, condition.within(other, other))
                 branches.append(self.graph(step.get(name), ChainMap({}, scope)))
             self.skipped = outside
             return [_either(*results) for results in zip(*branches, strict=True)]
@@ -115,16 +197,23 @@ class _Flow:
             return self.graph(body, ChainMap(inner, scope))[bool(fixed) :]
 
         # What one round makes of any value bounds what every round after the first is given.
-        before = len(self.visits)
-        after = run([values.unknown(value.type, Basis.DATA) for value in start])
-        del self.visits[before:]
-        carried = [_vague(_either(*pair)) for pair in zip(start, after, strict=False)]
+        carried = [
+            values.unknown(value.type, Basis.DATA)._replace(specials=value.specials)
+            for value in start
+        ]
+        self.loops += 1
+        if self.loops <= _DEEPEST_FOLLOWED_LOOP:
+            before = len(self.visits)
+            after = run(carried)
+            del self.visits[before:]
+            carried = [_vague(_either(*pair)) for pair in zip(start, after, strict=False)]
         for place, step_size in _counters(body, len(fixed), scope, self.folder):
             if place < len(start):
                 travel = spans.hull(spans.ZERO, spans.multiply(step_size, rounds))
                 span = spans.add(start[place].span, travel).at_least(Basis.LOOSE)
                 carried[place] = start[place]._replace(span=span, items=None, constant=False)
         results = run(carried)
+        self.loops -= 1
         ends = [_either(*pair) for pair in zip(start, results, strict=False)]
         return [_vague(value) for value in ends + results[len(start) :]]
 
@@ -156,14 +245,16 @@ def _uses(graph: Graph) -> tuple[set[str], set[str]]:
     """The values whose elements reach an output, and those whose elements decide a size."""
     seen = set(graph.outputs)
     sizes: set[str] = set()
-    for node in reversed(graph.nodes):
+    for place in reversed(graph.order):
+        node = graph.nodes[place]
         for subgraph in node.subgraphs:
-            seen.update(subgraph.outputs, *(inner.inputs for inner in subgraph.walk()))
+            seen.update(subgraph.captured)
         if node.op in operators.MEASURING:
             continue
-        places = operators.SIZE_OPERANDS.get(node.op, ())
-        others = [name for at, name in enumerate(node.inputs) if at not in places]
-        sizes.update(name for at, name in enumerate(node.inputs) if at in places)
+        others = node.inputs
+        if places := operators.SIZE_OPERANDS.get(node.op):
+            others = [name for at, name in enumerate(node.inputs) if at not in places]
+            sizes.update(name for at, name in enumerate(node.inputs) if at in places)
         if not seen.isdisjoint(node.outputs):
             seen.update(node.inputs if node.op == "Range" else others)
         if not sizes.isdisjoint(node.outputs):
@@ -175,7 +266,7 @@ def _constant(node: Node) -> Constant:
     for name, value in node.attributes.items():
         if isinstance(value, Constant):
             return value
-        if name.startswith(("value_int", "value_float")):
+        if name.startswith(("value_int", "value_float")) and value != UNREAD:
             array = np.array(value, "int64" if "int" in name else "float32")
             return Constant(array.dtype.name, list(array.shape), array.tobytes())
     return Constant("", [], None)

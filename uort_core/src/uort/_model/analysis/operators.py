@@ -10,11 +10,16 @@ BROADCASTING = {
 FROM_0_TO_1 = {"Sigmoid", "HardSigmoid", "Softmax", "Hardmax", "Bernoulli", "EyeLike"}
 WITHIN_1 = {"Sign", "Tanh", "Sin", "Cos", "Erf", "Softsign", "LpNormalization"}
 UNCHANGED = {"Identity", "Cast", "CastLike"}
+NORMALISING_ROWS = {"LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization"}
+SKIPPING = {"SkipLayerNormalization", "SkipSimplifiedLayerNormalization"}
+LOSSES = {"NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"}
 KEEPING_SHAPE = {
+    *("FastGelu", "BiasGelu", "QuickGelu", "Swish", "ThresholdedRelu", "Shrink", "Tan", "Asin"),
+    *("Acos", "Atan", "Sinh", "Cosh", "Asinh", "Acosh", "Atanh", *NORMALISING_ROWS, *SKIPPING),
     *("Abs", "Neg", "Floor", "Ceil", "Round", "Sqrt", "Exp", "Log", "Reciprocal", "Clip", "Relu"),
     *("LeakyRelu", "Elu", "Selu", "Celu", "Gelu", "Mish", "HardSwish", "Softplus", "LogSoftmax"),
-    *("BatchNormalization", "InstanceNormalization", "GroupNormalization", "LayerNormalization"),
-    *("RMSNormalization", "SimplifiedLayerNormalization", "LRN", "Dropout", "Trilu", "CumSum"),
+    *("BatchNormalization", "InstanceNormalization", "GroupNormalization"),
+    *("LRN", "Dropout", "Trilu", "CumSum"),
     *("QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear", "BitwiseNot"),
     *("Scatter", "ScatterElements", "ScatterND", "RandomNormalLike", "RandomUniformLike"),
     *("ReverseSequence", *FROM_0_TO_1, *WITHIN_1, *UNCHANGED),
@@ -36,6 +41,10 @@ CHOOSING = {
 }
 """The result holds some elements of the first operand."""
 
+DEQUANTISING = {"Mul", "MatMulInteger", "ConvInteger", "DequantizeLinear"}
+FILTERING = {"NonZero", "Compress", "NonMaxSuppression"}
+"""The values of the operands decide how large the result is, and it may well be empty."""
+
 SIZE_OPERANDS = {
     **dict.fromkeys(("Reshape", "Expand", "Tile", "Split", "Squeeze", "Unsqueeze", "TopK"), (1,)),
     "ConstantOfShape": (0,),
@@ -48,3 +57,8 @@ SIZE_OPERANDS = {
 """The operands that decide how large the result is."""
 
 MEASURING = {"Shape", "Size", "SequenceLength"}
+
+
+def steering(op: str) -> tuple[int, ...]:
+    """The places of the operands that hold sizes or axes, rather than elements."""
+    return (1,) if op.startswith(("Reduce", "Cum")) else SIZE_OPERANDS.get(op, ())

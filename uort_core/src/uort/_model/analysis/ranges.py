@@ -11,10 +11,16 @@ from uort._model.terms import apply
 _POSITIONS = {"ArgMax", "ArgMin", "NonZero", "NonMaxSuppression", *operators.MEASURING}
 _WITH_POSITIONS = {"TopK", "MaxPool", "Unique"}
 _KEEPING_TYPE = {
-    *("Pow", "Pad", *operators.REARRANGING, *operators.CHOOSING, *operators.KEEPING_SHAPE),
+    *(
+        "Pow",
+        "Pad",
+        "Resize",
+        "Upsample",
+        *operators.REARRANGING,
+        *operators.CHOOSING,
+        *operators.KEEPING_SHAPE,
+    ),
 }
-_WILD = {"Pow", "Einsum", "CumProd", "Resize", "PRelu", "Shrink", *operators.SCATTERING}
-"""Operators whose whole numbers can grow, in ways that are not followed."""
 _TYPE_OF_OPERAND = {"Where": 1, "CastLike": 1, "DequantizeLinear": 1, "OneHot": 2}
 
 
@@ -32,8 +38,12 @@ def type_of(step: Step, place: int) -> str:
             return step(2).type or "uint8"
         case "DynamicQuantizeLinear":
             return "float32" if place == 1 else "uint8"
+        case "EmbedLayerNormalization" if place == 1:
+            return "int32"
         case "MatMulInteger" | "ConvInteger" | "Multinomial":
             return "int32"
+    if op.endswith("Window"):
+        return type_name(step.get("output_datatype", 1))
     if op in _TYPE_OF_OPERAND:
         return step(_TYPE_OF_OPERAND[op]).type
     if op in _KEEPING_TYPE or op.startswith("QLinear"):
@@ -45,10 +55,10 @@ def type_of(step: Step, place: int) -> str:
 def items_of(step: Step, kind: str) -> tuple[Span, ...] | None:
     """Each element of the result, where a node works on a few integers such as a shape."""
     op, first = step.node.op, step(0).items
-    if kind not in INTEGERS:
-        return None
     if op == "Shape":
         return None if step(0).shape is None else shapes.measured(step)
+    if kind not in INTEGERS or any(operand.type not in INTEGERS for operand in step.given):
+        return None
     lists = [operand.items for operand in step.given if operand.items is not None]
     if first is None or (len(lists) < len(step.given) and op != "Reshape"):
         return None
@@ -100,8 +110,7 @@ def span_of(step: Step, place: int, kind: str) -> Span:
         return found
     if "Quantize" in op and kind in INTEGERS:
         return Span(*INTEGERS[kind], basis)
-    # Whole numbers from an operator that is not known here are mostly labels and counts.
-    return spans.anything(Basis.ASSUMED if kind in INTEGERS and op not in _WILD else basis)
+    return spans.anything(Basis.DATA if kind in INTEGERS else basis)
 
 
 def _accumulated(step: Step) -> Span | None:

@@ -57,6 +57,8 @@ def reduced_axes(step: Step) -> list[int] | None:
 def of_result(step: Step, place: int) -> Shape | None:
     """The shape of the result in that place."""
     shape = _shape(step) if place == 0 or step.node.op in ("Split", "TopK", "MaxPool") else None
+    if step.node.op == "DynamicQuantizeLinear" and place:
+        return ()
     if step.node.op == "Split" and shape:
         axis = step.get("axis", 0)
         part = spans.divide(shape[axis], Span.of(len(step.node.outputs)))
@@ -79,7 +81,7 @@ def of_result(step: Step, place: int) -> Shape | None:
 def _shape(step: Step) -> Shape | None:
     op, shape = step.node.op, step(0).shape
     if op in operators.BROADCASTING:
-        return _broadcast(*(operand.shape for operand in step.given))
+        return broadcast(*(operand.shape for operand in step.given))
     match op:
         case "Shape":
             return (UNTRACED if shape is None else Span.of(len(measured(step))),)
@@ -116,7 +118,7 @@ def _changed(step: Step, shape: Shape) -> Shape | None:
         case "Split":
             return shape
         case "Expand":
-            return _broadcast(shape, _asked(step, 1))
+            return broadcast(shape, _asked(step, 1))
         case "Transpose":
             return tuple(shape[axis] for axis in step.get("perm") or reversed(range(rank)))
         case "Flatten":
@@ -130,7 +132,7 @@ def _changed(step: Step, shape: Shape) -> Shape | None:
             return tuple(dim for dim in shape if dim.number != 1)
         case "Concat":
             dims = (operand.dim(step.get("axis")) for operand in step.given)
-            return _with(shape, step.get("axis"), functools.reduce(spans.add, dims))
+            return _with(shape, step.get("axis"), spans.total(dims))
         case "Slice":
             return _sliced(step, shape)
         case "Gather" if other is not None:
@@ -141,8 +143,10 @@ def _changed(step: Step, shape: Shape) -> Shape | None:
         case "GatherND" if other and (depth := other[-1].number):
             return *other[:-1], *shape[step.get("batch_dims", 0) + depth :]
         case "MatMul" | "MatMulInteger" if other:
-            batch = _broadcast(shape[:-2], other[:-2]) or ()
+            batch = broadcast(shape[:-2], other[:-2]) or ()
             return *batch, *shape[-2:-1], *other[1:][-1:]
+        case "MatMulNBits":
+            return *shape[:-1], Span.of(step.get("N"))
         case "Gemm":
             return shape[step.get("transA", 0)], step(1).dim(1 - step.get("transB", 0))
         case "TopK":
@@ -154,7 +158,12 @@ def _changed(step: Step, shape: Shape) -> Shape | None:
             return tuple(map(spans.add, shape, map(spans.add, pads[:rank], pads[rank:])))
         case "GlobalAveragePool" | "GlobalMaxPool" | "GlobalLpPool":
             return *shape[:2], *[ONE] * (rank - 2)
-        case "Tile" | "Pad" | "Resize" | "Upsample" | "ConvTranspose" | "DepthToSpace":
+        case "Resize" | "Upsample":
+            return _resized(step, shape)
+        case "ConvTranspose":
+            channels = spans.multiply(step(1).dim(1), Span.of(step.get("group", 1)))
+            return shape[0], channels, *(_spread(step) or [UNTRACED] * (rank - 2))
+        case "Tile" | "Pad" | "DepthToSpace":
             return (UNTRACED,) * rank
     return None
 
@@ -176,7 +185,8 @@ def _asked(step: Step, place: int) -> Shape | None:
     return step(place).items or (None if rank is None else (UNTRACED,) * rank)
 
 
-def _broadcast(*shapes: Shape | None) -> Shape | None:
+def broadcast(*shapes: Shape | None) -> Shape | None:
+    """The shape to which all these stretch."""
     known = [reversed(shape) for shape in shapes if shape is not None]
     if len(known) < len(shapes):
         return None
@@ -205,6 +215,31 @@ def _reshaped(step: Step) -> Shape | None:
     size, rest = step(0).size, product([dim for dim in dims if dim.number != -1])
     left = spans.divide(size, rest) if size.single and rest.single else UNTRACED
     return tuple(left if dim.number == -1 else dim for dim in dims)
+
+
+def _resized(step: Step, shape: Shape) -> Shape:
+    scales, sizes = step(1 if len(step.operands) == 2 else 2).items, step(3).items
+    is_plain = step.get("keep_aspect_ratio_policy", "stretch") == "stretch" and not step.get("axes")
+    if is_plain and sizes and len(sizes) == len(shape):
+        return sizes
+    if not (is_plain and scales and len(scales) == len(shape)):
+        return (UNTRACED,) * len(shape)
+    # The runtime multiplies in float32, which only these scales are sure to survive.
+    exact = (spans.multiply(scale, Span.of(64)).number is not None for scale in scales)
+    return tuple(
+        spans.floor(spans.multiply(dim, scale)) if is_exact else UNTRACED
+        for dim, scale, is_exact in zip(shape, scales, exact, strict=True)
+    )
+
+
+def _spread(step: Step) -> list[Span]:
+    """The sizes that a ConvTranspose spreads its input to. Nothing where they are chosen to fit."""
+    sizes = []
+    for axis, window in enumerate(() if step.get("output_shape") else windows(step)):
+        extra = step.get("output_padding")[axis] if step.get("output_padding") else 0
+        rest = window.reach - window.stride - window.before - window.after + extra
+        sizes.append(spans.add(spans.multiply(window.size, Span.of(window.stride)), Span.of(rest)))
+    return sizes
 
 
 def _sliced(step: Step, shape: Shape) -> Shape:

@@ -3,6 +3,7 @@
 import enum
 import functools
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from uort._model.terms import Bound, Term, apply
@@ -54,7 +55,7 @@ class Span(NamedTuple):
 
     def within(self, low: Bound, high: Bound) -> Bound:
         """Whether it lies between these."""
-        return apply("min", apply("at most", low, self.low), apply("at most", self.high, high))
+        return apply("and", apply("at most", low, self.low), apply("at most", self.high, high))
 
     def rising(self, operation: str, *others: Bound) -> "Span":
         """Through a function that never falls."""
@@ -93,6 +94,10 @@ def add(a: Span, b: Span) -> Span:
     return _ends("add", "add", a, b)
 
 
+def total(parts: Iterable[Span]) -> Span:
+    return functools.reduce(add, parts)
+
+
 def subtract(a: Span, b: Span) -> Span:
     # The two may rise together, as in `i - i // 8 * 8`.
     return add(a, -b).at_least(Basis.EXACT if a.single or b.single else Basis.LOOSE)
@@ -117,7 +122,7 @@ def divide(a: Span, b: Span) -> Span:
 
 def nonzero(a: Span) -> Bound:
     """Whether zero lies outside it."""
-    return apply("max", *(apply("at most", math.ulp(0), end) for end in (a.low, _negated(a.high))))
+    return apply("or", *(apply("at most", math.ulp(0), end) for end in (a.low, _negated(a.high))))
 
 
 def floor(a: Span) -> Span:

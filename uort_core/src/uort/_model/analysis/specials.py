@@ -4,8 +4,8 @@ import math
 
 from uort._model.analysis import operators, spans
 from uort._model.analysis.spans import Basis, Span
-from uort._model.analysis.values import Specials, Step, Value
-from uort._model.terms import Bound, apply
+from uort._model.analysis.values import Shape, Specials, Step, Value
+from uort._model.terms import Bound, any_of, apply
 
 _NONE = Specials()
 _PASSING = {
@@ -19,49 +19,92 @@ _ROW_MAXIMA = {
     *("Attention", "MultiHeadAttention", "GroupQueryAttention"),
 }
 """These absorb a mask's minus infinities, unless a row has nothing else."""
+_SHRINKING = {
+    *("Slice", "Range", "Split", "ConstantOfShape", "Expand", "Tile", "Pad", "TopK", "Resize"),
+    "ConvTranspose",
+}
+"""These can leave no element, when their operands ask for that."""
 _SCALING = {"Add", "Sub", "Mul", "Div", "Neg", "Abs", "Relu", "Clip", *operators.UNCHANGED}
 
 
-def of_result(step: Step, kind: str, span: Span) -> Specials:
-    """The special cases of a result of that type and span."""
+def of_result(step: Step, kind: str, span: Span, shape: Shape | None) -> Specials:
+    """The special cases of a result of that type, span and shape."""
     op = step.node.op
-    found = merged([operand.specials for operand in step.given])
     if op in operators.MEASURING:
         return _NONE
-    if op == "Concat":  # It is empty only if all are, and a decoder's first cache comes first.
-        found = found._replace(empty=step(len(step.operands) - 1).specials.empty)
+    nan, inf, minus_inf, masked_row, empty, _ = merged([each.specials for each in step.given])
+    empty = _empty(step, shape, empty)
+    hidden_row = _hidden_row(step, kind)
     if "float" not in kind or op.startswith("Random"):
-        return Specials(empty=found.empty)
-    nan, inf, minus_inf, masked_row, empty = found
+        return Specials(empty=empty, hidden_row=hidden_row)
     if op in _ROW_MAXIMA:
-        nan, minus_inf = nan | inf | masked_row, masked_row
-    elif op in ("Add", "Sum", "LogSoftmax"):
-        nan |= inf | (masked_row if op == "LogSoftmax" else _NONE.nan)
+        nan, minus_inf = any_of(nan, inf, masked_row), masked_row
+    elif op in ("Add", "Sum"):
+        nan = any_of(nan, inf)
+    elif op == "LogSoftmax":
+        nan = any_of(nan, inf, masked_row)
     elif op == "Sub":
-        taken = step(1).specials.inf | step(1).specials.minus_inf
-        nan, inf, minus_inf = nan | inf | taken, inf | taken, minus_inf | taken
+        taken = any_of(step(1).specials.inf, step(1).specials.minus_inf)
+        nan, inf, minus_inf = any_of(nan, inf, taken), any_of(inf, taken), any_of(minus_inf, taken)
     elif op not in _PASSING and not _scales(step):
-        nan = inf = minus_inf = masked_row = nan | inf | minus_inf
+        nan = inf = minus_inf = masked_row = any_of(nan, inf, minus_inf)
     if made := _outside_domain(step):
-        nan, inf, minus_inf, masked_row = (s | made for s in (nan, inf, minus_inf, masked_row))
+        cases = nan, inf, minus_inf, masked_row
+        nan, inf, minus_inf, masked_row = (any_of(case, made) for case in cases)
     if isinstance(span.low, float) and span.low > -math.inf:
-        minus_inf = masked_row = _NONE.nan
+        minus_inf = masked_row = 0.0
     if isinstance(span.high, float) and span.high < math.inf:
-        inf = _NONE.nan
-    return Specials(nan, inf, minus_inf, masked_row, empty)
+        inf = 0.0
+    return Specials(nan, inf, minus_inf, masked_row, empty, hidden_row)
 
 
 def merged(cases: list[Specials]) -> Specials:
     """Each case that any of these has."""
-    distinct = set(cases) - {_NONE}
+    distinct = [case for case in dict.fromkeys(cases) if case != _NONE]
     if len(distinct) < 2:
-        return next(iter(distinct), _NONE)
-    return Specials(*(_NONE.nan.union(*each) for each in zip(*distinct, strict=True)))
+        return distinct[0] if distinct else _NONE
+    return Specials(*(any_of(*each) for each in zip(*distinct, strict=True)))
+
+
+def _hidden_row(step: Step, kind: str) -> Bound:
+    op = step.node.op
+    if kind == "bool":
+        is_from_call = (
+            each.span.basis == Basis.DATA or each.specials.hidden_row for each in step.given
+        )
+        return float(any(is_from_call))
+    if "float" not in kind or op in _ROW_MAXIMA or not (op in _PASSING or op in _SCALING):
+        return 0.0
+    fills = op == "Where" and any(each.span[:2] == (-math.inf, -math.inf) for each in step.given)
+    return any_of(
+        *(each.specials.hidden_row for each in step.given if fills or each.type != "bool")
+    )
+
+
+def _empty(step: Step, shape: Shape | None, inherited: Bound) -> Bound:
+    """When the result has no elements, given when an operand has none."""
+    op = step.node.op
+    if shape is not None and all(isinstance(dim.low, float) and dim.low > 0 for dim in shape):
+        return 0.0
+    if op == "Concat":  # It is empty only if all are, and a decoder's first cache comes first.
+        return step(len(step.operands) - 1).specials.empty
+    if op in operators.KEEPING_SHAPE:
+        return step(0).specials.empty
+    if op in operators.FILTERING:
+        return 1.0
+    if op not in _SHRINKING:
+        return inherited
+    traced = [dim for dim in shape or () if dim.basis < Basis.ASSUMED]
+    by_data = any(step(place).span.basis == Basis.DATA for place in operators.steering(op))
+    if by_data and (shape is None or len(traced) < len(shape)):
+        return 1.0
+    made = (dim for dim in traced if dim not in (step(0).shape or ()))
+    return any_of(inherited, *(apply("at most", dim.low, 0.0) for dim in made))
 
 
 def is_direct(step: Step) -> bool:
-    """Whether the result is still one input's elements, scaled or shifted."""
-    if step.node.op in operators.REARRANGING:
+    """Whether the result is still one input's elements: picked, summed, scaled or shifted."""
+    if step.node.op in operators.REARRANGING or step.node.op in ("Gather", "ReduceSum"):
         return step(0).direct
     variable = [operand for operand in step.given if not (operand.constant and operand.span.single)]
     return step.node.op in _SCALING and len(variable) == 1 and variable[0].direct
@@ -78,12 +121,12 @@ def _scales(step: Step) -> bool:
     return (op in ("Mul", "Div") and is_factor(step(1))) or (op == "Mul" and is_factor(step(0)))
 
 
-def _outside_domain(step: Step) -> frozenset[Bound]:
+def _outside_domain(step: Step) -> Bound:
     """When an input's finite values give a result that is not finite."""
     op = step.node.op
     operand = step(1 if op == "Div" else 0)
     if not operand.direct:
-        return _NONE.nan
+        return 0.0
     if op in ("Div", "Reciprocal"):
         inside = spans.nonzero(operand.span)
     elif op in ("Log", "Sqrt") or (op == "Pow" and step(1).span.number is None):
@@ -91,5 +134,5 @@ def _outside_domain(step: Step) -> frozenset[Bound]:
     elif op in ("Asin", "Acos", "Atanh"):
         inside = operand.span.within(-1.0, 1.0)
     else:
-        return _NONE.nan
-    return frozenset([apply("at most", inside, 0.0)]) - {0.0}
+        return 0.0
+    return apply("not", inside)

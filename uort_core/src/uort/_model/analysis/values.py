@@ -29,14 +29,20 @@ MOST_ITEMS = 16
 
 
 class Specials(NamedTuple):
-    """For each special case, the conditions on a call under which a value can be that case."""
+    """For each special case, the condition on a call under which a value can be that case."""
 
-    nan: frozenset[Bound] = frozenset()
-    inf: frozenset[Bound] = frozenset()
-    minus_inf: frozenset[Bound] = frozenset()
-    masked_row: frozenset[Bound] = frozenset()
+    nan: Bound = 0.0
+    inf: Bound = 0.0
+    minus_inf: Bound = 0.0
+    masked_row: Bound = 0.0
     """A whole row is minus infinity."""
-    empty: frozenset[Bound] = frozenset()
+    empty: Bound = 0.0
+    hidden_row: Bound = 0.0
+    """A mask that a call gives may hide a whole row. Among floats, that row is minus infinity.
+
+    No guard can see this, so it is kept apart: as a `masked_row` it would make a NaN of each
+    transformer's first Softmax, and so keep all the layers after that from the provider.
+    """
 
 
 class Value(NamedTuple):
@@ -46,7 +52,7 @@ class Value(NamedTuple):
     span: Span
     shape: Shape | None = None
     items: tuple[Span, ...] | None = None
-    """Each element, for a few integers such as a shape."""
+    """Each element, for a few integers such as a shape, or a few constants."""
     specials: Specials = Specials()
     constant: bool = False
     direct: bool = False
@@ -72,7 +78,7 @@ class Step(NamedTuple):
 
     def __call__(self, place: int) -> Value:
         """An operand that the operator requires."""
-        return self.operand(place) or unknown("", Basis.ASSUMED)
+        return (self.operands[place] if place < len(self.operands) else None) or _MISSING
 
     @property
     def given(self) -> list[Value]:
@@ -109,6 +115,9 @@ def unknown(kind: str, basis: Basis) -> Value:
     return Value(kind, Span(*INTEGERS[kind], span.basis) if kind in INTEGERS else span)
 
 
+_MISSING = unknown("", Basis.ASSUMED)
+
+
 def of_input(name: str, declared: Declared) -> Value:
     """An input of the model, in terms of the measures that a guard takes of it."""
     shape = None
@@ -117,10 +126,13 @@ def of_input(name: str, declared: Declared) -> Value:
             Span.of(dim if isinstance(dim, int) else term(axis, name))
             for axis, dim in enumerate(declared.dims)
         )
-    cases = Specials._fields if "float" in declared.type else ("empty",)
-    specials = Specials(**{case: frozenset([term(case, name)]) for case in cases})
+    cases = ("nan", "inf", "minus_inf", "masked_row") if "float" in declared.type else ()
+    specials = Specials(
+        **{case: term(case, name) for case in (*cases, "empty")},
+        hidden_row=float(declared.type == "bool"),
+    )
     if shape is not None and all(dim.number for dim in shape):
-        specials = specials._replace(empty=frozenset())
+        specials = specials._replace(empty=0.0)
     span = Span(term("low", name), term("high", name), Basis.DATA)
     count = product(shape).number if shape is not None and len(shape) < 2 else None
     # A mask needs no measuring, but a single flag chooses a branch.
@@ -139,7 +151,7 @@ def of_constant(constant: Constant, folder: str) -> Value:
         return unknown(constant.type, Basis.DATA)._replace(shape=shape, constant=True)
     few = array.tolist() if array.size <= MOST_ITEMS else [array.min(), array.max()]
     span = Span(float(min(few, default=0)), float(max(few, default=0)))
-    listed = len(shape) < 2 and array.size <= MOST_ITEMS and constant.type in INTEGERS
+    listed = len(shape) < 2 and array.size <= MOST_ITEMS and not any(map(math.isnan, few))
     return Value(
         constant.type,
         spans.anything(Basis.DATA) if any(map(math.isnan, few)) else span,
