@@ -18,7 +18,7 @@ from uort._cache.verdicts import Evidence
 from uort._host import resources
 from uort._verify import timing
 from uort._verify.evidence import Generated
-from uort._verify.schedule import Schedule
+from uort._verify.schedule import Schedule, Tally
 
 MODEL = graphs.dense()
 NO_EVIDENCE = {
@@ -88,18 +88,19 @@ def test_a_provider_that_turns_wrong_on_a_known_shape_is_caught(script):
 def simulate(rows, call=1e-3, check=0.1):
     """Which of these calls are checked, and the share of the running time that takes when warm."""
     signature = Signature([Argument("x", "tensor(float)", ["N"])], [], [], None)
-    schedule, checked, spent = Schedule(signature, Evidence(), warm=False), [], 0
-    busy = 0
+    tally, checked, spent = Tally(), [], 0
+    schedule = Schedule(signature, Evidence(), tally, warm=False)
     for at, count in enumerate(rows):
         kind = schedule.kind(feed := {"x": np.broadcast_to(0, count)})
-        if schedule.due(feed, None, busy):
+        tally.calls += 1
+        if schedule.due(feed, None):
             checked.append(at)
             spent += check * (routine := schedule.is_routine(kind))
             schedule.add(kind)
             schedule.charge(check, routine=routine)
         else:
-            busy += call
-    return checked, spent / busy
+            tally.seconds += call
+    return checked, spent / tally.seconds
 
 
 def test_checks_grow_rarer_and_keep_to_two_percent():

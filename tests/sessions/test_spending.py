@@ -4,6 +4,7 @@ Each call counts as one second here, whatever it really took.
 """
 
 import gc
+import itertools
 import os
 import threading
 
@@ -17,7 +18,7 @@ from tests.sessions.test_background import until
 from tests.support import graphs
 from tests.support.sessions import CPU, assert_matches_cpu, needs_openvino, outcomes, reason
 from uort._backends import faults
-from uort._sessions import ladder, router, routes
+from uort._sessions import ladder, routed, router, routes
 from uort._verify.reference import Reference
 
 MODEL, DELTA = graphs.dense(), "DeltaExecutionProvider"
@@ -28,12 +29,17 @@ WORTH_PREPARING = 4
 @pytest.fixture(autouse=True)
 def _by_default(monkeypatch, script):
     monkeypatch.delenv("UORT_BACKGROUND")
-    monkeypatch.setattr(routes, "perf_counter", lambda: 0)
-    monkeypatch.setattr(router, "perf_counter", lambda: 1)
+    calls_take(monkeypatch, 1)
     script.say(on_cpu=True)
     yield
     gc.collect()
     until(lambda: not background_threads())
+
+
+def calls_take(monkeypatch, seconds):
+    monkeypatch.setattr(routes, "perf_counter", lambda: 0)
+    monkeypatch.setattr(router, "perf_counter", lambda: seconds)
+    monkeypatch.setattr(routed, "perf_counter", itertools.cycle([0, seconds]).__next__)
 
 
 def background_threads():
@@ -76,7 +82,7 @@ def test_the_time_of_all_runs_counts(script):
 
 
 def test_runs_too_short_to_repay_loading_never_move_however_many_they_are(script, monkeypatch):
-    monkeypatch.setattr(router, "perf_counter", lambda: 0.1)
+    calls_take(monkeypatch, 0.1)
     for _ in range(40):
         program(script, 2)
     assert script.events("compile") == []

@@ -1,7 +1,6 @@
 """The quantised model that a tuning record runs. It lies beside the record, and lasts as long."""
 
 import contextlib
-import shutil
 from pathlib import Path
 
 from uort._cache import digests
@@ -12,6 +11,8 @@ _KIND = "tuning"
 
 def keep(store: Store, key: str, file: Path | None) -> str | None:
     """Replace the model that goes with a record, if any, and return the new one's digest."""
+    import shutil  # It is slow to import, and sessions only look for forms.
+
     digest = digests.of_file(file) if file else None
     name = f"{key}.{digest}.onnx"
     for old in names_in(store.folder / _KIND):

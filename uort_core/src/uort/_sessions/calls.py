@@ -15,13 +15,14 @@ from typing import Any
 from uort._backends import tensors
 from uort._backends.backend import Backend, Feed
 from uort._backends.description import Signature
+from uort._sessions.routes import Route
 from uort._upstream import values
 
 
 class ProgramCall:
     """A call of `run`, and the base of the other methods' calls."""
 
-    __slots__ = ("feed", "given", "output_names", "relayed", "run_options")
+    __slots__ = ("feed", "given", "output_names", "relayed", "route", "run_options")
 
     def __init__(self, output_names: Any, given: Any, run_options: Any) -> None:
         self.output_names, self.run_options = output_names, run_options
@@ -30,6 +31,8 @@ class ProgramCall:
         self.feed: Feed = given if isinstance(given, (dict, Mapping)) else {}
         """The inputs by name. Upstream has its own words for what is no mapping."""
         self.relayed = False
+        self.route: Route | None = None
+        """Where it goes first, if that was decided before it is served."""
 
     def send(self, backend: Backend) -> Any:
         """Run the call, and return what the method returns. Raises as a backend does."""

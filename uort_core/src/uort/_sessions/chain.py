@@ -39,8 +39,6 @@ class FallbackChain:
         first = State(timed_since=time.time())
         self.state = SessionState(first, functools.partial(_mirror, self._session))
         self.background: BackgroundTask | None = None
-        self.calls = 0
-        """How many calls the program has made. The router counts them."""
         self._make_locks()
         lifetime.watch(self)
 
@@ -111,7 +109,7 @@ class FallbackChain:
     def pass_milestone(self) -> None:
         """Record the running time, and have the CPU session ready for a program that goes on."""
         self.ladder.usage.save()
-        if self.calls > 1 and self.active.guard:
+        if self.ladder.usage.calls > 1 and self.active.guard:
             self.ladder.reference.load_aside(only_if_kept=True)
 
     def open_next(self, feed: Feed | None = None) -> None:
@@ -171,7 +169,7 @@ class FallbackChain:
             from_cache=described.from_cache,
             worker_pid=active.backend.pid if active.has_session else None,
             precision=active.precision,
-            calls=self.calls,
+            calls=self.ladder.usage.calls,
             checked_calls=state.checked_calls,
             diverted_calls=state.diverted_calls,
         )

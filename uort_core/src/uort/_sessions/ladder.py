@@ -131,6 +131,7 @@ class Ladder:
                 backend.description,
                 verdict,
                 self.reference,
+                self.usage,
                 open_twin if notices_extra_runs(spec) else None,
                 always=self.policy.verify == "always",
                 patient=self._patient,

@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Callable
+from time import perf_counter
 from typing import Any
 
 from uort._backends import faults, scratch
@@ -11,20 +12,41 @@ from uort._sessions.asynchronous import AsyncCall
 from uort._sessions.bindings import BoundCall, BoundValues, DeviceSession
 from uort._sessions.calls import ProgramCall, ValuesCall, VectorCall
 from uort._sessions.router import Router
-from uort._sessions.routes import Check
+from uort._sessions.routes import Check, Route
 from uort._sessions.state import SessionState
-from uort._sessions.usage import Usage
 
 
 class RoutedSession(Router):
     """Has upstream's five run methods, by the same names and with the same arguments."""
 
     def run(self, output_names: Any, input_feed: Any, run_options: Any = None) -> Any:
-        return self.serve(ProgramCall(output_names, input_feed, run_options))
+        """Take the way that `serve` does, but make no object unless the call needs one.
+
+        Nearly every call of nearly every program is one of these, and simply passes.
+        """
+        usage = self._usage
+        usage.calls += 1
+        is_plain = run_options is None and type(input_feed) is dict
+        if not (is_plain and (active := self.passes(input_feed, output_names))):
+            return self.serve(ProgramCall(output_names, input_feed, run_options))
+        began = perf_counter()
+        try:
+            outputs = active.backend.run(output_names, input_feed, None)
+        except faults.FAULTS as fault:
+            call = ProgramCall(output_names, input_feed, None)
+            call.route = self.recover(Route(active, active.backend), call, fault)
+        else:
+            usage.seconds += perf_counter() - began
+            if usage.seconds >= usage.next_milestone or self.chain.background or self.observer:
+                self.note_answer(ProgramCall(output_names, input_feed, None))
+            return outputs
+        del active  # This frame must not keep alive a provider that is about to be left.
+        return self.serve(call)
 
     def run_with_ort_values(
         self, output_names: Any, input_dict_ort_values: Any, run_options: Any = None
     ) -> Any:
+        self._usage.calls += 1
         return self.serve(ValuesCall(output_names, input_dict_ort_values, run_options))
 
     def run_with_ortvaluevector(
@@ -36,12 +58,14 @@ class RoutedSession(Router):
         fetches: Any,
         fetch_devices: Any,
     ) -> None:
+        self._usage.calls += 1
         call = VectorCall(run_options, feed_names, feeds, fetch_names, fetches, fetch_devices)
         call.deliver(self.serve(call))
 
     def run_with_iobinding(self, iobinding: Any, run_options: Any = None) -> None:
         bound = getattr(iobinding, "_uort", None)
         if bound is not None and bound.owner() is self:
+            self._usage.calls += 1
             self.serve(BoundCall(iobinding, bound, run_options))
         else:  # It is another session's, about which upstream has its own words.
             session = self.chain.active.backend.session()
@@ -57,12 +81,13 @@ class RoutedSession(Router):
         user_data: Any,
         run_options: Any = None,
     ) -> None:
+        self._usage.calls += 1
         call = AsyncCall(output_names, input_feed, run_options)
-        route = self.decide(call)
+        call.route = route = self.decide(call)
 
         def finish() -> None:
             try:
-                outputs, failure = self.serve(call, route), ""
+                outputs, failure = self.serve(call), ""
             except Exception as error:
                 outputs, failure = [], asynchronous.error_text(error)
             callback(outputs, user_data, failure)
@@ -88,9 +113,7 @@ class RoutedSession(Router):
         active, device = self.chain.active, None
         may_use_device = (lists_device or not listed) and not active.description.on_cpu
         if may_use_device and (session := active.backend.session()):
-            device = DeviceSession(
-                active.backend, session, _copy_policy(self._state, self._usage, active)
-            )
+            device = DeviceSession(active.backend, session, _copy_policy(self._state, active))
         bound = BoundValues(weakref.ref(self), device, lost_its_device=lists_device and not device)
         if device:
             return bound, device.session.stock
@@ -98,15 +121,13 @@ class RoutedSession(Router):
 
 
 def _copy_policy(
-    state: SessionState, usage: Usage, active: ActiveProvider
+    state: SessionState, active: ActiveProvider
 ) -> Callable[[str, tuple[int, ...]], bool]:
     """Copying an input costs about as much as sending it to a device, so it is done sparingly."""
 
     def wants_copy(name: str, shape: tuple[int, ...]) -> bool:
         has_moved = state.current.active is not active or state.current.phase == "between"
-        may_be_checked = active.monitor is not None and active.monitor.may_be_due(
-            name, shape, usage.seconds
-        )
+        may_be_checked = active.monitor is not None and active.monitor.may_be_due(name, shape)
         return has_moved or may_be_checked or active.guard is not None
 
     return wants_copy

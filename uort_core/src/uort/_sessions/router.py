@@ -13,6 +13,7 @@ from time import perf_counter
 from typing import Any
 
 from uort._backends import faults, local, mistakes
+from uort._backends.backend import Feed
 from uort._errors import ProviderError
 from uort._sessions import checks, history
 from uort._sessions.active import ActiveProvider
@@ -33,10 +34,10 @@ class Router:
         self.observer: Callable[[ProgramCall], None] | None = None
         """Is shown every call that has been answered."""
 
-    def serve(self, call: ProgramCall, route: Route | None = None) -> Any:
-        """Answer a call. `route` is given for one that has been decided and begun already."""
+    def serve(self, call: ProgramCall) -> Any:
+        """Answer a call that has been counted."""
         chain, usage = self.chain, self._usage
-        chain.calls += 1
+        route, call.route = call.route, None
         while True:
             route = route or self.decide(call)
             try:
@@ -49,7 +50,7 @@ class Router:
                     checks.abandon(chain, route, error)
                 if not isinstance(error, faults.FAULTS):
                     raise
-                route = self._recover(route, call, error)
+                route = self.recover(route, call, error)
                 continue
             usage.seconds += perf_counter() - route.began
             if type(route) is Route:
@@ -64,16 +65,38 @@ class Router:
             route = None  # So that a provider that was left is freed before the next is opened.
             chain.move_on(call.feed)
             break
-        if usage.seconds >= usage.next_milestone:
-            chain.pass_milestone()
-        if background := chain.background:
+        self.note_answer(call)
+        return result
+
+    def note_answer(self, call: ProgramCall) -> None:
+        """Show a call that has been answered to all that keep track of such."""
+        if self._usage.seconds >= self._usage.next_milestone:
+            self.chain.pass_milestone()
+        if background := self.chain.background:
             background.offer(call)
         if self.observer:
             self.observer(call)
-        return result
+
+    def passes(self, feed: Feed, output_names: Any) -> ActiveProvider | None:
+        """Return the active provider if nothing at all stands in a call's way. It changes nothing.
+
+        This is the first question of `decide`, and the only one that most calls meet.
+        """
+        state = self._state.current
+        active = state.active
+        if state.phase != "running" or state.retime_sizes or not active or active.needs_host_inputs:
+            return None
+        if active.guard and active.guard(feed):
+            return None
+        monitor = active.monitor
+        if monitor and (monitor.looks_at_every_call or monitor.schedule.due(feed, output_names)):
+            return None
+        return active
 
     def decide(self, call: ProgramCall) -> Route:
         """Choose a call's route. If that is a `Check`, it must be concluded or abandoned."""
+        if passing := self.passes(call.feed, call.output_names):
+            return Route(passing, passing.backend)
         state = self._state.current
         if state.phase == "between" or state.retime_sizes:
             del state  # It holds the provider that was left, which may have to be freed.
@@ -86,9 +109,7 @@ class Router:
         if active.guard and (reason := active.guard(call.feed)):
             return self._divert(active, call, reason)
         monitor = active.monitor
-        is_due = monitor is not None and monitor.due(
-            call.feed, call.output_names, self._usage.seconds
-        )
+        is_due = monitor is not None and monitor.due(call.feed, call.output_names)
         if state.phase == "running" and not is_due:
             return Route(active, active.backend)
         if monitor and state.phase == "on trial" and monitor.has_seen_blank(call.feed):
@@ -102,7 +123,7 @@ class Router:
                 return diversion
         return Route(active, active.backend)
 
-    def _recover(self, route: Route, call: ProgramCall, fault: Exception) -> Route | None:
+    def recover(self, route: Route, call: ProgramCall, fault: Exception) -> Route | None:
         """Deal with a fault: raise, or return the call's next route, or None to decide afresh."""
         active, policy = route.active, self._ladder.policy
         if isinstance(fault, WorkerDied) and type(route) is not Diversion:

@@ -17,6 +17,7 @@ from typing import Literal
 from uort._cache import digests
 from uort._cache.store import Record, Store
 from uort._model.source import Model
+from uort._verify.schedule import Tally
 
 Urgency = Literal["low priority", "normal priority", "waited for"]
 
@@ -34,7 +35,7 @@ def load_seconds(model: Model) -> float:
     return model.size / 400e6 + model.facts.nodes * 2e-4
 
 
-class Usage:
+class Usage(Tally):
     """Counts one session's running time, and keeps the model's record up to date.
 
     The record is written at milestones and not at the end, which many processes never reach in
@@ -46,8 +47,7 @@ class Usage:
         self._key, self._session = digests.of_value("usage", model.digest), os.urandom(6).hex()
         self._load = load_seconds(model)
         self._preparation = _WORKER_SECONDS + 4 * self._load
-        self.seconds = 0.0
-        """The time that this session's calls have taken. The router adds to it."""
+        self.calls, self.seconds = 0, 0.0
         self.next_milestone = _FIRST_MILESTONE
         self._saved, self._saving = 0.0, threading.Lock()
         earlier = self._read()

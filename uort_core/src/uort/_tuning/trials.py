@@ -27,7 +27,7 @@ from uort._tuning.job import Job
 from uort._tuning.results import Row
 from uort._verify import admission, metrics
 from uort._verify.rejection import Rejection
-from uort._verify.schedule import Schedule
+from uort._verify.schedule import Schedule, Tally
 
 _BURST = 0.04
 _BURST_OF_CALLERS = 0.15
@@ -190,7 +190,7 @@ class Trial:
         reduced = spec.accuracy is not None and admission.is_reduced(spec, self.description)
         accuracy = spec.accuracy or {ALL_OUTPUTS: ("max", math.inf)}
         stored = {name: limit for name, limit in accuracy.items() if not callable(limit[0])}
-        schedule = Schedule(self.description.signature, verdict.known, warm=False)
+        schedule = Schedule(self.description.signature, verdict.known, Tally(), warm=False)
         names = [output.name for output in self.description.signature.outputs]
         self.errors, worst, real = {}, 0.0, False
         end = time.monotonic() + self._backends.time_limit

@@ -25,7 +25,7 @@ from uort._verify.admission import Admission
 from uort._verify.evidence import NoEvidence
 from uort._verify.reference import Reference
 from uort._verify.rejection import Rejection
-from uort._verify.schedule import Kind, Schedule
+from uort._verify.schedule import Kind, Schedule, Tally
 
 CheckStatus = Literal["off", "pending", "right", "not checkable"]
 
@@ -83,6 +83,7 @@ class Monitor:
         description: Description,
         verdict: Verdict,
         reference: Reference,
+        tally: Tally,
         twin: Callable[[], Backend] | None,
         *,
         always: bool,
@@ -95,29 +96,30 @@ class Monitor:
         self._timed = spec.timed and not (prepared and verdict.timing(threads(spec)))
         self._agreed_blanks: set[Hashable] = set()
         self._unclear_inputs = 0
-        known = verdict.known
+        self._tally, known = tally, verdict.known
         self.always, self._patient = always, patient
-        self.schedule = Schedule(description.signature, known, warm=prepared)
+        self.schedule = Schedule(description.signature, known, tally, warm=prepared)
         self.status: CheckStatus = "pending"
         self._reason = ""
         if known.check == "right" or known.check == "not checkable":
             self.status, self._reason = known.check, known.reason
-        self._checks_blanks = False
+        self.looks_at_every_call = always
+        """Also true once the provider has got a blank input wrong, so that each is checked."""
 
-    def due(self, feed: Feed, output_names: Collection[str] | None, busy: float) -> bool:
-        """Count a call, and say whether to check it. `busy` is the session's running time."""
-        if self.schedule.due(feed, output_names, busy):
+    def due(self, feed: Feed, output_names: Collection[str] | None) -> bool:
+        """Say whether to check a call. Unless `looks_at_every_call`, the schedule must want it."""
+        if self.schedule.due(feed, output_names):
             if self._patient or self.status == "pending" or self._reference.is_at_hand:
                 return True
             self._reference.load_aside()  # No call waits for that. The check stays due.
         if self.always:
             return True
-        return self._checks_blanks and evidence.why_uninformative(feed) is not None
+        return self.looks_at_every_call and evidence.why_uninformative(feed) is not None
 
-    def may_be_due(self, name: str, shape: tuple[int, ...], busy: float) -> bool:
+    def may_be_due(self, name: str, shape: tuple[int, ...]) -> bool:
         """Say whether the next call could be checked, knowing only the shape of one input."""
-        is_open = self.always or self._checks_blanks or self.status == "pending"
-        return is_open or self.schedule.may_be_due(name, shape, busy)
+        is_open = self.looks_at_every_call or self.status == "pending"
+        return is_open or self.schedule.may_be_due(name, shape)
 
     def is_settled(self, *, may_time: bool) -> bool:
         """Say whether calls may go unchecked until the schedule asks for one."""
@@ -213,7 +215,7 @@ class Monitor:
             self.give_up(why.reason)
             return
         if found.judgement.result == "wrong":  # That bans nobody, but must not reach the program.
-            self._checks_blanks = True
+            self.looks_at_every_call = True
         elif len(self._agreed_blanks) < _MOST_BLANKS:
             self._agreed_blanks.add(why.kind)
         if self.status == "pending":
@@ -221,7 +223,7 @@ class Monitor:
 
     def _skips(self, blank: NoEvidence) -> bool:
         """Say whether to spare a blank its comparison. Calls 1, 2, 4, 8 and so on never are."""
-        is_spot_check = self.schedule.calls.bit_count() == 1
+        is_spot_check = self._tally.calls.bit_count() == 1
         return blank.kind in self._agreed_blanks and not (self.always or is_spot_check)
 
     def _remember(

@@ -4,8 +4,8 @@ A call is checked if it has one of the model's first few shapes, is far larger o
 before, or asks for an output that was never compared. Other new shapes are checked as far as a
 budget allows, and so is a call each time that the number of calls has doubled.
 
-Every calling thread runs `due`, without a lock: a count that is lost costs at most a later check.
-Only the thread that has claimed a check calls the rest.
+Every calling thread asks `due`, without a lock. Only the thread that has claimed a check
+calls the rest.
 """
 
 import math
@@ -27,10 +27,18 @@ _GRACE = 0.02
 _MOST_SEEN = 4096
 
 
+class Tally:
+    """A session's calls and the time that they have taken. Its calling threads add to both."""
+
+    calls = 0
+    seconds = 0.0
+
+
 class Schedule:
     """Decides which of one provider's calls are checked."""
 
-    def __init__(self, signature: Signature, known: Evidence, *, warm: bool) -> None:
+    def __init__(self, signature: Signature, known: Evidence, tally: Tally, *, warm: bool) -> None:
+        self._tally = tally
         self._names = [
             argument.name
             for argument in signature.inputs
@@ -42,7 +50,6 @@ class Schedule:
         self._scales: set[int] = set()
         self._warm, self._spent, self._cost = warm, 0.0, 0.0
         self._next_call = 2
-        self.calls = 0
         every_output = [output.name for output in signature.outputs]
         self.uncompared = frozenset(known.uncompared if known.check else every_output)
         """The outputs that no checked call has asked for."""
@@ -57,13 +64,10 @@ class Schedule:
         """Return what tells this input from others."""
         return tensors.shapes(feed, self._names)
 
-    def due(self, feed: Feed, output_names: Collection[str] | None, busy: float) -> bool:
-        """Count a call, and say whether to check it. `busy` is the session's running time so far.
-
-        This runs on every call, so it does little.
-        """
-        self.calls += 1
-        if self.calls >= self._next_call and busy >= self._affordable_at:
+    def due(self, feed: Feed, output_names: Collection[str] | None) -> bool:
+        """Say whether to check the call that was counted last. This runs on every call."""
+        tally = self._tally
+        if tally.seconds >= self._affordable_at and tally.calls >= self._next_call:
             return True
         if self.uncompared and not (output_names and self.uncompared.isdisjoint(output_names)):
             return True
@@ -79,11 +83,12 @@ class Schedule:
             self._recent = tuple(zip(self._names, kind, strict=True))
             return False
         far = self._scales.isdisjoint(range(_scale(kind) - 1, _scale(kind) + 2))
-        return far or not self._warm or busy >= self._affordable_at
+        return far or not self._warm or tally.seconds >= self._affordable_at
 
-    def may_be_due(self, name: str, shape: tuple[int, ...], busy: float) -> bool:
+    def may_be_due(self, name: str, shape: tuple[int, ...]) -> bool:
         """Say whether the next call could be checked, knowing only the shape of one input."""
-        counted = self.calls + 1 >= self._next_call and busy >= self._affordable_at
+        tally = self._tally
+        counted = tally.calls + 1 >= self._next_call and tally.seconds >= self._affordable_at
         return counted or (name in self._names and (name, shape) not in self._seen_shapes)
 
     def is_routine(self, kind: Kind) -> bool:
@@ -95,7 +100,7 @@ class Schedule:
         if routine:
             self._spent += seconds
         self._cost = max(self._cost, seconds)
-        self._next_call = max(self._next_call, 2 * self.calls)
+        self._next_call = max(self._next_call, 2 * self._tally.calls)
         self._affordable_at = (self._spent + self._cost - _GRACE) / _SHARE
 
     def add(self, shapes: Sequence[Sequence[int]], outputs: Collection[str] = ()) -> None:
