@@ -11,6 +11,9 @@ import pytest
 import uort
 from tests.support import graphs
 from tests.support.sessions import CPU, OPENVINO, assert_matches_cpu, needs_openvino, on_cpu, reason
+from uort._backends import compiling, keys, pieces
+from uort._cache import compiled
+from uort._cache.store import Store
 from uort._guards import partition
 from uort._model import cutting, graph
 from uort._model.analysis import flow
@@ -137,6 +140,22 @@ def test_a_profile_is_of_the_whole_model(tmp_path):
     session.run(None, rows())
     session.end_profiling()
     assert ["TopK" in path.read_text() for path in tmp_path.glob("profile*")] == [True]
+
+
+@needs_openvino
+def test_a_compiled_piece_counts_for_the_whole_model(monkeypatch):
+    monkeypatch.setattr(
+        compiling.CompileCache, "_load_within", lambda self, entry, _: self._load(entry)
+    )
+    asked, of_spec = [], keys.of_spec
+    monkeypatch.setattr(keys, "of_spec", lambda *given: asked.append(of_spec(*given)) or asked[-1])
+    preferring(ranked())
+    assert [
+        key
+        for key in asked
+        if not compiled.exists(Store(), key) and pieces.speeds_up_start(Store(), key)
+    ] != []
+    assert uort.explain(preferring(ranked())).from_cache
 
 
 def pieces_of(model, kept_off):

@@ -9,13 +9,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from uort._backends import local, tensors
+from uort._backends import keys, local, tensors
 from uort._backends.backend import Backend, Call, Feed, runner
 from uort._backends.description import Argument, Description, Signature
 from uort._backends.faults import ProviderFault
 from uort._backends.shaped import Shaped
 from uort._backends.spec import SessionSpec
 from uort._backends.stopwatch import Burst, burst
+from uort._cache import compiled, digests
 from uort._cache.store import Store
 from uort._errors import ProviderError, UsageError
 from uort._guards.limits import Cut
@@ -40,6 +41,12 @@ def open_session(spec: SessionSpec, registry: Registry, store: Store) -> Backend
         return local.open_session(spec, registry, store)
     make = functools.partial(Pieces, cut=spec.cut, registry=registry, store=store)
     return Shaped(spec, make) if spec.shapes or spec.bounds else make(spec, {})
+
+
+def speeds_up_start(store: Store, key: str) -> bool:
+    """Say whether the cache holds a compiled form of the model with that key, or of its pieces."""
+    cut = store.get("models", digests.of_value("pieces", key)) or {"keys": []}
+    return any(compiled.speeds_up_start(store, each) for each in (key, *cut["keys"]))
 
 
 class Pieces:
@@ -119,16 +126,22 @@ class Pieces:
         folder, files = _data_behind_links(model)
         crossing: dict[str, Declared] = {}
         backends: list[Backend] = []
+        compiled_under: list[str] = []
         for piece in self._cut.pieces:
             written = cutting.write(model.source, piece, crossing, files)
             handle = ModelHandle(source.identify(written, store, folder), store)
             shapes = {name: shape for name, shape in self._shapes.items() if name in piece.inputs}
-            backend = local.Local(_spec_of(self._spec, piece, handle), shapes, registry, store)
+            spec = _spec_of(self._spec, piece, handle)
+            backend = local.Local(spec, shapes, registry, store)
+            if piece.on_provider and (key := keys.of_spec(registry, spec, shapes)):
+                compiled_under.append(key)
             sessions.forget_model(backend.stock)
             backends.append(backend)
             for output in backend.description.signature.outputs:
                 if output.name in self._cut.crossing:
                     crossing[output.name] = _declared(output, *self._cut.crossing[output.name])
+        if whole := keys.of_spec(registry, self._spec, self._shapes):
+            store.put("models", digests.of_value("pieces", whole), {"keys": compiled_under})
         return signature, backends
 
 
