@@ -38,7 +38,8 @@ def apply(plan: Plan, survey: Survey, announce: Announce, finish: Callable[[], N
     with workspace(site) as scratch, _stand_in_wheels(plan):
         staged_in, trial = scratch / "staged", ProviderTrial(scratch)
         try:
-            announce("Downloading")
+            if any(step.action != "remove" for step in plan.steps):
+                announce("Downloading")
             staged_in.mkdir()
             installer = installers.choose(Tools(announce), plan.sources, scratch)
             staged = staging.stage(plan, survey, installer, staged_in)

@@ -230,7 +230,7 @@ def _frozen_file_notes(steps: list[PlanStep], survey: Survey, sources: Sources) 
     ]
     if bare:
         yield (
-            f"`pip freeze` lists {' and '.join(bare)} by name alone, under which anyone could "
+            f"`pip freeze` lists {', '.join(bare)} by name alone, under which anyone could "
             "publish. Begin such a file with the lines `--no-index` and `--find-links WHEELHOUSE`."
         )
 
