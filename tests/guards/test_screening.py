@@ -152,6 +152,12 @@ def test_a_call_s_mask_may_hide_a_whole_row_from_a_maximum(use, refused):
     assert ("a row of -inf" in str(found.refusal)) == refused
 
 
+@needs_openvino
+def test_an_input_that_is_always_empty_keeps_the_model_from_being_compiled():
+    text = "g (float[0, 10] x) => (float[0, 2] y) { y = MatMul(x, t) }"
+    assert "it mishandles empty tensors" in screened(graphs.parse(text, t=TABLE)).refusal
+
+
 def test_nodes_are_followed_in_any_order():
     text = "g (int64[N] x) => (int64[N] y) { y = Mul(s, s) s = Add(x, x) }"
     guard = screened(graphs.parse(text), NARROW).guard

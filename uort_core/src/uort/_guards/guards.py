@@ -21,7 +21,7 @@ from uort._version import __version__
 
 Guard = Callable[[Mapping[str, Any]], str | None]
 
-_FORMAT = 6
+_FORMAT = 7
 """Part of the key of stored `Limits`. Raise it when they, or what the analysis finds, change."""
 
 

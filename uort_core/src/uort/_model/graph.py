@@ -187,6 +187,8 @@ class _Reader:
     functions: dict[tuple[str, str, str], Message]
     external_files: set[str] = field(default_factory=set)
     nodes: int = 0
+    types: dict[bytes, Declared] = field(default_factory=dict)
+    """By their encoding, since a model with many inputs has few types among them."""
 
     def graph(self, message: Message, given: Mapping[str, Any]) -> Graph:
         constants = {tensor.text(8): self.constant(tensor) for tensor in message.messages(5)}
@@ -198,8 +200,14 @@ class _Reader:
             [value.text(1) for value in outputs],
             [self.node(node, given) for node in message.messages(1)],
             constants,
-            {value.text(1): _declared(value.message(2)) for value in outputs + inputs},
+            {value.text(1): self.declared(value) for value in outputs + inputs},
         )
+
+    def declared(self, value: Message) -> Declared:
+        encoded = b"".join(value.blobs(2))
+        if encoded not in self.types:
+            self.types[encoded] = _declared(Message(encoded))
+        return self.types[encoded]
 
     def node(self, node: Message, given: Mapping[str, Any]) -> Node:
         self.nodes += 1

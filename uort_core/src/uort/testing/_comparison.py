@@ -50,6 +50,8 @@ def problem(
             leeway = max((_gap(answer, theirs, ignored=0) for answer in alike), default=0)
             if leeway and _gap(ours[~same], theirs[~same]) <= 4 * leeway:
                 continue
+        if _is_undefined(specimen, feed, place, theirs, on_cpu):
+            continue
         return f"{ours[~same][0]} for {theirs[~same][0]}"
     return None
 
@@ -57,6 +59,37 @@ def problem(
 def _may_overflow(feed: Feed) -> bool:
     floats = (np.abs(array) for array in feed.values() if array.dtype == np.float32)
     return any(((sizes > _ROOT_OF_LARGEST) & (sizes < np.inf)).any() for sizes in floats)
+
+
+def _is_undefined(
+    specimen: Specimen,
+    feed: Feed,
+    place: int,
+    theirs: Any,
+    on_cpu: Callable[[list[Feed]], list[Any]],
+) -> bool:
+    """Whether the CPU provider's own answer depends on the call before.
+
+    It leaves part of a Concat unwritten, for one, if an empty operand does not fit the others.
+    """
+    if all(array.size for array in feed.values()):
+        return False
+    # Each filled input leaves its values in the memory that the next call is given.
+    shapes = {
+        name: [
+            size or usual
+            for size, usual in zip(array.shape, specimen.feed[name].shape, strict=True)
+        ]
+        for name, array in feed.items()
+    }
+    calls = []
+    for value in (0, 1):
+        calls += [{n: np.full(shapes[n], value, feed[n].dtype) for n in feed}, feed]
+    again = on_cpu(calls)[1::2]
+    return any(
+        isinstance(answer, list) and not np.array_equal(answer[place], theirs, equal_nan=True)
+        for answer in again
+    )
 
 
 def _turns_to_nan(before: Any, after: Any) -> bool:

@@ -131,8 +131,8 @@ def of_input(name: str, declared: Declared) -> Value:
         **{case: term(case, name) for case in (*cases, "empty")},
         hidden_row=float(declared.type == "bool"),
     )
-    if shape is not None and all(dim.number for dim in shape):
-        specials = specials._replace(empty=0.0)
+    if shape is not None and product(shape).number is not None:
+        specials = specials._replace(empty=float(product(shape).number == 0))
     span = Span(term("low", name), term("high", name), Basis.DATA)
     count = product(shape).number if shape is not None and len(shape) < 2 else None
     # A mask needs no measuring, but a single flag chooses a branch.
