@@ -84,3 +84,10 @@ def test_fixed_shapes_on_a_model_that_is_split_between_providers():
     assert_matches_cpu(session, model, feed)
     explanation = uort.explain(session)
     assert (explanation.tuned, explanation.nodes) == ("best", {OPENVINO: 2, CPU: 1})
+
+
+def test_programs_written_for_onnxruntime_openvino_can_list_its_devices():
+    from onnxruntime.capi._pybind_state import get_available_openvino_device_ids
+
+    assert "CPU" in get_available_openvino_device_ids()
+    assert not hasattr(onnxruntime.capi._pybind_state, "get_available_other_device_ids")

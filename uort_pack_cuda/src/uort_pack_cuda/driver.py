@@ -7,8 +7,6 @@ from uort.hardware import nvml
 
 from . import build
 
-Gpu = nvml.Gpu
-
 
 class Context(NamedTuple):
     """The state of this thread's CUDA context."""
