@@ -73,7 +73,7 @@ def uninstall(installation, *arguments, **options):
 
 def snapshot(venv):
     """The digest of every file, but for bytecode and what an installer notes for itself."""
-    ignored = re.compile(r"\.pyc$|\.dist-info/(RECORD|REQUESTED|INSTALLER|uv_cache\.json)$|\.lock$")
+    ignored = re.compile(r"\.pyc$|\.dist-info/(RECORD|REQUESTED|INSTALLER|\w+\.json)$|\.lock$")
     return {
         name: digest for name, digest in contents(venv.path).items() if not ignored.search(name)
     }
