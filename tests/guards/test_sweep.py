@@ -11,7 +11,7 @@ from uort import testing
 from uort._guards import proofs
 from uort._packs.registry import Registry
 from uort.testing import _proving, _sweep, _variants
-from uort.testing._proving import Evidence
+from uort.testing._proving import ModelResult
 
 pytestmark = needs_openvino
 
@@ -69,7 +69,11 @@ def test_proving_again_bears_out_the_list(operators, tmp_path):
     assert any("TopK(a, [3])[1] in float32" in line for line in said)
 
 
-RIGHT = [Evidence(["float32", "fixed", "mode = a"], []), Evidence(["int64", "open"], [])]
+def result(*traits, faults=()):
+    return ModelResult([*traits, "version 1"], list(faults))
+
+
+RIGHT = [result("float32", "fixed", "mode = a"), result("int64", "open")]
 
 
 @pytest.mark.parametrize(
@@ -82,13 +86,20 @@ RIGHT = [Evidence(["float32", "fixed", "mode = a"], []), Evidence(["int64", "ope
     ids=["a trait of its own", "the trait that fails most", "mostly wrong"],
 )
 def test_a_model_that_went_wrong_is_outside_the_list(wrong, left):
-    proof = _proving.conclude("own.Op", RIGHT + [Evidence(traits, ["fault"]) for traits in wrong])
+    proof = _proving.conclude(
+        "own.Op", RIGHT + [result(*traits, faults=["fault"]) for traits in wrong]
+    )
     assert (proof and proof.traits) == left
 
 
 def test_a_fault_that_no_trait_explains_costs_the_operator_its_types():
-    found = [*RIGHT * 3, Evidence(["float32", "fixed"], ["fault"])]
+    found = [*RIGHT * 3, result("float32", "fixed", faults=["fault"])]
     assert _proving.conclude("own.Op", found).traits == {"int64", "open"}
+
+
+def test_a_right_model_in_float16_proves_only_its_types():
+    coarse = _proving.weighed(["the types float16", "mode = a", "version 1"], [])
+    assert _proving.conclude("own.Op", [coarse]).traits == {"the types float16"}
 
 
 def test_a_sample_finds_wrong_answers_and_none_that_gets_through():
@@ -106,6 +117,7 @@ def test_it_names_what_a_table_lacks(without):
     assert "Abs(a) in int8, with -128 in a: 127 for -128" in report.missed
 
 
+@pytest.mark.slow
 def test_it_names_what_a_provider_without_a_list_gets_wrong(without):
     without(proved=None)
     missed = testing.sweep("openvino", match="TopK(a, [3])[1] in float32", sample=1).missed

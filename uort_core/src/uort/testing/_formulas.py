@@ -47,25 +47,25 @@ _OPSET = 20
 def specimen(formula: str, subject: str, *, is_chain: bool = False) -> Specimen:
     """The formula as a model with open shapes. `subject` is the type under test."""
     tree = ast.parse(formula, mode="eval").body
-    writer = _Writer(subject)
-    output = writer.value(tree)
-    last = writer.nodes[-1]
+    translator = _Translator(subject)
+    output = translator.value(tree)
+    last = translator.nodes[-1]
     used = {part.id for part in ast.walk(tree) if isinstance(part, ast.Name)}
     inputs = {name: declared for name, declared in INPUTS.items() if name in used}
     return Specimen(
         name=f"{formula} in {subject}",
-        nodes=tuple(writer.nodes),
+        nodes=tuple(translator.nodes),
         outputs=(output,) if last.op in _RESULTS else tuple(filter(None, last.outputs)),
         opset=_OPSET,
-        feed={name: writer.harmless(name) for name in inputs},
-        constants=writer.constants,
+        feed={name: translator.harmless(name) for name in inputs},
+        constants=translator.constants,
         dims={name: dims for name, (_, dims) in inputs.items()},
         sizing=_SIZING,
         is_chain=is_chain,
     )
 
 
-class _Writer:
+class _Translator:
     def __init__(self, subject: str) -> None:
         self._types = {name: name for name in TYPES} | {"T": subject}
         self._numbers = np.random.default_rng(0)

@@ -25,7 +25,7 @@ _LEAST_CASES = 3
 """How many cases a provider must have answered for a model to prove anything."""
 
 
-class Evidence(NamedTuple):
+class ModelResult(NamedTuple):
     """What one model showed of its operator."""
 
     traits: Sequence[str]
@@ -67,9 +67,9 @@ def prove(
                 for chain in group:
                     missed += _faults(bench, chain, listed) or []
                 continue
-            found = [each for model in group if (each := _evidence(bench, model))]
-            for evidence in (each for each in found if each.faults):
-                say(f"{len(evidence.faults)} wrong, such as {evidence.faults[0]}")
+            found = [each for model in group if (each := _result(bench, model))]
+            for result in (each for each in found if each.faults):
+                say(f"{len(result.faults)} wrong, such as {result.faults[0]}")
             listed.pop(operator, None)
             if proof := conclude(operator, found):
                 listed[operator] = proof
@@ -77,12 +77,12 @@ def prove(
     return missed
 
 
-def conclude(operator: str, found: Iterable[Evidence]) -> Proof | None:
+def conclude(operator: str, found: Iterable[ModelResult]) -> Proof | None:
     """The widest entry that holds none of the models that went wrong, if there is one."""
     right: list[Sequence[str]] = []
     wrong: list[Sequence[str]] = []
-    for evidence in found:
-        (wrong if evidence.faults else right).append(evidence.traits)
+    for result in found:
+        (wrong if result.faults else right).append(result.traits)
     if len(wrong) > _MOST_WRONG_PER_RIGHT * len(right):
         return None  # The few right ones may have been lucky.
     while True:
@@ -116,7 +116,7 @@ def _subject(specimen: Specimen) -> str:
     return "" if specimen.is_chain else specimen.node.operator
 
 
-def _evidence(bench: Bench, specimen: Specimen) -> Evidence | None:
+def _result(bench: Bench, specimen: Specimen) -> ModelResult | None:
     traits = _variants.covered(specimen)
     faults = _faults(bench, specimen, None) if traits else None
     if faults is None or (not faults and specimen.node.op in bench.plain.left_to_cpu):
@@ -124,10 +124,10 @@ def _evidence(bench: Bench, specimen: Specimen) -> Evidence | None:
     return weighed(traits, faults or _mistyped(bench, specimen))
 
 
-def weighed(traits: Sequence[str], faults: list[str]) -> Evidence:
+def weighed(traits: Sequence[str], faults: list[str]) -> ModelResult:
     """The tolerance of float16 hides small faults, so a right model in it proves only its types."""
     is_coarse = "float16" in traits[0] and not faults
-    return Evidence([traits[0], traits[-1]] if is_coarse else traits, faults)
+    return ModelResult([traits[0], traits[-1]] if is_coarse else traits, faults)
 
 
 def _faults(bench: Bench, specimen: Specimen, listed: proofs.Proofs | None) -> list[str] | None:

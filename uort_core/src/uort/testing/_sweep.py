@@ -116,7 +116,7 @@ def _sample(chosen: list[Specimen], count: int, seed: int) -> Iterator[Specimen]
         yield next(filter(_variants.runs_on_cpu, variants))
 
 
-class Trial(NamedTuple):
+class CaseResult(NamedTuple):
     """What came of one case on the provider."""
 
     name: str
@@ -161,7 +161,7 @@ class Bench:
             (kept_off if limits.refusal or limits.cut or guard(case[1]) else passed).append(case)
         return passed, kept_off
 
-    def compare(self, way: Way, specimen: Specimen, cases: list[Case]) -> list[Trial]:
+    def compare(self, way: Way, specimen: Specimen, cases: list[Case]) -> list[CaseResult]:
         """Give the cases in order to one session, but for those that crash the CPU provider."""
         on_cpu = functools.partial(self.safe.answers, "cpu", specimen.model)
         wanted = zip(cases, on_cpu([feed for _, feed in cases]), strict=True)
@@ -173,7 +173,9 @@ class Bench:
             # The bare provider's error is not silent, and a session recovers from it.
             excused = got == UNTRIED or (got == RAISED and way == "plain")
             problem = None if excused else _comparison.problem(specimen, feed, got, want, on_cpu)
-            trials.append(Trial(f"{specimen.name}, with {label}", problem, isinstance(got, list)))
+            trials.append(
+                CaseResult(f"{specimen.name}, with {label}", problem, isinstance(got, list))
+            )
         return trials
 
 
@@ -203,6 +205,6 @@ def _try_model(
         report.plain_wrong += trial.problem not in (None, CRASHED)
 
 
-def faults(trials: Iterable[Trial]) -> list[str]:
+def faults(trials: Iterable[CaseResult]) -> list[str]:
     """A line for each case that went wrong."""
     return [f"{trial.name}: {trial.problem}" for trial in trials if trial.problem]
