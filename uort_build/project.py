@@ -12,6 +12,9 @@ from uort_build.donor import Donor, Target
 from uort_build.errors import BuildError
 from uort_build.from_core import VERSION
 
+_SOURCES = ("*.py", "*.json", "py.typed")
+_UNPACKED = ("donor.json", "lib/", "licenses/", "runtime/")
+
 
 @dataclass(frozen=True)
 class Project:
@@ -109,9 +112,9 @@ class Project:
 
     def modules(self) -> dict[str, Path]:
         """Its own files by their path in the package, less what an editable install unpacked."""
-        files = [*self.source.rglob("*.py"), *self.source.glob("py.typed")]
+        files = (file for pattern in _SOURCES for file in self.source.rglob(pattern))
         named = {file.relative_to(self.source).as_posix(): file for file in sorted(files)}
-        return {name: file for name, file in named.items() if not name.startswith("runtime/")}
+        return {name: file for name, file in named.items() if not name.startswith(_UNPACKED)}
 
     def licences(self) -> dict[str, Path]:
         """Its own licence files, by name."""

@@ -39,6 +39,13 @@ def test_no_two_wheels_share_a_file_and_none_touches_onnxruntime(target):
     assert [member for member in owners if not member.lstrip("_").startswith("uort")] == []
 
 
+@pytest.mark.parametrize("name", wheels.PACKS)
+def test_a_pack_is_built_from_every_file_of_its_source(name):
+    project = Project(repository.folder(name))
+    sources = {file for file in wheels.sources(name) if project.source in file.parents}
+    assert set(project.modules().values()) == sources
+
+
 @each_pack_and_target
 def test_a_pack_has_its_donors_tags_files_and_notices(name, target):
     project = Project(repository.folder(name))
