@@ -6,12 +6,13 @@ import json
 import pytest
 
 import uort
-from tests.support.sessions import OPENVINO, needs_openvino, python
+from tests.support.sessions import CPU, OPENVINO, needs_openvino, python
 from uort import testing
 from uort._guards import proofs
 from uort._packs.registry import Registry
 from uort.testing import _proving, _sweep, _variants
 from uort.testing._proving import ModelResult
+from uort.testing._trials import Child
 
 pytestmark = needs_openvino
 
@@ -38,11 +39,18 @@ def without(monkeypatch):
     )
 
 
-def test_the_list_claims_nothing_that_the_sweep_does_not_cover():
+@pytest.fixture
+def loads():
+    with Child(Registry().provider(CPU)) as child:
+        yield child.loads
+
+
+def test_the_list_claims_nothing_that_the_sweep_does_not_cover(loads):
     seeds, uncovered = [seed for seed in _sweep.seeds() if not seed.is_chain], {}
     for operator, claimed in shipped().items():
         covered = set()
-        for model in _variants.of_operator(s for s in seeds if s.node.operator == operator):
+        own = [seed for seed in seeds if seed.node.operator == operator]
+        for model in _variants.of_operator(own, loads):
             covered.update(_variants.covered(model))
             if holds(_proving.entry(operator, covered), claimed):
                 break

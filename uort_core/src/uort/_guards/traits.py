@@ -71,7 +71,7 @@ def _of_attribute(name: str, value: Any) -> Iterator[str]:
             yield f"the attribute {name}"
         elif item in (0, 1):
             yield f"{name} = {item:.0f}"
-        elif item > 0:
-            yield f"{name} > {1 if isinstance(item, int) else 0}"
+        elif item > 0:  # A provider may keep only the whole part of a float.
+            yield f"{name} > 1" if float(item).is_integer() else f"a fractional {name}"
         else:
             yield f"{name} < 0"

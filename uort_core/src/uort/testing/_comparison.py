@@ -45,7 +45,7 @@ def problem(
         if specimen.is_chain or specimen.node.op not in _EXACT:
             nearby = nearby or on_cpu([_nudged(feed, way) for way in range(4)])
             alike = [answer[place] for answer in nearby if _form(answer) == _form(want)]
-            if specimen.is_chain and any(_turns_to_nan(theirs, answer) for answer in alike):
+            if specimen.is_chain and any(_flips_nan(theirs, answer) for answer in alike):
                 continue
             leeway = max((_gap(answer, theirs, ignored=0) for answer in alike), default=0)
             if leeway and _gap(ours[~same], theirs[~same]) <= 4 * leeway:
@@ -92,9 +92,9 @@ def _is_undefined(
     )
 
 
-def _turns_to_nan(before: Any, after: Any) -> bool:
+def _flips_nan(before: Any, after: Any) -> bool:
     """As when a variance that is a difference of two large means comes out below zero."""
-    return bool((np.isfinite(before) & np.isnan(after)).any())
+    return bool((np.isnan(before) != np.isnan(after)).any())
 
 
 def _form(answer: Any) -> str:

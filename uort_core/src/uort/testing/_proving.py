@@ -61,7 +61,7 @@ def prove(
 
     missed: list[str] = []
     with Bench.open(provider, seed) as bench:
-        models = _sweep.models(filter(is_wanted, seeds))
+        models = _sweep.models(filter(is_wanted, seeds), bench.safe.loads)
         for operator, group in itertools.groupby(models, _subject):
             if not operator:
                 for chain in group:

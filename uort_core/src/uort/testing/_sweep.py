@@ -19,6 +19,7 @@ from uort.testing import _comparison, _feeds, _node_cases, _seeds, _variants
 from uort.testing._feeds import Case
 from uort.testing._specimens import Specimen
 from uort.testing._trials import CRASHED, RAISED, UNTRIED, Child, Way
+from uort.testing._variants import Loads
 
 
 @dataclass
@@ -78,7 +79,9 @@ def sweep(
         listed = bench.provider.proved
         proved = proofs.parse(listed.read_bytes()) if listed else None
         report = SweepReport(bench.provider.name)
-        for specimen in models(chosen) if sample is None else _sample(chosen, sample, seed):
+        loads = bench.safe.loads
+        tried = models(chosen, loads) if sample is None else _sample(chosen, sample, seed, loads)
+        for specimen in tried:
             _try_model(bench, specimen, proved, report)
     return report
 
@@ -91,7 +94,7 @@ def seeds() -> list[Specimen]:
     return found
 
 
-def models(chosen: Iterable[Specimen]) -> Iterator[Specimen]:
+def models(chosen: Iterable[Specimen], loads: Loads) -> Iterator[Specimen]:
     """The models that grow from these seeds: operator by operator, and then the chains."""
     by_operator = collections.defaultdict(list)
     chains: dict[object, Specimen] = {}
@@ -101,19 +104,18 @@ def models(chosen: Iterable[Specimen]) -> Iterator[Specimen]:
         else:  # ONNX expands one function for many cases, into the same operators.
             chains.setdefault(seed.name if seed.dims else frozenset(n.op for n in seed.nodes), seed)
     for operator in sorted(by_operator):
-        yield from _variants.of_operator(by_operator[operator])
-    yield from filter(None, map(_variants.loadable, chains.values()))
+        yield from _variants.of_operator(by_operator[operator], loads)
+    yield from filter(None, (_variants.loadable(chain, loads) for chain in chains.values()))
 
 
-def _sample(chosen: list[Specimen], count: int, seed: int) -> Iterator[Specimen]:
+def _sample(chosen: list[Specimen], count: int, seed: int, loads: Loads) -> Iterator[Specimen]:
     """One variant each of some seeds."""
     rng = random.Random(seed)
-    for picked in filter(
-        None, map(_variants.loadable, rng.sample(chosen, min(count, len(chosen))))
-    ):
-        variants = _variants.any_of(picked)
-        rng.shuffle(variants)
-        yield next(filter(_variants.runs_on_cpu, variants))
+    for picked in rng.sample(chosen, min(count, len(chosen))):
+        if valid := _variants.loadable(picked, loads):
+            variants = _variants.any_of(valid)
+            rng.shuffle(variants)
+            yield next(filter(loads, variants))
 
 
 class CaseResult(NamedTuple):

@@ -10,7 +10,7 @@ from uort._cache.store import Store
 from uort._packs import runtimes
 from uort._packs.contract import CPU, Provider
 from uort._worker.process import RemoteError, Worker, WorkerDied
-from uort.testing._specimens import Feed
+from uort.testing._specimens import Feed, Specimen
 
 Way = Literal["cpu", "plain", "checked"]
 """On the CPU provider; on the bare provider; and as a program that names it has it."""
@@ -48,6 +48,15 @@ class Sessions:
         self._sessions[way] = session
         return [] if way == "cpu" else list(uort.explain(session).operators.get(CPU, ()))
 
+    def load(self, model: bytes) -> None:
+        """Raises if the CPU provider cannot run the model."""
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = 1, 4
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        onnxruntime.InferenceSession(model, options, providers=[CPU])
+
     def run(self, way: Way, feeds: list[Feed]) -> list[Any]:
         """For each input in turn, the outputs or RAISED."""
         return [self._answer(way, feed) for feed in feeds]
@@ -80,6 +89,10 @@ class Child:
             return reply
         self._open[way], self.left_to_cpu = model, reply
         return None
+
+    def loads(self, specimen: Specimen) -> bool:
+        """Whether the CPU provider loads the model."""
+        return self._call("load", specimen.model) is None
 
     def answers(self, way: Way, model: bytes, feeds: list[Feed]) -> list[Any]:
         """For each input in turn, the model's outputs, or RAISED or CRASHED."""

@@ -7,7 +7,7 @@ node has a trait that no earlier model of that operator had.
 
 import contextlib
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -16,26 +16,29 @@ from uort._guards import traits
 from uort._model import graph
 from uort._model.analysis import flow
 from uort._model.analysis.flow import Visit
-from uort._packs.contract import CPU
 from uort.testing._specimens import Feed, Specimen
+
+Loads = Callable[[Specimen], bool]
+"""Says whether the CPU provider loads a model. Many variants are invalid, and some crash it."""
 
 _TYPES = ("float32", "float16", "int64", "int32", "uint8", "int8", "bool")
 _OLDER_OPSETS = (17, 12, 10, 9)
 _OLDEST_OPSET = 7
 
 
-def of_operator(seeds: Iterable[Specimen]) -> Iterator[Specimen]:
+def of_operator(seeds: Iterable[Specimen], loads: Loads) -> Iterator[Specimen]:
     """The seeds of one operator, and those of their variants that add something."""
     seen: set[object] = set()
 
     def is_new(specimen: Specimen, marks: Iterable[object]) -> bool:
         marks = set(marks)
-        if marks <= seen or not runs_on_cpu(specimen):
+        if marks <= seen or not loads(specimen):
             return False
         seen.update(marks, _pairs(specimen), covered(specimen))
         return True
 
-    kept = [seed for seed in map(loadable, seeds) if seed and is_new(seed, [_identity(seed)])]
+    valid = (loadable(seed, loads) for seed in seeds)
+    kept = [seed for seed in valid if seed and is_new(seed, [_identity(seed)])]
     yield from kept
     held = [form for seed in kept for form in _as_held(seed)]
     yield from (form for form in held if is_new(form, _pairs(form)))
@@ -57,24 +60,10 @@ def any_of(seed: Specimen) -> list[Specimen]:
     return [seed, *_as_held(seed), *_versions_of(exported), *_others(exported)]
 
 
-def loadable(seed: Specimen) -> Specimen | None:
+def loadable(seed: Specimen, loads: Loads) -> Specimen | None:
     """The seed, in an older opset if its operands were once attributes. None if it is invalid."""
     older = (seed.varied(f"in opset {n}", opset=n) for n in _OLDER_OPSETS if n < seed.opset)
-    return seed if runs_on_cpu(seed) else next(filter(runs_on_cpu, older), None)
-
-
-def runs_on_cpu(specimen: Specimen) -> bool:
-    """Whether the CPU provider loads the model. Its inputs are tried in a child process."""
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 4
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    try:
-        onnxruntime.InferenceSession(specimen.model, options, providers=[CPU])
-    except Exception:
-        return False
-    return True
+    return seed if loads(seed) else next(filter(loads, older), None)
 
 
 def covered(specimen: Specimen) -> list[str]:
@@ -208,4 +197,6 @@ def _attribute_values(seed: Specimen) -> Iterator[tuple[str, Any]]:
             yield from ((name, value) for value in ((0, 1) if is_flag else (0, 1, 2, -1)))
         elif attribute.type == kinds.FLOAT and name != "seed":
             is_size = name in ("epsilon", "momentum")
-            yield from ((name, value) for value in ((0.01,) if is_size else (0.0, 1.0, 0.3, -0.5)))
+            yield from (
+                (name, value) for value in ((0.01,) if is_size else (0.0, 1.0, 2.0, 0.3, -0.5))
+            )
