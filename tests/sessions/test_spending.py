@@ -3,10 +3,12 @@
 Each call counts as one second here, whatever it really took.
 """
 
+import contextlib
 import gc
 import itertools
 import os
 import threading
+import weakref
 
 import numpy as np
 import onnxruntime as ort
@@ -269,6 +271,29 @@ def test_sessions_take_their_threads_with_them(prefer, how):
         assert len(threads() - before) >= 8
         sessions.clear() if how == "del" else list(map(uort.close, sessions))
         until(lambda: len(threads() - before) <= 2)
+    finally:
+        gc.enable()
+
+
+@pytest.mark.parametrize("past", ["pending", "refused", "failed", "wrong", "mistaken", "cancelled"])
+def test_no_past_keeps_a_deleted_session_waiting_for_the_garbage_collector(script, past):
+    faults = {
+        "refused": {"compile": "error"},
+        "failed": {"run": "error"},
+        "wrong": {"run": "wrong"},
+    }
+    script.say(on_cpu=True, delta=faults.get(past, {}))
+    options, prefer = ort.RunOptions(), None if past == "pending" else "delta"
+    options.terminate = past == "cancelled"
+    gc.disable()
+    try:
+        session = script.env().create_session(MODEL, prefer=prefer, quiet=True)
+        for run_options in (options, None, None):
+            with contextlib.suppress(Exception):
+                session.run(None, graphs.rows(width=5 if past == "mistaken" else 64), run_options)
+        stock = weakref.ref(session._uort.chain.active.backend.stock)
+        del session
+        assert (stock(), list(script.pack.alive)) == (None, [])
     finally:
         gc.enable()
 

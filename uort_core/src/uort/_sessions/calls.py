@@ -31,8 +31,8 @@ class ProgramCall:
         self.feed: Feed = given if isinstance(given, (dict, Mapping)) else {}
         """The inputs by name. Upstream has its own words for what is no mapping."""
         self.relayed = False
-        self.route: Route | None = None
-        """Where it goes first, if that was decided before it is served."""
+        self.route: Route | Exception | None = None
+        """Where it goes first, or what it raises, if that was decided before it is served."""
 
     def send(self, backend: Backend) -> Any:
         """Run the call, and return what the method returns. Raises as a backend does."""

@@ -203,7 +203,7 @@ class FallbackChain:
             except Exception as raised:
                 if self._must_reach_program(raised):
                     raise
-                error = raised
+                error = _without_frames(raised)
             else:
                 if self.apply(events.Ready(active)).phase != "between":
                     return
@@ -289,6 +289,14 @@ class FallbackChain:
             if attempt != earlier and index < self.ladder.last and not is_still_pending:
                 surprising = attempt.outcome in ("wrong", "crashed") or specs[index].named
                 self.reporter.left(attempt, unexpected=surprising and attempt.outcome != "pending")
+
+
+def _without_frames(error: Exception) -> Exception:
+    """Drop an error's tracebacks, whose frames would keep the session alive with the error."""
+    cause: BaseException | None = error
+    while cause is not None:
+        cause = cause.with_traceback(None).__cause__ or cause.__context__
+    return error
 
 
 def _mirror(reference: "weakref.ref[Any]", before: State, after: State) -> None:

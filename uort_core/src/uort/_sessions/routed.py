@@ -100,8 +100,7 @@ class RoutedSession(Router):
                 checks.abandon(self.chain, route, error)
             if not isinstance(error, faults.ProviderFault):
                 raise
-            self.raise_if_mistaken(route.active, call, error.error)
-            raise error.error from None
+            raise self.mistake_in(route.active, call, error.error) or error.error from None
 
     def new_binding(self) -> tuple[BoundValues, Any]:
         """Return what follows a new `IOBinding`, and the stock session that it is to belong to."""

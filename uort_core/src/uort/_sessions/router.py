@@ -36,9 +36,8 @@ class Router:
 
     def serve(self, call: ProgramCall) -> Any:
         """Answer a call that has been counted."""
-        chain, usage = self.chain, self._usage
         route, call.route = call.route, None
-        while True:
+        while not isinstance(route, Exception):
             route = route or self.decide(call)
             try:
                 result = call.send(route.backend)
@@ -47,26 +46,27 @@ class Router:
                     result = call.send(route.backend)
             except BaseException as error:
                 if type(route) is Check:
-                    checks.abandon(chain, route, error)
+                    checks.abandon(self.chain, route, error)
                 if not isinstance(error, faults.FAULTS):
                     raise
                 route = self.recover(route, call, error)
                 continue
-            usage.seconds += perf_counter() - route.began
-            if type(route) is Route:
-                break
+            self._usage.seconds += perf_counter() - route.began
             if type(route) is Check:
-                observed = checks.conclude(chain, route, call, result)
+                observed = checks.conclude(self.chain, route, call, result)
                 if observed.rejection or not observed.trusted:
                     route = None if observed.rejection else self._to_cpu(route.active, call)
                     continue
             elif type(route) is Diversion and route.fault:
-                chain.leave(route.active, route.fault)
-            route = None  # So that a provider that was left is freed before the next is opened.
-            chain.move_on(call.feed)
-            break
-        self.note_answer(call)
-        return result
+                self.chain.leave(route.active, route.fault)
+            del route  # So that a provider that was left is freed before the next is opened.
+            self.chain.move_on(call.feed)
+            self.note_answer(call)
+            return result
+        try:
+            raise route
+        finally:
+            del route  # Or the error and this frame would keep each other, and the session, alive.
 
     def note_answer(self, call: ProgramCall) -> None:
         """Show a call that has been answered to all that keep track of such."""
@@ -123,29 +123,32 @@ class Router:
                 return diversion
         return Route(active, active.backend)
 
-    def recover(self, route: Route, call: ProgramCall, fault: Exception) -> Route | None:
-        """Deal with a fault: raise, or return the call's next route, or None to decide afresh."""
+    def recover(
+        self, route: Route, call: ProgramCall, fault: Exception
+    ) -> Route | Exception | None:
+        """Deal with a fault. Return the next route, the error to raise, or None to decide afresh."""
         active, policy = route.active, self._ladder.policy
         if isinstance(fault, WorkerDied) and type(route) is not Diversion:
             self.chain.leave(active, fault)
             return None
         error = call.as_raised(faults.original(fault))
-        self.raise_if_mistaken(active, call, error)
+        if mistake := self.mistake_in(active, call, error):
+            return mistake
         is_cancelled = getattr(call.run_options, "terminate", False)
         came_from_cpu = type(route) is Diversion or active.spec.is_reference
         if is_cancelled or came_from_cpu or not self.chain.falls_back:
-            raise error from error.__cause__
+            return error
 
         failure = faults.describe(fault, history.RUNNING)
         lacks_memory = failure.kind == "out of memory"
         if lacks_memory and (policy.strict or (policy.listed and active.spec.named)):
-            raise error from error.__cause__  # Such a program catches it, and shrinks its batch.
+            return error  # Such a program catches it, and shrinks its batch.
         is_about_call = lacks_memory or isinstance(fault, faults.ShapeNotServed)
         if not self._can_leave_device(call):
             # Nothing can show whether the call was sound, so only a lost device is left.
             if not (is_about_call or isinstance(fault, faults.ProviderFault)):
                 self.chain.leave(active, fault)
-            raise error from error.__cause__
+            return error
         if not (reference := self._ladder.reference.find()):
             self.chain.leave(active, fault)
             return None
@@ -156,19 +159,23 @@ class Router:
             self.chain.reporter.warn(f"{left}: {failure.reason}")
         return self._divert(active, call, failure.reason)
 
-    def raise_if_mistaken(
+    def mistake_in(
         self, active: ActiveProvider, call: ProgramCall, error: Exception
-    ) -> None:
-        """If the call does not fit the model, raise an error that says how, of `error`'s class."""
-        if mistake := mistakes.of_call(active.description.signature, call.output_names, call.given):
-            raise faults.blend(mistake, error) from error
+    ) -> Exception | None:
+        """If the call does not fit the model, return an error of `error`'s class that says how."""
+        mistake = mistakes.of_call(active.description.signature, call.output_names, call.given)
+        if mistake is None:
+            return None
+        mistake.__cause__ = error
+        return faults.blend(mistake, error)
 
     def _divert(self, active: ActiveProvider, call: ProgramCall, reason: str) -> Diversion:
         """Give the CPU provider a call that the active one must not answer."""
         if self._ladder.policy.strict or not self._ladder.reference.find(keep=True):
-            refusal = Rejection("wrong", reason)
-            self.raise_if_mistaken(active, call, refusal)
-            raise refusal
+            signature = active.description.signature
+            raise mistakes.of_call(signature, call.output_names, call.given) or Rejection(
+                "wrong", reason
+            )
         diversion = self._to_cpu(active, call)
         self.chain.apply(Diverted(reason))
         return diversion
