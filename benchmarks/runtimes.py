@@ -12,7 +12,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.support import fake_driver, wheels
+from tests import emulator
+from tests.support import wheels
 
 TARGET = 1.2
 
@@ -32,7 +33,7 @@ sys.path.insert(0, sys.argv[1])
 def measure(venv: wheels.Venv, rounds: int) -> tuple[float, float]:
     """The median seconds that the import takes by itself, and through UORT."""
     real = Path("/dev/nvidiactl").exists() or sys.platform == "win32"
-    env = {"ORT_DISABLE_TELEMETRY": "1"} | ({} if real else fake_driver.variables(fake_driver.ADA))
+    env = {"ORT_DISABLE_TELEMETRY": "1"} | ({} if real else emulator.variables(emulator.ADA))
     runtime = venv.site_packages / "uort_pack_cuda" / "runtime"
     times: dict[str, list[float]] = {_WITHOUT_UORT + _TIMED: [], _TIMED: []}
     for _ in range(rounds):

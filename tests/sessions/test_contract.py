@@ -270,7 +270,8 @@ def test_a_custom_operator_runs_once_for_each_call(how):
 
 
 @needs_openvino
-def test_the_runtime_does_not_warn_of_nodes_on_the_cpu_provider(capfd):
+def test_the_runtime_does_not_warn_of_nodes_on_the_cpu_provider(capfd, monkeypatch):
+    monkeypatch.setenv("UORT_VERIFY", "0")
     model = graphs.parse("g (float[4, 4] x) => (float y) { m = MatMul(x, x) y = Det(m) }")
     session = ort.InferenceSession(model, providers=[OPENVINO, contract.CPU])
     assert len(uort.explain(session).nodes) == 2

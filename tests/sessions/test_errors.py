@@ -89,7 +89,7 @@ def test_a_bad_input_is_named_and_costs_the_provider_nothing(isolate):
 @needs_openvino
 def test_an_input_that_cpu_rejects_too_is_the_callers_mistake():
     text = "g (float[N] x, int64[2] s) => (float[A, B] y) { r = Relu(x) y = Reshape(r, s) }"
-    session = uort.create_session(graphs.parse(text), prefer="openvino")
+    session = uort.create_session(graphs.parse(text), prefer="openvino", verify=False)
     with pytest.raises(Exception, match="cannot be reshaped"):
         session.run(None, {"x": np.ones(6, "f"), "s": np.array([4, 4])})
     assert outcomes(session) == {"openvino": "running"}

@@ -6,12 +6,11 @@ moment.
 
 import time
 
-from uort._backends import faults, keys, migration
+from uort._backends import faults, keys, migration, pieces
 from uort._backends.description import Description
 from uort._backends.factory import DEFAULT_TIME_LIMIT, Backends
 from uort._backends.spec import SessionSpec
 from uort._backends.workers import NoWorker
-from uort._cache import compiled
 from uort._cache.verdicts import Verdict
 from uort._model.source import Model
 from uort._verify import monitor
@@ -73,7 +72,7 @@ def is_ready(spec: SessionSpec, verdict: Verdict, backends: Backends) -> bool:
     """Say whether the provider could answer at once, with nothing to compile, check or time."""
     known, timing = verdict.known, monitor.timing_of(spec, verdict)
     key = keys.of_spec(backends.registry, spec, dict(spec.shapes[0]) if spec.shapes else {})
-    is_compiled = bool(key and compiled.speeds_up_start(backends.store, key))
+    is_compiled = bool(key and pieces.speeds_up_start(backends.store, key))
     return (
         known.survived
         and (known.check is not None or not spec.checked)

@@ -106,16 +106,17 @@ class Ladder:
         if spec.guarded:
             screen = functools.partial(guards.screen, provider, store=backends.store)
             screening = spec.model.load(screen, reread=False)
-        if screening.refusal:
-            raise Rejection("wrong", screening.refusal)
-        spec = spec._replace(cut=screening.cut)
         backends.runtime_for(spec)  # A model that is too new needs no probe to say so.
+        if screening.refusal:
+            if mistake := _defect_of(spec):
+                raise mistake
+            raise Rejection("failed", screening.refusal, "verify=False uses it regardless")
+        spec = spec._replace(cut=screening.cut)
         probes.prove(backends, spec.provider, spec.provider_options)
         # After a death, the provider first has to get through a run in a worker.
         quarantined = bool(verdict.known.deaths) and not isolate and backends.can_isolate(spec)
-        if (
-            spec.checked or screening.guard or isolate or spec.shapes or spec.bounds
-        ):  # These load the model again.
+        loads_again = spec.checked or screening.guard or isolate or spec.shapes or spec.bounds
+        if loads_again:
             spec.reference.keep_copy()
         if screening.guard:
             self.reference.expect_diversions()
@@ -194,9 +195,8 @@ class Ladder:
                 backend = backends.open(spec, isolate=isolate, tries=tries)
             admission.require_nodes(backends.registry.provider(spec.provider), backend.description)
         except faults.ProviderFault as fault:
-            mistake = mistakes.of_model(spec.model.current(), spec.options)
-            if mistake and not mistakes.too_new_for_carried(model):
-                raise mistake from fault.error  # No other provider could load it either.
+            if mistake := _defect_of(spec):
+                raise mistake from fault.error
             history.note_refusal(verdict, fault, model)
             raise
         except Rejection as rejection:
@@ -247,3 +247,10 @@ def notices_extra_runs(spec: SessionSpec) -> bool:
     """Say whether UORT's own runs would fill the program's profile or use up its random numbers."""
     random = spec.model.original.facts.random_outputs
     return bool(random) or "enable_profiling" in spec.options.attributes
+
+
+def _defect_of(spec: SessionSpec) -> UortError | None:
+    """Return the reason why no provider could load the model, if there is one."""
+    if mistakes.too_new_for_carried(spec.model.original):
+        return None  # The stock runtime may be newer.
+    return mistakes.of_model(spec.model.current(), spec.options)

@@ -126,7 +126,7 @@ class Router:
     def recover(
         self, route: Route, call: ProgramCall, fault: Exception
     ) -> Route | Exception | None:
-        """Deal with a fault. Return the next route, the error to raise, or None to decide afresh."""
+        """Deal with a fault. Return the next route, an error to raise, or None to decide afresh."""
         active, policy = route.active, self._ladder.policy
         if isinstance(fault, WorkerDied) and type(route) is not Diversion:
             self.chain.leave(active, fault)
