@@ -90,6 +90,7 @@ def steady_runs(rounds: int) -> list[tuple[str, float, float]]:
     floats = graphs.relu(), {"x": np.arange(16, dtype="f")}
     ids = graphs.parse(text), dict.fromkeys("abc", np.arange(16))
     cpu, one_thread = "CPUExecutionProvider", {"intra_op_num_threads": 1}
+    unpinned = {"load_config": {"CPU": {"ENABLE_CPU_PINNING": "NO"}}}
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     figures = []
@@ -102,7 +103,8 @@ def steady_runs(rounds: int) -> list[tuple[str, float, float]]:
         ours = onnxruntime.InferenceSession(model, options)
         if routed:
             ours = uort.create_session(model, options, prefer=provider, verify=True, quiet=True)
-        _, theirs = by_hand(model, feed, provider, session=one_thread)
+        same = unpinned if provider == OPENVINO else {}
+        _, theirs = by_hand(model, feed, provider, options=same, session=one_thread)
 
         def timer(run: Callable, session: object, feed: dict = feed) -> Callable[[], float]:
             def seconds() -> float:
