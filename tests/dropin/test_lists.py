@@ -65,8 +65,9 @@ def test_older_options_and_the_thread_count_are_honoured_and_float32_is_the_defa
         "INFERENCE_NUM_THREADS": "2",
         "NUM_STREAMS": "1",
     }
-    with pytest.raises(ValueError, match="no device_type 'TPU'"):
-        on_openvino(device_type="TPU")
+    with pytest.warns(uort.FallbackWarning, match="no device_type 'TPU'"):
+        session = ort.InferenceSession(MODEL, providers=[(OPENVINO, {"device_type": "TPU"})])
+    assert session.get_providers() == [CPU]
 
 
 @pytest.mark.parametrize(
@@ -153,13 +154,18 @@ def test_one_session_options_serves_many_sessions_unchanged():
         options.get_session_config_entry("session.record_ep_graph_assignment_info")
 
 
-def test_a_model_in_the_ort_format(tmp_path):
+def test_a_model_in_the_ort_format_reaches_openvino_only_unguarded(tmp_path, monkeypatch):
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
     options.optimized_model_filepath = str(tmp_path / "model.ort")
     ort.InferenceSession(MODEL, options)
     for model in (tmp_path / "model.ort", (tmp_path / "model.ort").read_bytes()):
-        assert_matches_cpu(on_openvino(model), MODEL, FEED)
+        with pytest.warns(uort.FallbackWarning, match="the graph cannot be read"):
+            guarded = ort.InferenceSession(model, providers=[OPENVINO])
+        assert guarded.get_providers() == [CPU]
+        with monkeypatch.context() as patch:
+            patch.setenv("UORT_VERIFY", "0")
+            assert_matches_cpu(on_openvino(model), MODEL, FEED)
 
 
 def test_external_data_beside_the_model_behind_links_and_for_bytes(tmp_path, monkeypatch):

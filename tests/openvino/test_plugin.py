@@ -80,7 +80,7 @@ def test_fixed_shapes_on_a_model_that_is_split_between_providers():
     text = "g (float[N, 2, 2] x) => (float[N] y) { a = Tanh(x) b = Det(a) y = Tanh(b) }"
     model, feed = graphs.parse(text), {"x": graphs.rows(3, 4)["x"].reshape(3, 2, 2)}
     record(model, OPENVINO, shapes=({"x": (3, 2, 2)},))
-    session = uort.create_session(model, strict=True)
+    session = uort.create_session(model, strict=True, verify=False)
     assert_matches_cpu(session, model, feed)
     explanation = uort.explain(session)
     assert (explanation.tuned, explanation.nodes) == ("best", {OPENVINO: 2, CPU: 1})

@@ -103,7 +103,7 @@ def test_token_ids_are_not_turned_away():
 def test_float64_is_not_computed_in_float32():
     session = checked(graphs.parse("g (double[N] x) => (double[N] y) { y = Add(x, x) }"))
     assert session.run(None, {"x": np.array([1 + 2.0**-40])})[0] == 2 + 2.0**-39
-    assert reason(session) == "it computes float64 in float32"
+    assert reason(session) == "it computes float64 in float32, at the Add node 'y'"
 
 
 def test_random_operators_raise_no_alarm():

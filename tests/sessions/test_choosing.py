@@ -77,9 +77,17 @@ def test_the_order_can_come_from_the_environment(monkeypatch):
 
 def test_a_provider_that_got_no_nodes_does_not_count_as_running():
     text = 'words (string[N] x) => (string[M] y) { y = StringNormalizer<locale = "C">(x) }'
-    session = uort.create_session(graphs.parse(text), quiet=True)
+    session = uort.create_session(graphs.parse(text), quiet=True, verify=False)
     assert outcomes(session) == {"openvino": "failed", "cpu": "running"}
     assert "took none of the model's nodes" in str(uort.explain(session))
+
+
+def test_a_program_gets_no_warning_when_uorts_own_pick_is_not_proved_on_its_model(recwarn):
+    model = graphs.parse("g (float[2, 2] x) => (float y) { y = Det(x) }")
+    session = uort.create_session(model)
+    assert outcomes(session) == {"openvino": "failed", "cpu": "running"}
+    assert "not proved on Det" in str(uort.explain(session))
+    assert not recwarn
 
 
 def test_an_environment_has_its_own_packs_and_cache(tmp_path):

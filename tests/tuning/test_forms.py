@@ -262,8 +262,8 @@ def test_a_tuned_precision_that_the_caller_overrides_is_not_claimed(job, model):
     options = {"precision": "BF16"}
     winner = records.TuningRecord(OPENVINO, "bfloat16", options, tolerance=0.05, checked=True)
     records.save(job.backends.registry, job.backends.store, job.base.model.original, winner, REPORT)
-    assert uort.explain(ort.InferenceSession(model, providers=[OPENVINO])).tuned == "bfloat16"
-    exact = ort.InferenceSession(model, providers=[(OPENVINO, {"precision": "FP32"})])
+    assert uort.explain(uort.create_session(model)).tuned == "bfloat16"
+    exact = uort.create_session(model, provider_options={OPENVINO: {"precision": "FP32"}})
     assert_matches_cpu(exact, model, UNSEEN)
     told = uort.explain(exact)
     assert (told.tuned, told.precision) == ("without its precision", "float32")
