@@ -51,7 +51,7 @@ def added(pairs: list) -> float:
 def start_and_import(rounds: int) -> list[tuple[str, float, float]]:
     """In a new environment with the built wheels, with `uort.pth` in place and moved aside."""
     with tempfile.TemporaryDirectory() as folder:
-        venv = wheels.Venv(Path(folder, "venv")).install("uort-pack-openvino")
+        venv = wheels.Venv(Path(folder, "venv")).install("onnxruntime", "uort-pack-openvino")
         venv.run("-m", "compileall", "-q", venv.site_packages, check=False)
         hook = venv.site_packages / "uort.pth"
 
@@ -94,15 +94,16 @@ def steady_runs(rounds: int) -> list[tuple[str, float, float]]:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     figures = []
-    for title, provider, (model, feed), routed in [
-        ("a session left untouched", cpu, floats, False),
-        ("create_session on CPU", cpu, floats, True),
-        ("a checked session on OpenVINO", OPENVINO, floats, True),
-        ("the same, guarding three int64 inputs", OPENVINO, ids, True),
+    for title, provider, (model, feed), arguments in [
+        ("a session left untouched", cpu, floats, None),
+        ("create_session on CPU", cpu, floats, {"prefer": cpu}),
+        ("the same, after OpenVINO was slower", cpu, floats, {"background": False}),
+        ("a checked session on OpenVINO", OPENVINO, floats, {"prefer": OPENVINO}),
+        ("the same, guarding three int64 inputs", OPENVINO, ids, {"prefer": OPENVINO}),
     ]:
         ours = onnxruntime.InferenceSession(model, options)
-        if routed:
-            ours = uort.create_session(model, options, prefer=provider, verify=True, quiet=True)
+        if arguments:
+            ours = uort.create_session(model, options, quiet=True, **arguments)
         same = unpinned if provider == OPENVINO else {}
         _, theirs = by_hand(model, feed, provider, options=same, session=one_thread)
 

@@ -45,7 +45,7 @@ def within_target(workload: Workload, rounds: int, folder: str) -> bool:
         return False
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    session = uort.create_session(workload.path, options, prefer=OPENVINO, strict=True, quiet=True)
+    session = uort.create_session(workload.path, options, prefer=OPENVINO, verify=False, quiet=True)
     session.run(None, feed)
     pairs = [
         (seconds(session.run, None, feed), seconds(guard, feed, times=20)) for _ in range(rounds)

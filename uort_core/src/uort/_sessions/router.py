@@ -12,7 +12,7 @@ from collections.abc import Callable
 from time import perf_counter
 from typing import Any
 
-from uort._backends import faults, local, mistakes
+from uort._backends import faults, local, mistakes, tensors
 from uort._backends.backend import Feed
 from uort._errors import ProviderError
 from uort._sessions import checks, history
@@ -84,7 +84,9 @@ class Router:
         """
         state = self._state.current
         active = state.active
-        if state.phase != "running" or state.retime_sizes or not active or active.needs_host_inputs:
+        if state.phase != "running" or not active or active.needs_host_inputs:
+            return None
+        if state.retime_sizes and tensors.elements(feed) >= min(state.retime_sizes.values()):
             return None
         if active.guard and active.guard(feed):
             return None
