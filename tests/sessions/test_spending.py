@@ -67,6 +67,16 @@ def test_a_new_model_costs_no_thread_and_no_compiling_and_says_why(script):
     assert (background_threads(), script.events("compile")) == ([], [])
 
 
+@needs_openvino
+def test_a_model_that_a_provider_is_not_proved_on_is_looked_into_only_once():
+    model = graphs.parse("g (float[2, 2] x) => (float y) { y = Det(x) }")
+    first = uort.create_session(model, quiet=True, background=True)
+    assert settled(first) == {"openvino": "failed", "cpu": "running"}
+    later = uort.create_session(model, quiet=True)
+    assert outcomes(later) == {"openvino": "failed", "cpu": "running"}
+    assert "not proved on Det" in reason(later)
+
+
 def test_a_model_that_runs_long_enough_moves_over_with_no_work_in_the_program(script):
     session = program(script, WORTH_PREPARING, workers=True)
     assert settled(session) == {"delta": "running"}

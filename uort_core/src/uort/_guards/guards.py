@@ -54,6 +54,16 @@ def screen(provider: Provider, model: Model, store: Store) -> Screening:
     return Screening(limits.refusal, InputGuard(limits).check if guarded else None, limits.cut)
 
 
+def is_known_to_refuse(provider: Provider, model: Model, store: Store) -> bool:
+    """Say whether an earlier screening gave the provider none of the model. It reads no graph."""
+    try:
+        listed = provider.proved.read_bytes() if provider.proved else None
+    except OSError:
+        return False
+    known = _stored(_key(weaknesses(provider), listed, model), store)
+    return bool(known and known.refusal)
+
+
 def weaknesses(provider: Provider) -> list[Weakness]:
     """All of a provider's weaknesses, with those that `narrows` stands for."""
     return [*(NARROWED[kind] for kind in provider.narrows), *provider.weaknesses]
@@ -63,15 +73,24 @@ def _limits(
     table: Sequence[Weakness], listed: bytes | None, model: Model, store: Store
 ) -> Limits | None:
     """From the store if they are there. Raises ValueError if the list is damaged."""
-    rules = repr(table), listed is not None and digests.of_bytes(listed)
-    key = digests.of_value("limits", _FORMAT, __version__, model.digest, rules)
-    if known := store.get("models", key):
-        return Limits.from_list(json.loads(known["limits"]))
+    key = _key(table, listed, model)
+    if known := _stored(key, store):
+        return known
     found = _analysed(table, None if listed is None else proofs.parse(listed), model)
     if found:
         # As one string, since the store would give each of thousands of numbers a line of its own.
         store.put("models", key, {"limits": json.dumps(found)})
     return found
+
+
+def _key(table: Sequence[Weakness], listed: bytes | None, model: Model) -> str:
+    rules = repr(table), listed is not None and digests.of_bytes(listed)
+    return digests.of_value("limits", _FORMAT, __version__, model.digest, rules)
+
+
+def _stored(key: str, store: Store) -> Limits | None:
+    record = store.get("models", key)
+    return Limits.from_list(json.loads(record["limits"])) if record else None
 
 
 def _analysed(

@@ -108,7 +108,7 @@ class Ladder:
             screening = spec.model.load(screen, reread=False)
         backends.runtime_for(spec)  # A model that is too new needs no probe to say so.
         if screening.refusal:
-            if mistake := _defect_of(spec):
+            if self.usage.is_new and (mistake := _defect_of(spec)):
                 raise mistake
             raise Rejection("failed", screening.refusal, "verify=False uses it regardless")
         spec = spec._replace(cut=screening.cut)
@@ -212,6 +212,9 @@ class Ladder:
         if self._patient or index == self.last or writes_files:  # Those must come from one session.
             return None
         is_ready = history.is_ready(spec, self.verdict(index), self.backends)
+        subject = self._provider(index), spec.model.original, self.backends.store
+        if spec.guarded and not is_ready and guards.is_known_to_refuse(*subject):
+            return None  # Saying so now costs nothing, and leaves no work for later.
         if self.policy.background:
             return PREPARING if self._has_stand_in(index, state) and not is_ready else None
         if not spec.timed_aside:  # It is waited for, unless the session could stay where it is.
