@@ -118,6 +118,7 @@ def test_a_disk_that_fills_up_prepares_nothing(tmp_path, monkeypatch, limit):
     np.savez(tmp_path / "image.npz", **FEED)
     model, folder = models.model("ocr-classifier"), tmp_path / "out"
     monkeypatch.setenv("UORT_PROVIDERS", "openvino")
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # Python would leave truncated .pyc files.
     arguments = "prepare", model, "-i", tmp_path / "image.npz", "--out", folder
     refused(shipping.uort(*arguments, preexec_fn=limited), "could not be written", "make room")
     assert not Store(folder).prepared
