@@ -80,7 +80,7 @@ class Router:
     def passes(self, feed: Feed, output_names: Any) -> ActiveProvider | None:
         """Return the active provider if nothing at all stands in a call's way. It changes nothing.
 
-        This is the first question of `decide`, and the only one that most calls meet.
+        This is `run`'s short cut, for the calls that `decide` would simply pass.
         """
         state = self._state.current
         active = state.active
@@ -97,8 +97,6 @@ class Router:
 
     def decide(self, call: ProgramCall) -> Route:
         """Choose a call's route. If that is a `Check`, it must be concluded or abandoned."""
-        if passing := self.passes(call.feed, call.output_names):
-            return Route(passing, passing.backend)
         state = self._state.current
         if state.phase == "between" or state.retime_sizes:
             del state  # It holds the provider that was left, which may have to be freed.
