@@ -95,7 +95,7 @@ def strings():
 
 
 def test_troubleshooting_quotes_real_messages(strings):
-    ours = text(ROOT / "docs" / "troubleshooting.md").partition("## At import")[2]
+    ours = text(ROOT / "docs" / "troubleshooting.md").partition("## Warnings at import")[2]
     messages = re.findall(r"^### (.+)", ours, re.MULTILINE)
     varying = r"\b(?!UORT|NVIDIA|CPU|GPU|ONNX)[A-Z]{3,}\b"
     parts = {part.strip() for message in messages for part in re.split(varying, message)}
@@ -103,9 +103,16 @@ def test_troubleshooting_quotes_real_messages(strings):
     assert [part for part in parts if part not in strings] == []
 
 
-def test_the_doctors_page_has_every_code():
+def test_troubleshooting_has_every_code_of_the_doctor():
     source = "".join(map(text, ROOT.glob("uort_*/src/*/_doctor/*.py")))
     source += "".join(map(text, ROOT.glob("uort_*/src/*/diagnosis.py")))
     codes = set(re.findall(r'(?:code=|_error\(\s*|"code": )"([\w-]+)"', source))
     assert len(codes) > 15
-    assert [code for code in codes if f"`{code}`" not in text(ROOT / "docs" / "doctor.md")] == []
+    page = text(ROOT / "docs" / "troubleshooting.md")
+    assert [code for code in codes if f"`{code}`" not in page] == []
+
+
+def test_the_readme_lists_every_page():
+    readme = text(ROOT / "README.md")
+    pages = [page.relative_to(ROOT).as_posix() for page in ROOT.glob("docs/**/*.md")]
+    assert [page for page in pages if f"]({page})" not in readme] == []

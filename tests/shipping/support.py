@@ -150,7 +150,7 @@ def run_offline(venv, model, expression, *, before="", **options):
 
 
 def compile_documented_c(compiler, program, *options):
-    """Build the C program in docs/deployment.md, with conda-forge's ONNX Runtime headers."""
+    """Build examples/c_api/run.c, with conda-forge's ONNX Runtime headers."""
     for tool in (compiler, "micromamba"):
         if not shutil.which(tool):
             pytest.skip(f"the C program needs {tool}, which is not on PATH")
@@ -159,9 +159,8 @@ def compile_documented_c(compiler, program, *options):
         if not list(headers.glob("include/**/onnxruntime_c_api.h")):
             wheels.conda(headers, "--no-deps", "onnxruntime-cpp[version='>=1.23', build=*cpu]")
     include = next(headers.glob("include/**/onnxruntime_c_api.h")).parent
-    manual = (wheels.ROOT / "docs/deployment.md").read_text(encoding="utf-8")
+    code = (wheels.ROOT / "examples/c_api/run.c").read_text(encoding="utf-8")
     source = program.with_suffix(".c")
-    code = manual.partition("```c\n")[2].partition("```")[0]
     register = "check(ort->RegisterExecutionProviderLibrary"
     source.write_text(code.replace(register, _AS_INTEL + register))
     wheels.call(compiler, "-Wall", "-Werror", "-isystem", include, source, "-o", program, *options)

@@ -2,7 +2,7 @@
 
 `State` is immutable, so a call reads it once and takes no lock. Calling threads and the background
 thread hand events to `SessionState.apply`, which runs `transition` under the session's one lock.
-Nothing here touches the runtime, and docs/architecture.md draws the phases.
+Nothing here touches the runtime, and tests/sessions/test_state.py lists the transitions.
 """
 
 import dataclasses
