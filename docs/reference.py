@@ -48,6 +48,10 @@ RESULTS = (
 def signature(name: str, function: object) -> str:
     found = inspect.signature(function)
     kept = [p.replace(annotation=p.empty) for p in found.parameters.values() if p.name != "self"]
+    # A path's repr names the system, and the page must be the same on each.
+    kept = [
+        p.replace(default=p.default.as_posix()) if isinstance(p.default, Path) else p for p in kept
+    ]
     return f"`{name}{found.replace(parameters=kept, return_annotation=found.empty)}`"
 
 
