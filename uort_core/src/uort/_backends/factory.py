@@ -2,7 +2,7 @@
 
 import copy
 
-from uort._backends import lifetime, mistakes, pieces
+from uort._backends import lifetime, logs, mistakes, pieces
 from uort._backends.backend import Backend
 from uort._backends.spec import SessionSpec
 from uort._backends.workers import Launcher
@@ -37,6 +37,7 @@ class Backends:
         self, spec: SessionSpec, *, isolate: bool = False, tries: int = TRIES, quiet: bool = False
     ) -> Backend:
         """The running model. Raises whatever the runtime or the pack raises."""
+        spec = logs.muted(spec, self.registry)
         here, runtime = runtimes.loaded().name, self.runtime_for(spec)
         if not (isolate or runtime != here or lifetime.lost_in_fork(spec.provider)):
             return pieces.open_session(spec, self.registry, self.store)

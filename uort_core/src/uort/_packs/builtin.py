@@ -50,6 +50,7 @@ def uort_compile_cache(request: Request, setup: Setup, folder: Path, filled: boo
     if filled:
         session["graph_optimization_level"] = "ORT_DISABLE_ALL"
         return dataclasses.replace(setup, model=optimised, session=session)
+    session["log_severity_level"] = 4  # A failure here is tried again without the cache.
     session["optimized_model_filepath"] = str(optimised)
     # The weights go in a file of their own, as the kernels want them, so that they can be mapped.
     weights = {

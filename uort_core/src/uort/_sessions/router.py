@@ -12,7 +12,7 @@ from collections.abc import Callable
 from time import perf_counter
 from typing import Any
 
-from uort._backends import faults, local, mistakes, tensors
+from uort._backends import faults, local, logs, mistakes, tensors
 from uort._backends.backend import Feed
 from uort._errors import ProviderError
 from uort._sessions import checks, history
@@ -137,6 +137,10 @@ class Router:
         is_cancelled = getattr(call.run_options, "terminate", False)
         came_from_cpu = type(route) is Diversion or active.spec.is_reference
         if is_cancelled or came_from_cpu or not self.chain.falls_back:
+            if type(route) is Diversion or logs.is_muted(
+                active.spec, self._ladder.backends.registry
+            ):
+                logs.repeat(error, self._ladder.base.options, call.run_options)
             return error
 
         failure = faults.describe(fault, history.RUNNING)

@@ -10,10 +10,14 @@ Invocation = tuple[str, tuple[Any, ...], dict[str, Any]]
 
 _calls: "weakref.WeakKeyDictionary[Any, list[Invocation]]" = weakref.WeakKeyDictionary()
 _watched: set[type] = set()
+_default_log_level = 2
 
 
 def watch(onnxruntime: Any) -> None:
-    """From now on, note what is done to each `SessionOptions` and `RunOptions`."""
+    """From now on, note what is done to options objects and to the process's log level."""
+    if onnxruntime.SessionOptions not in _watched:
+        name = "set_default_logger_severity"
+        replace(onnxruntime, name, _following_level(getattr(onnxruntime, name)))
     for kind in {onnxruntime.SessionOptions, onnxruntime.RunOptions} - _watched:
         _watched.add(kind)
         for name, member in list(vars(kind).items()):
@@ -37,6 +41,20 @@ def provider_choices(options: object) -> list[Invocation]:
 def chooses_provider(call: Invocation) -> bool:
     """Say whether a call adds a provider, or sets a policy that picks one."""
     return call[0].startswith(("add_provider", "set_provider_selection_policy"))
+
+
+def default_log_level() -> int:
+    """Return the level that the program has set for the runtime's log, which cannot be read."""
+    return _default_log_level
+
+
+def _following_level(set_level: Callable[[int], None]) -> Callable[[int], None]:
+    def follow(level: int) -> None:
+        global _default_log_level
+        set_level(level)
+        _default_log_level = int(level)
+
+    return follow
 
 
 def _starting(construct: Callable[..., None]) -> Callable[..., None]:
