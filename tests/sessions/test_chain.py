@@ -62,7 +62,9 @@ def test_too_little_memory_to_compile_is_not_remembered(script):
 def test_out_of_memory_costs_one_call_where_uort_chose(script):
     script.say(alpha={"run": "memory", "only": 9})
     session = script.env().create_session(MODEL)
-    with pytest.warns(uort.FallbackWarning, match="left one call to the CPU .* no room on the GPU"):
+    with pytest.warns(
+        uort.FallbackWarning, match="could not run one call, so the CPU .* no room on the GPU"
+    ):
         assert_matches_cpu(session, MODEL, graphs.rows(9))
     assert_matches_cpu(session, MODEL, graphs.rows(3))
     assert (outcomes(session), uort.explain(session).diverted_calls) == ({"alpha": "running"}, 1)

@@ -141,7 +141,10 @@ def _make(
     spec: SessionSpec, registry: Registry, store: Store, shapes: Shapes, *, told: Shapes
 ) -> tuple[compiling.CompiledSession, Setup]:
     if lifetime.lost_in_fork(spec.provider):  # For a fixed-shape session that meets a new shape.
-        raise ProviderError("it was started before this process was forked", "use spawn")
+        raise ProviderError(
+            "it was started before this process was forked, and cannot be used in the child",
+            'start child processes with multiprocessing.get_context("spawn")',
+        )
     require_device(spec.provider)
     options = spec.options
     provider, pack = registry.provider(spec.provider), registry.owner(spec.provider)

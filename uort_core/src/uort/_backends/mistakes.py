@@ -69,7 +69,7 @@ def too_new(model: Model) -> ModelError | None:
     fix = "export it for an older one, or upgrade onnxruntime"
     where = f"ONNX Runtime {runtime.version}"
     if runtime.name != runtimes.STOCK:
-        where += f" as carried by the {runtime.name} pack"
+        where += f" from the {runtime.name} pack"
         fix = f"set UORT_RUNTIME=stock to use ONNX Runtime {runtime.stock_version}"
     return ModelError(f"{model.name} uses {what}, which is too new for {where}", fix)
 

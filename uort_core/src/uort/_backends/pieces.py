@@ -60,7 +60,9 @@ class Pieces:
         """Raises what opening a piece does, or ProviderError if the model must not be cut."""
         for name in (*spec.options.attributes, *spec.options.config):
             if name.startswith(_FOR_THE_WHOLE_MODEL):
-                raise ProviderError(f"it may run only a part of the model, and {name} is set")
+                raise ProviderError(
+                    f"it can take only part of the model, and {name} needs it whole"
+                )
         self._spec, self._shapes, self._cut = spec, shapes, cut
         signature, backends = spec.model.load(functools.partial(self._open, registry, store))
         self.description = _described(spec, signature, cut, backends)
@@ -152,7 +154,7 @@ class _NoNativeSession:
         if name.startswith("_"):
             raise AttributeError(name)
         raise UsageError(
-            f"{name} cannot be used with a model that is cut between two providers",
+            f"{name} cannot be used with a model that is split between two providers",
             "create the session with verify=False, or on the CPU provider",
         )
 
@@ -194,7 +196,7 @@ def _declared(output: Argument, kind: str, rank: int | None) -> Declared:
     """Declare a value for the pieces that read it, given what the analysis took it to be."""
     if tensors.element_type(output) != kind:
         raise ProviderError(
-            f"the value {output.name!r} is a {output.type}, and its nodes were screened for {kind}"
+            f"the value {output.name!r} is a {output.type}, but UORT took it for {kind}"
         )
     # The runtime shows a scalar and a tensor of unknown rank alike, as having no dimensions.
     if not output.shape:

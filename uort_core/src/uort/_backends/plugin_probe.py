@@ -39,7 +39,7 @@ def _require_survival(store: Store, wheel: distributions.Distribution) -> None:
         known = {"provider": wheel.name, "options": {}, "time": time.time(), "reason": reason}
         store.put("probes", key, known)
     if known["reason"]:
-        fix = f"reinstall or remove {wheel.name}, and `uort cache clear` to try it again"
+        fix = f"reinstall or remove {wheel.name}, then run `uort cache clear` to try it again"
         raise ProviderError(known["reason"], fix)
 
 

@@ -19,7 +19,7 @@ from uort._worker.errors import WorkerDied, WorkerTimeout
 _TIME_LIMIT = 120
 _RETRY_AFTER = 3600
 _DOCTOR = "run `uort doctor`"
-_AGAIN = f"{_DOCTOR}, and `uort cache clear` to try it again"
+_AGAIN = f"{_DOCTOR}, then `uort cache clear` to try it again"
 
 
 class _Result(NamedTuple):

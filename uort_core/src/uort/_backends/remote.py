@@ -48,7 +48,7 @@ class Remote:
     ) -> None:
         if not registry.owner(spec.provider).reaches_workers:
             raise ProviderError(
-                "a worker process cannot import its pack", "give the pack as a module's name"
+                "a worker process cannot import its pack", "list the pack by its module's name"
             )
         for name in spec.provider_options.keys() & registry.provider(spec.provider).process_options:
             raise _out_of_reach(f"the option {name}")

@@ -60,7 +60,7 @@ class Shaped:
                 return self._open(_GENERAL)
             except faults.ProviderFault as fault:
                 self._no_general = fault.failure.reason
-        raise faults.ShapeNotServed(f"it serves only the tuned shapes: {self._no_general}")
+        raise faults.ShapeNotServed(f"it runs only the shapes it was tuned for: {self._no_general}")
 
     def _fitting(self, feed: Feed) -> Backend:
         key = tensors.shapes(feed, self._names) if isinstance(feed, (dict, Mapping)) else ()

@@ -166,7 +166,11 @@ def _report(reason: str, culprit: runtimes.Carried | None) -> None:
         fault = UortError(reason, install_command(culprit.distribution, reinstall=True))
     if system.flag("UORT_STRICT"):
         raise ImportError(str(fault), name="onnxruntime")
-    warnings.warn(system.printable(f"UORT left a runtime: {fault}"), FallbackWarning, stacklevel=4)
+    warnings.warn(
+        system.printable(f"UORT fell back to another runtime: {fault}"),
+        FallbackWarning,
+        stacklevel=4,
+    )
 
 
 def _attach(onnxruntime: ModuleType) -> None:

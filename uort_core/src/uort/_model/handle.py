@@ -76,7 +76,7 @@ class ModelHandle:
                 self._place = confirmed
                 return confirmed
         raise ProviderError(
-            f"{self.original.name} has changed or gone since the session was created",
+            f"{self.original.name} was changed or deleted after the session was created",
             "leave the model's files in place while its session lives",
         )
 

@@ -85,7 +85,7 @@ class LoadedPack:
             _check(self.pack, origin)
             self._hooks.check_pending()
         except pluggy.PluginValidationError as error:
-            raise ProviderError(f"it breaks the pack contract: {error}", origin.repair()) from error
+            raise ProviderError(f"it is not a valid pack: {error}", origin.repair()) from error
 
     @property
     def reaches_workers(self) -> bool:
@@ -181,7 +181,7 @@ class LoadedPack:
         return items
 
     def _set_aside(self, what: str) -> ProviderError:
-        reason = f"the pack {self.origin.name} breaks the pack contract: {what}"
+        reason = f"the pack {self.origin.name} is faulty: {what}"
         self.fault = SetAside(self.origin.name, reason, self.origin.repair())
         return ProviderError(reason, self.fault.fix)
 
@@ -214,7 +214,7 @@ def _check(pack: Pack, origin: Origin) -> None:
             install_command(f"uort-core>={pack.requires_core}"),
         )
     if not well_formed:
-        raise ProviderError(f"it breaks the pack contract: {pack!r} is malformed", origin.repair())
+        raise ProviderError(f"it is not a valid pack: {pack!r} is malformed", origin.repair())
 
 
 def _is_newer_than_core(version: str) -> bool:

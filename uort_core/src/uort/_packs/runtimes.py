@@ -137,7 +137,7 @@ def loaded() -> Loaded:
 
     version = onnxruntime.__version__
     if _imported is None:
-        return Loaded(STOCK, version, version, "onnxruntime was imported without UORT's hook")
+        return Loaded(STOCK, version, version, "onnxruntime was imported while UORT was off")
     choice, stock_folder = _imported
     if choice.carried is None:
         return Loaded(STOCK, version, version, choice.reason)

@@ -161,7 +161,7 @@ def explain(session: Any) -> "Explanation":
     return Explanation(
         provider=provider,
         attempts=(Attempt(provider, "running"),),
-        notes=("UORT left this session as the program asked for it",),
+        notes=("UORT does not manage this session: it runs as on stock ONNX Runtime",),
     )
 
 

@@ -47,7 +47,7 @@ def consult(spec: SessionSpec, verdict: Verdict, backends: Backends, elements: i
         raise Rejection("wrong", known.reason)
     provider = backends.registry.provider(spec.provider)
     if spec.guarded and provider.proved and spec.options.replaces_weights(spec.model.original):
-        reason = "it is proved only on a model's own weights, and the SessionOptions replace some"
+        reason = "the SessionOptions replace weights, so UORT cannot tell that it is safe for them"
         raise Rejection("failed", reason, "save the model with those weights")
     refusal_holds = backends.store.prepared or time.time() < known.refused_until
     if known.refused and refusal_holds and not spec.named:
@@ -58,7 +58,7 @@ def consult(spec: SessionSpec, verdict: Verdict, backends: Backends, elements: i
         return
     if spec.options.custom_operators and provider.on_cpu:
         reason = "it cannot be timed without running the program's custom operators again"
-        raise Rejection("failed", reason, "name it, to use it regardless")
+        raise Rejection("failed", reason, "name the provider, to use it without timing")
     timing = monitor.timing_of(spec, verdict)
     # A tie keeps a provider that was waited for anyway, but is not worth loading one for.
     is_tie = timing and spec.timed_aside and timing.outcome != "busy" and timing.ratio > _TIE
@@ -111,10 +111,12 @@ def rejection_for(
         return Rejection("crashed", error.reason, "give the Environment a longer time_limit")
     if verdict and not (backends.launcher.closed or faults.memory_is_short(0)):
         verdict.note_death(error.reason)
-    return Rejection("crashed", error.reason, "`uort cache clear` forgets this")
+    return Rejection("crashed", error.reason, "run `uort cache clear` to have it tried again")
 
 
 def _leaves_nodes() -> Rejection:
     return Rejection(
-        "failed", "it goes first only if it takes every node", "name it, or `uort tune`"
+        "failed",
+        "it cannot take all of the model's nodes, and UORT chooses it only where it can",
+        "name the provider to use it regardless, or run `uort tune` to see whether it is faster",
     )

@@ -110,7 +110,9 @@ class Ladder:
         if screening.refusal:
             if self.usage.is_new and (mistake := _defect_of(spec)):
                 raise mistake
-            raise Rejection("failed", screening.refusal, "verify=False uses it regardless")
+            raise Rejection(
+                "failed", screening.refusal, "verify=False, or UORT_VERIFY=0, uses it unchecked"
+            )
         spec = spec._replace(cut=screening.cut)
         probes.prove(backends, spec.provider, spec.provider_options)
         # After a death, the provider first has to get through a run in a worker.
@@ -229,7 +231,7 @@ class Ladder:
         when = (
             f"once this session has run for {seconds:.1f} s" if seconds else "after the next call"
         )
-        return f"it will be {step} in the background {when}, when that is likely to pay"
+        return f"it will be {step} in the background {when}, so that a short run is not slowed"
 
     def _has_stand_in(self, index: int, state: State) -> bool:
         """The CPU provider stands in, or another device for one that takes minutes to build."""

@@ -61,7 +61,7 @@ class Reporter:
         for note in notes:
             self.log(note)
         absent = [a.provider for a in explanation.attempts if a.outcome == "unavailable"]
-        aside = f"; `uort doctor` says why not on {', '.join(absent)}" if absent else ""
+        aside = f"; `uort doctor` says why it cannot use {', '.join(absent)}" if absent else ""
         if self._announces:
             self._print(f"{self._short} runs on {explanation.place}{for_reader(aside, '')}")
 

@@ -159,7 +159,7 @@ class Router:
         if not is_about_call:
             return Diversion(active, reference, fault)
         if lacks_memory:
-            left = f"{active.spec.provider} left one call to the CPU provider"
+            left = f"{active.spec.provider} could not run one call, so the CPU provider did"
             self.chain.reporter.warn(f"{left}: {failure.reason}")
         return self._divert(active, call, failure.reason)
 

@@ -33,7 +33,7 @@ def why_uninformative(feed: Feed) -> NoEvidence | None:
     elif any(map(_has_no_rows, arrays)):
         return NoEvidence("the input was empty", tuple([array.shape for array in arrays]))
     elif all(map(_is_uniform, arrays)) and not _are_plain_numbers(arrays):
-        reason = "the input was blank"
+        reason = "the input was blank (one value throughout), which proves nothing"
     else:
         return None
     return NoEvidence(reason, tuple([(array.shape, array.flat[:4].tobytes()) for array in arrays]))

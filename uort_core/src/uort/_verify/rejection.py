@@ -8,9 +8,9 @@ Outcome = Literal["running", "pending", "unavailable", "failed", "crashed", "wro
 
 _FIXES = {
     "failed": "`uort doctor MODEL` shows which providers take the model",
-    "crashed": "isolate=True keeps a crash away from the program; `uort cache clear` forgets this",
-    "wrong": "report it to the provider's maker; verify=False uses the provider regardless",
-    "slower": "none is needed; `uort tune` may find a faster set-up, and prefer= keeps it",
+    "crashed": "pass isolate=True to survive a crash; `uort cache clear` has it tried again",
+    "wrong": "report it to the provider's maker; verify=False, or UORT_VERIFY=0, uses it unchecked",
+    "slower": "none is needed; `uort tune` may find a faster set-up, and prefer= forces this one",
 }
 
 
