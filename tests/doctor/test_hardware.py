@@ -32,7 +32,7 @@ def advise(devices, providers, platform):
 def recommended(devices, platform, providers=()):
     found = [f.problem for f in advise(devices, providers, platform)]
     return (
-        re.search(r"that does is (.*): a download of about (.*?B)", found[0]).groups()
+        re.search(r"To use it, install (.*): a download of about (.*?B)", found[0]).groups()
         if found
         else None
     )

@@ -248,7 +248,7 @@ def test_a_guard_that_fails_diverts_the_call(odd):
     guard = screened(graphs.parse(TWO_INPUTS), NARROW).guard
     assert passes(guard, x=[1], z=[1])
     for feed in ({"x": odd, "z": np.array([1])}, {}, None):
-        assert "could not be held against its limits" in guard(feed)
+        assert "could not be tested for its known faults" in guard(feed)
     assert passes(guard, x=[1], z=[1])
 
 
@@ -278,7 +278,7 @@ def test_a_model_without_a_readable_graph_is_guarded_by_type():
     guard = screened(b"\0\0\0\0ORTM", NARROW).guard
     feeds = ([5], [2**31], np.float32([1e20]), np.float64([1]))
     assert [passes(guard, x=x) for x in feeds] == [True, False, True, False]
-    assert "could not be held against its limits" in guard(None)
+    assert "could not be tested for its known faults" in guard(None)
 
 
 def test_a_warm_start_reads_no_graph_and_a_new_table_is_analysed_again(tmp_path):

@@ -234,7 +234,7 @@ def test_a_mistake_is_named_and_writes_nothing(arguments, mistake, words, tmp_pa
 def test_someone_elses_requirements_file_is_kept(arguments, tmp_path):
     (tmp_path / "house").mkdir()
     (tmp_path / "house/requirements.txt").write_text("flask\n")
-    refused(support.uort(*arguments), "is not UORT's to overwrite")
+    refused(support.uort(*arguments), "UORT did not write it")
     assert (tmp_path / "house/requirements.txt").read_text() == "flask\n"
 
 

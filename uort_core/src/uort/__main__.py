@@ -1,4 +1,4 @@
-"""`python -m uort` is the `uort` command."""
+"""Runs the `uort` command as `python -m uort`."""
 
 import sys
 

@@ -1,15 +1,18 @@
-"""Every error and warning that UORT raises."""
+"""The errors and the warning that UORT raises. `uort` exports all of them."""
 
 import sys
 
 
 def for_reader(fix: str, instead: str = "if it matters, tell the application's maker") -> str:
-    """The fix, unless it is a `uort` command and the reader a frozen app's user, who has none."""
+    """Return the fix, or `instead` if it needs the `uort` command, which a frozen app lacks."""
     return instead if getattr(sys, "frozen", False) and "`uort " in fix else fix
 
 
 class UortError(Exception):
-    """The root of UORT's errors: what went wrong and, where one exists, the way out."""
+    """The base class of UORT's errors.
+
+    `reason` says what went wrong, and `fix` what to do about it, or is empty. `str()` gives both.
+    """
 
     def __init__(self, reason: str, fix: str = "") -> None:
         fix = for_reader(str(fix))
@@ -22,7 +25,7 @@ class UortError(Exception):
 
 
 class UsageError(UortError, ValueError):
-    """The caller's own mistake, such as a misspelt provider. No other provider would help."""
+    """The caller made a mistake, such as misspelling a provider. No other provider would help."""
 
 
 class ModelError(UsageError):
@@ -34,8 +37,8 @@ class InputError(UsageError):
 
 
 class ProviderError(UortError, RuntimeError):
-    """A provider cannot be used, or cannot run this model. The next one may."""
+    """A provider cannot be used here, or cannot run this model. Another provider may be able to."""
 
 
 class FallbackWarning(UserWarning):
-    """A session left a provider, or UORT left a pack or a runtime, for the next best."""
+    """Warns that a provider, a pack or a runtime could not be used, so the next best was."""

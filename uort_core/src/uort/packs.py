@@ -1,4 +1,8 @@
-"""Everything that a provider pack needs from the core. See docs/writing-a-pack.md."""
+"""Everything that a provider pack imports from the core.
+
+A pack describes itself with `Pack` and `Provider`, and implements hooks that it marks with
+`hookimpl`. docs/writing-a-pack.md shows how.
+"""
 
 from uort._errors import ProviderError, UsageError
 from uort._host.devices import devices as pci_devices

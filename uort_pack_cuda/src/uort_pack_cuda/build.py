@@ -1,4 +1,4 @@
-"""What this copy of the pack carries: CUDA 13 or 12, for which system and for which GPUs."""
+"""Says what this copy of the pack was built for: CUDA 13 or 12, which system and which GPUs."""
 
 import functools
 import os
@@ -24,7 +24,10 @@ class Code(NamedTuple):
     ptx: tuple[int, ...] = ()
 
     def runs_on(self, capability: int) -> bool:
-        """Machine code suits later GPUs of its own generation, and PTX every later GPU."""
+        """Say whether this code runs on a GPU of that compute capability.
+
+        Machine code suits later GPUs of its own generation, and PTX every later GPU.
+        """
         generation = (built for built in self.sass if built // 10 == capability // 10)
         return any(built <= capability for built in (*generation, *self.ptx))
 
@@ -35,7 +38,7 @@ class Code(NamedTuple):
 
 @functools.cache
 def code() -> Code:
-    """What the pack's build found in the provider's library."""
+    """Return the GPU code in the provider's library, as recorded when the pack was built."""
     import json
 
     with open(os.path.join(FOLDER, "donor.json"), "rb") as file:
@@ -44,5 +47,5 @@ def code() -> Code:
 
 
 def spelt(capability: int) -> str:
-    """A compute capability as NVIDIA writes it, such as `8.6`."""
+    """Write a compute capability as NVIDIA does, such as `8.6`."""
     return f"{capability // 10}.{capability % 10}"

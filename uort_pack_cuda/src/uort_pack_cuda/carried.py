@@ -1,4 +1,7 @@
-"""When to import this pack's runtime, and what to change in it. It runs during that import."""
+"""Tells the core when to import this pack's runtime, and adjusts that runtime.
+
+It runs during `import onnxruntime`, so it must be quick to import.
+"""
 
 import contextlib
 import functools
@@ -14,9 +17,10 @@ RANK = 200 if build.CUDA == 13 else 210
 
 
 def objection() -> str | None:
-    """Why this machine cannot use the runtime. The driver is asked only if Linux's records say no.
+    """Say why this machine cannot use the runtime, or return None if it can.
 
-    Hidden GPUs count, because a program may change CUDA_VISIBLE_DEVICES after the import.
+    The driver is asked only if Linux's records say no. Hidden GPUs count, because a program may
+    change CUDA_VISIBLE_DEVICES after the import.
     """
     recorded = kernel.read()
     if recorded is not None and support.obstacle(recorded) is None:

@@ -1,4 +1,4 @@
-"""The GPUs that a provider on this pack's runtime can use, and the one that a session gets."""
+"""Finds the GPUs that a provider on this pack's runtime can use, and picks one for a session."""
 
 import operator
 from collections.abc import Callable, Mapping
@@ -19,18 +19,18 @@ _LAST_CUDNN_BEFORE_TURING = (9, 10)
 
 
 class Demand(NamedTuple):
-    """Which GPUs a provider runs on. The default is those that the CUDA provider has code for."""
+    """Says which GPUs a provider runs on: by default, those the CUDA provider has code for."""
 
     suits: Callable[[int], bool] | None = None
     needs: str = ""
     """The same in words, such as `TensorRT is for compute capability 7.5 or later`."""
 
     def met_by(self, capability: int) -> bool:
-        """Whether a GPU of this compute capability will do."""
+        """Say whether a GPU of this compute capability will do."""
         return (self.suits or build.code().runs_on)(capability)
 
     def refusal(self, obstacle: support.Obstacle) -> ProviderError:
-        """An obstacle as an error, with its fix."""
+        """Turn an obstacle into an error, with its fix."""
         if self.suits is not None and obstacle.code == "gpu-unsupported":
             return ProviderError(obstacle.reason, "use the CUDA provider on this GPU")
         return ProviderError(remedies.reason(obstacle), remedies.fix(obstacle))
@@ -58,7 +58,7 @@ def availability(demand: Demand) -> Availability:
 
 
 def are_expected() -> bool:
-    """Whether the machine has an NVIDIA GPU that the user has not hidden, with a driver or not."""
+    """Say whether there is an NVIDIA GPU that the user has not hidden, with a driver or not."""
     found = nvml.read()
     if isinstance(found, nvml.Driver) and found.gpus:
         return bool(visibility.in_this_process())
@@ -81,7 +81,7 @@ class Selection(NamedTuple):
 
 
 def select(options: Mapping[str, Any], demand: Demand) -> Selection:
-    """The GPU with the caller's `device_id`, or else the first that will do."""
+    """Choose the GPU with the caller's `device_id`, or else the first that will do."""
     gpus = visibility.in_this_process(may_start=True)
     asked = options.get("device_id")
     if asked is None:

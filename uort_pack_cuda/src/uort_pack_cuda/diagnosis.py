@@ -1,4 +1,4 @@
-"""What `uort doctor` should know about the driver, cuDNN and PyTorch. PyTorch is not imported."""
+"""Finds faults in the driver, cuDNN and PyTorch for `uort doctor`. PyTorch is not imported."""
 
 import contextlib
 import re
@@ -13,7 +13,7 @@ _NO_DRIVER = ("driver-absent", "driver-not-loaded", "no-gpu")
 
 
 def findings() -> Iterator[Finding]:
-    """Everything that is wrong."""
+    """Yield a finding for everything that is wrong."""
     if remedies.both_installed():
         if build.CUDA == 13:  # The other pack's copy of this code keeps quiet.
             fix = remedies.keep_one_command()
@@ -24,7 +24,7 @@ def findings() -> Iterator[Finding]:
 
 
 def pytorch_cuda() -> int | None:
-    """The major release of CUDA that the installed PyTorch was built for."""
+    """Return the major release of CUDA that the installed PyTorch was built for."""
     for folder in libraries.package_folders("torch"):
         with contextlib.suppress(OSError):
             text = (folder / "version.py").read_bytes()

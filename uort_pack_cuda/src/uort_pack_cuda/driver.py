@@ -1,4 +1,4 @@
-"""Questions for CUDA's driver library, about this process's own use of CUDA."""
+"""Asks CUDA's driver library about this process's own use of CUDA."""
 
 import ctypes
 from typing import NamedTuple
@@ -17,18 +17,18 @@ class Context(NamedTuple):
 
 
 def runs(driver: nvml.Driver, cuda: int) -> bool:
-    """Whether the driver runs programs built for a major release of CUDA."""
+    """Say whether the driver runs programs built for a major release of CUDA."""
     return nvml.series(driver.version) >= build.OLDEST_DRIVER[cuda] or nvml.newest_cuda() >= cuda
 
 
 def is_started() -> bool:
-    """Whether anything in this process has started CUDA and found a GPU. Asking starts nothing."""
+    """Say whether this process has started CUDA and found a GPU. Asking starts nothing."""
     cuda, count = _if_loaded(), ctypes.c_int()
     return cuda is not None and not cuda.cuDeviceGetCount(ctypes.byref(count)) and count.value > 0
 
 
 def context() -> Context | None:
-    """The state of this thread's context, or None if CUDA is not in use. Asking does not wait."""
+    """Return the state of this thread's context, or None if CUDA is not in use. It never waits."""
     if (cuda := _if_loaded()) is None or not is_started():
         return None
     free, total = ctypes.c_size_t(), ctypes.c_size_t()
@@ -36,7 +36,7 @@ def context() -> Context | None:
 
 
 def capabilities_by_ordinal() -> list[int] | None:
-    """The compute capability behind each `device_id`, from CUDA itself, which this starts."""
+    """Start CUDA, and ask it for the compute capability behind each `device_id`."""
     try:
         cuda = ctypes.CDLL(nvml.CUDA_LIBRARY)
     except OSError:

@@ -1,4 +1,4 @@
-"""What the errors of NVIDIA's providers mean.
+"""Explains the errors of NVIDIA's providers.
 
 ONNX Runtime passes a library's status on only as text, so the status is read from the message.
 """
@@ -39,7 +39,7 @@ _AFTER_FORK = "if this process was forked after CUDA had been started, use spawn
 
 
 def explain(error: Exception) -> Failure | None:
-    """What an exception means, or None if it has nothing to do with NVIDIA's libraries.
+    """Say what an exception means, or return None if it is not from NVIDIA's libraries.
 
     Call this on the thread that met the error, because it asks for the state of its context.
     """

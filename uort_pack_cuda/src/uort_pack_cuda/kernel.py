@@ -1,4 +1,4 @@
-"""What Linux's own records say about the driver and its GPUs.
+"""Reads what Linux's own records say about NVIDIA's driver and its GPUs.
 
 Reading them takes microseconds. Asking the driver can take a second, as it may have to wake a GPU.
 """
@@ -27,7 +27,7 @@ _CHIPS = (
 
 
 def read(root: str = "/") -> nvml.Driver | None:
-    """The driver, or None unless the records are there and every GPU in them is a known one."""
+    """Describe the driver, or return None if a record is missing or a GPU is not a known one."""
     try:
         os.stat(os.path.join(root, "dev/nvidiactl"))  # A container sees the records without it.
         version = re.search(r"\s(\d{3,}\.[\d.]+)\s", _text(root, "proc/driver/nvidia/version"))

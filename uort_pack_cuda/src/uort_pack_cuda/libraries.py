@@ -1,4 +1,4 @@
-"""Finding and loading NVIDIA's libraries, so that one process never holds two releases of one.
+"""Finds and loads NVIDIA's libraries, so that one process never holds two releases of one.
 
 A library that is already loaded is used as it is. Otherwise PyTorch's own copy is preferred, where
 it has one, so that a later `import torch` finds what it expects. NVIDIA's wheels come last.
@@ -87,12 +87,12 @@ def load(*, cuda: bool = True, cudnn: bool = True) -> None:
 
 
 def runtime_library() -> Path:
-    """The CUDA runtime, for a provider that needs nothing else."""
+    """Find the CUDA runtime library, for a provider that needs nothing else."""
     return files(FAMILIES[0], _folders())[0]
 
 
 def files(family: Family, folders: list[Path], *, system: bool = False) -> list[Path]:
-    """The family's files, with the one that stands for it first."""
+    """Find a family's files, its main library first. Raises ProviderError if one is missing."""
     repair = functools.partial(install_command, family.wheel, reinstall=True)
     try:
         in_use = [file.parent for file in map(find_library, family.names) if file is not None]
@@ -112,10 +112,10 @@ def files(family: Family, folders: list[Path], *, system: bool = False) -> list[
 
 
 def package_folders(name: str) -> list[Path]:
-    """Where a package is installed, found without importing it."""
+    """Find the folders that a package is installed in, without importing it."""
     try:
         spec = importlib.util.find_spec(name)
-    except ValueError:  # A program put a stand-in for it in sys.modules.
+    except ValueError:  # A program put a dummy for it in sys.modules.
         return []
     return [Path(folder) for folder in (spec and spec.submodule_search_locations) or ()]
 
@@ -147,7 +147,7 @@ def _pytorch_folders() -> list[Path]:
 
 
 def _other_release_needs(family: Family, folder: Path) -> Iterator[Path]:
-    """What PyTorch's cuDNN opens by name, if PyTorch was built for the other CUDA release."""
+    """Yield what PyTorch's cuDNN opens by name, if PyTorch was built for the other CUDA release."""
     if family is CUDNN and build.FOR_WINDOWS and folder in _pytorch_folders():
         for pattern in (
             "zlibwapi.dll",

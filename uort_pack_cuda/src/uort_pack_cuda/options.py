@@ -1,4 +1,4 @@
-"""Provider options as ONNX Runtime's NVIDIA providers read them."""
+"""Converts provider options to the text that ONNX Runtime's NVIDIA providers read."""
 
 from typing import Any
 
@@ -10,12 +10,12 @@ _TRUTHS = {"1": True, "true": True, "0": False, "false": False}
 
 
 def text(value: Any) -> str:
-    """Any option's value. A boolean becomes a digit, which passes for an integer too."""
+    """Convert an option's value to text. A boolean becomes a digit, which is an integer too."""
     return str(int(value)) if isinstance(value, bool | numpy.bool_) else str(value)
 
 
 def switch(name: str, value: Any) -> bool:
-    """The meaning of an option that is on or off."""
+    """Read an option that is on or off. Raises UsageError for any other value."""
     try:
         return _TRUTHS[text(value).strip().lower()]
     except KeyError:

@@ -1,4 +1,4 @@
-"""The pack's record and hooks."""
+"""The CUDA pack's description and hooks, which the core calls."""
 
 from collections.abc import Iterator
 
@@ -23,6 +23,7 @@ NAME = "CUDAExecutionProvider"
 
 @hookimpl
 def uort_pack() -> Pack:
+    """Describe the pack and its provider."""
     provider = Provider(
         name=NAME,
         short_name="cuda",
@@ -42,6 +43,7 @@ def uort_pack() -> Pack:
 
 @hookimpl
 def uort_availability() -> Availability:
+    """Check the driver, the GPUs and NVIDIA's libraries, without starting CUDA."""
     try:
         return devices.availability(devices.Demand())
     except ProviderError as error:
@@ -50,11 +52,13 @@ def uort_availability() -> Availability:
 
 @hookimpl
 def uort_load() -> None:
+    """Load NVIDIA's libraries."""
     libraries.load()
 
 
 @hookimpl
 def uort_configure(request: Request) -> Setup:
+    """Choose the GPU, and pass the caller's options on as text."""
     chosen = devices.select(request.options, devices.Demand())
     given = {str(name): options.text(value) for name, value in request.options.items()}
     tf32 = options.switch("use_tf32", given.get("use_tf32", True)) and chosen.gpu.capability >= 80
@@ -63,11 +67,13 @@ def uort_configure(request: Request) -> Setup:
 
 @hookimpl
 def uort_failure(error: Exception) -> Failure | None:
+    """Explain an error from NVIDIA's libraries."""
     return failures.explain(error)
 
 
 @hookimpl
 def uort_candidates(workload: Workload) -> Iterator[Candidate]:
+    """Propose settings for `uort tune` to try."""
     # The default search times every algorithm again for each new shape.
     yield Candidate(label="heuristic convolutions", options={"cudnn_conv_algo_search": "HEURISTIC"})
     yield Candidate(label="channels last", options={"prefer_nhwc": True})
@@ -79,6 +85,7 @@ def uort_candidates(workload: Workload) -> Iterator[Candidate]:
 
 @hookimpl
 def uort_diagnose() -> Iterator[Finding]:
+    """Report faults in the driver, cuDNN and PyTorch to `uort doctor`."""
     from . import diagnosis
 
     return diagnosis.findings()

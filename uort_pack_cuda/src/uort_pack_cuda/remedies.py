@@ -1,4 +1,4 @@
-"""What to do about each obstacle, and which of the two CUDA packs this machine needs."""
+"""Gives the fix for each obstacle, and says which of the two CUDA packs this machine needs."""
 
 import os
 import platform
@@ -44,7 +44,7 @@ _PLAIN = {
 
 
 def fix(obstacle: Obstacle) -> str:
-    """The way round an obstacle."""
+    """Say what the user can do about an obstacle."""
     if obstacle.code in ("driver-absent", "driver-not-loaded", "no-gpu") and in_container():
         return _GIVE_GPU
     if obstacle.code in _PLAIN:
@@ -59,14 +59,14 @@ def fix(obstacle: Obstacle) -> str:
 
 
 def reason(obstacle: Obstacle) -> str:
-    """The obstacle's reason, with the pack that would get past it."""
+    """Return the obstacle's reason, with the pack that would get past it."""
     if other_pack_suits(obstacle.gpus):
         return f"{obstacle.reason}; {DISTRIBUTIONS[OTHER_CUDA]} is the pack for this machine"
     return obstacle.reason
 
 
 def other_pack_suits(gpus: Sequence[nvml.Gpu]) -> bool:
-    """Whether the other CUDA pack runs on this driver and one of these GPUs."""
+    """Say whether the other CUDA pack runs on this driver and one of these GPUs."""
     found = nvml.read()
     if isinstance(found, nvml.NoDriver) or not driver.runs(found, OTHER_CUDA):
         return False
@@ -76,12 +76,12 @@ def other_pack_suits(gpus: Sequence[nvml.Gpu]) -> bool:
 
 
 def swap_command() -> str:
-    """Replace this pack, and what builds on it, with the other."""
+    """Return the command that replaces this pack, and what builds on it, with the other."""
     return install_command(DISTRIBUTIONS[OTHER_CUDA])
 
 
 def both_installed() -> bool:
-    """Whether the other CUDA pack is installed as well."""
+    """Say whether the other CUDA pack is installed as well."""
     import importlib.util
 
     other = importlib.util.find_spec(DISTRIBUTIONS[OTHER_CUDA].replace("-", "_"))
@@ -89,7 +89,7 @@ def both_installed() -> bool:
 
 
 def keep_one_command() -> str:
-    """Remove whichever CUDA pack suits this machine less, and put back the other's cuDNN."""
+    """Return the command that keeps only the CUDA pack that suits this machine better."""
     found = nvml.read()
     keep = 13
     if isinstance(found, nvml.Driver) and found.gpus:
@@ -99,7 +99,7 @@ def keep_one_command() -> str:
 
 
 def version(distribution: str) -> str | None:
-    """The installed release of a distribution."""
+    """Return the installed release of a distribution."""
     import importlib.metadata
 
     try:
@@ -109,5 +109,5 @@ def version(distribution: str) -> str | None:
 
 
 def release(version: str) -> tuple[int, ...]:
-    """The numbers of a version such as `580.95.05`, in a form that can be compared."""
+    """Split a version such as `580.95.05` into numbers that can be compared."""
     return tuple(int(part) for part in version.split(".") if part.isdecimal())

@@ -1,4 +1,4 @@
-"""The status codes of NVIDIA's libraries, and whose fault each one is.
+"""Sorts the status codes of NVIDIA's libraries by what is at fault.
 
 The numbers and names are those of NVIDIA's driver_types.h, cublas_api.h and cudnn_graph.h. Only a
 status whose kind is `error` is about the model. One that is not listed is put down to the driver.
@@ -69,11 +69,11 @@ _BY_NAME = {name: kind for kind, statuses in STATUSES.items() for name in status
 
 
 def of_code(library: str, code: int) -> Kind:
-    """The kind of a library's status. cuDNN's thousands are categories, with details under each."""
+    """Return the kind of a library's status code. cuDNN's codes are grouped by the thousand."""
     category = code // 1000 * 1000 if library == "CUDNN" else code
     return _BY_CODE.get((library, code)) or _BY_CODE.get((library, category), "driver error")
 
 
 def of_name(name: str) -> Kind:
-    """The kind of the status with this name."""
+    """Return the kind of the status with this name."""
     return _BY_NAME.get(name, "driver error")

@@ -1,4 +1,4 @@
-"""Whether a driver and its GPUs can run this pack's build, and if not, why."""
+"""Decides whether a driver and its GPUs can run this pack's build, and if not, why."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -18,7 +18,7 @@ _SILENCES: dict[nvml.Cause, str] = {
 
 
 class Obstacle(NamedTuple):
-    """What stands in the way."""
+    """A reason why this pack cannot run on this machine."""
 
     code: str
     """Its kind: `driver-absent` and the like, `no-gpu`, `gpus-hidden`, `gpu-too-old`..."""
@@ -33,7 +33,7 @@ def obstacle(
     suits: Callable[[int], bool] | None = None,
     needs: str = "",
 ) -> Obstacle | None:
-    """What keeps the build from running, or None if one of the GPUs will do.
+    """Return what keeps the build from running, or None if one of the GPUs will do.
 
     `gpus` are the visible ones, and by default all of the driver's. `suits` and `needs` replace
     the build's own demands.
@@ -57,7 +57,7 @@ def obstacle(
 
 
 def unsuited(gpus: Sequence[nvml.Gpu], needs: str = "") -> Obstacle:
-    """The obstacle that these GPUs are."""
+    """Return the obstacle for GPUs that the build has no code for."""
     code = build.code()
     too_old = max(gpu.capability for gpu in gpus) < min(code.sass)
     needs = needs or f"{build.DISTRIBUTION} has code for compute capability {code}"

@@ -1,4 +1,4 @@
-"""Which GPU each `device_id` means.
+"""Works out which GPU each `device_id` means.
 
 CUDA reads its variables once, when something first starts it. Until then a program may change
 them, and this follows CUDA's rules without starting it. From then on, CUDA itself is asked.
@@ -16,7 +16,7 @@ VARIABLE = "CUDA_VISIBLE_DEVICES"
 
 
 def in_this_process(*, may_start: bool = False) -> list[nvml.Gpu]:
-    """The GPUs that CUDA shows this process, in `device_id` order.
+    """Return the GPUs that CUDA shows this process, in `device_id` order.
 
     Only CUDA knows how it numbers unlike GPUs. With `may_start`, it is started to find out.
     """
@@ -32,12 +32,12 @@ def in_this_process(*, may_start: bool = False) -> list[nvml.Gpu]:
 
 
 def hides_all() -> bool:
-    """Whether the user has asked for no GPU at all, whatever the machine has."""
+    """Say whether the user has asked for no GPU at all, whatever the machine has."""
     return os.environ.get(VARIABLE, "0").strip()[:1] in ("", "-")
 
 
 def visible(gpus: Sequence[nvml.Gpu], environ: Mapping[str, str] = os.environ) -> list[nvml.Gpu]:
-    """The GPUs that CUDA would show under these variables, in `device_id` order.
+    """Return the GPUs that CUDA would show under these variables, in `device_id` order.
 
     By default CUDA puts first the GPU that it thinks fastest, which here is the newest. Among
     unlike GPUs that is a guess: `driver.capabilities_by_ordinal` knows.

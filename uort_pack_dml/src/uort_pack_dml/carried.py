@@ -1,4 +1,7 @@
-"""When and how to import this pack's runtime. It runs during that import."""
+"""Tells the core when to import this pack's runtime, and adjusts that runtime.
+
+It runs during `import onnxruntime`, so it must be quick to import.
+"""
 
 import contextlib
 import ctypes
@@ -21,7 +24,7 @@ _WARNINGS, _ERRORS = 2, 3
 
 
 def objection() -> str | None:
-    """Why this machine cannot use the runtime."""
+    """Say why this machine cannot use the runtime, or return None if it can."""
     adapters = dxgi.adapters()
     if not adapters:
         return "Windows reports no graphics adapter"
@@ -62,7 +65,7 @@ def _logging_errors_only() -> Iterator[None]:
 
 
 def _accept_device_id_quietly(onnxruntime: ModuleType) -> None:
-    """Given any `device_id`, the build warns that the option "already exists".
+    """Keep the build from warning that the option `device_id` "already exists".
 
     So the process's log is turned down while such a session starts; the session's own is not.
     The log's level cannot be read, only followed.

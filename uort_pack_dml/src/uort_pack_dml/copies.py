@@ -1,4 +1,7 @@
-"""Making copies to and from the GPU wait for a run, since they share its command queue."""
+"""Makes copies to and from the GPU wait for a run, since they share its command queue.
+
+The wrappers run on the program's threads, under the lock that the core holds during a run.
+"""
 
 import functools
 from collections.abc import Callable

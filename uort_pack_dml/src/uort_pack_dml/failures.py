@@ -1,4 +1,4 @@
-"""What DirectML's errors mean. Each carries an HRESULT, between source paths and addresses."""
+"""Explains DirectML's errors. Each carries an HRESULT, between source paths and addresses."""
 
 import locale
 import re
@@ -24,7 +24,7 @@ _NODE = re.compile(r"while running (\S+) node\. Name:'(.*?)' Status Message")
 
 
 def explain(error: Exception) -> Failure | None:
-    """The meaning of an error's HRESULT, if it has one."""
+    """Say what an error's HRESULT means, or return None if it has none."""
     message = str(error)
     if isinstance(error, UnicodeDecodeError):  # Windows words it in its own language and code page.
         message = error.object.decode(locale.getencoding(), "replace")

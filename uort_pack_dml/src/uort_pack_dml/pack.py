@@ -1,4 +1,4 @@
-"""The pack's record and hooks."""
+"""The DirectML pack's description and hooks, which the core calls."""
 
 import re
 from collections.abc import Iterator
@@ -40,6 +40,7 @@ _IGNORED = {
 
 @hookimpl
 def uort_pack() -> Pack:
+    """Describe the pack and its provider."""
     provider = Provider(
         name=copies.PROVIDER,
         short_name="dml",
@@ -57,6 +58,7 @@ def uort_pack() -> Pack:
 
 @hookimpl
 def uort_availability() -> Availability:
+    """Check that Windows lists a GPU, and that DirectML.dll is there."""
     if objection := carried.objection():
         return Availability(False, objection, "install the driver of a DirectX 12 GPU")
     if not (_CAPI / "DirectML.dll").is_file():
@@ -75,14 +77,16 @@ def uort_availability() -> Availability:
 
 @hookimpl
 def uort_load() -> None:
+    """Load the pack's own DirectML.dll."""
     # The runtime asks for it by name, and Windows has an older one of its own.
     uort.preload(_CAPI / "DirectML.dll")
 
 
 @hookimpl
 def uort_configure(request: Request) -> Setup:
+    """Check the caller's options, choose the GPU, and set what DirectML requires of a session."""
     given = {str(name): str(value) for name, value in request.options.items()}
-    notes = [f"{name} is no option: {_IGNORED[name]}" for name in given if name in _IGNORED]
+    notes = [f"{name} is ignored: {_IGNORED[name]}" for name in given if name in _IGNORED]
     options = {name: _checked(name, text) for name, text in given.items() if name not in _IGNORED}
     if options.get("device_id"):
         _check_device(options["device_id"])
@@ -99,11 +103,13 @@ def uort_configure(request: Request) -> Setup:
 
 @hookimpl
 def uort_failure(error: Exception) -> Failure | None:
+    """Explain an error from DirectML."""
     return failures.explain(error)
 
 
 @hookimpl
 def uort_candidates(workload: Workload) -> Iterator[Candidate]:
+    """Propose settings, and the other GPUs, for `uort tune` to try."""
     if workload.dynamic:  # DirectML fuses a graph into one operator only if its shapes are known.
         yield Candidate(label="fixed shapes", fixed_shapes=True)
     for gpu in _gpus()[1:]:
@@ -117,7 +123,10 @@ def _gpus() -> list[dxgi.Adapter]:
 
 
 def _checked(name: str, text: str) -> str:
-    """An option's value as the provider reads it. Raises UsageError for one that it refuses."""
+    """Return an option's value as the provider reads it.
+
+    Raises UsageError for one that it refuses.
+    """
     if name == "disable_metacommands":
         text = _SWITCH.get(text.lower(), text)
     if name in _VALUES and text not in _VALUES[name]:

@@ -1,4 +1,7 @@
-"""What DirectML silently gets wrong, as the sweep in `uort.testing` finds it under Wine."""
+"""What DirectML silently gets wrong, as the sweep in `uort.testing` finds it under Wine.
+
+The table is incomplete: DirectML has run only about 100 of the sweep's models.
+"""
 
 from uort.packs import Weakness
 

@@ -58,7 +58,7 @@ _ENGINE_CACHE_OPTIONS = {
 
 
 def provider() -> Provider:
-    """Its record."""
+    """Describe the provider to the core."""
     return Provider(
         name=NAME,
         short_name="tensorrt",
@@ -78,7 +78,7 @@ def provider() -> Provider:
 
 
 def availability() -> Availability:
-    """Whether the GPU, the CUDA pack and TensorRT 10 are all there."""
+    """Check that the GPU, the CUDA pack and TensorRT 10 are all there."""
     try:
         found = devices.availability(_DEMAND)
     except ProviderError as error:
@@ -108,7 +108,7 @@ def load() -> None:
 
 
 def setup(request: Request) -> Setup:
-    """The caller's options, or else their variables, spelt as the provider reads them."""
+    """Turn the caller's options, or else their variables, into those that the provider reads."""
     chosen = devices.select(request.options, _DEMAND)
     # A `device_id` may have been given to CUDA alone, so it does not displace the variables.
     has_options = request.options.keys() - {"device_id"}
@@ -138,7 +138,7 @@ def cached(setup: Setup, folder: Path) -> Setup | None:
 
 
 def candidates(workload: Workload) -> Iterator[Candidate]:
-    """What `uort tune` should try. Each keeps the settings that the user made with variables."""
+    """Propose settings for `uort tune`. Each keeps what the user has set with variables."""
     for change in _changes(workload):
         yield dataclasses.replace(change, options={**_from_variables(), **change.options})
 
@@ -156,7 +156,10 @@ def _changes(workload: Workload) -> Iterator[Candidate]:
 
 
 def _from_variables() -> dict[str, str | bool]:
-    """The options that the user's variables stand for. There, any number but 0 is a switch's on."""
+    """Return the options that the user's variables stand for.
+
+    There, any number but 0 is a switch's on.
+    """
     found: dict[str, str | bool] = {}
     for variable, text in variables.in_use().items():
         name = variables.OPTIONS[variable]

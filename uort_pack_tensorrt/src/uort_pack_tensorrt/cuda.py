@@ -1,4 +1,4 @@
-"""The CUDA pack that this copy of the source was built for: CUDA 13's or CUDA 12's."""
+"""Imports the CUDA pack that this copy of the source was built for: CUDA 13's or CUDA 12's."""
 
 from typing import TYPE_CHECKING
 

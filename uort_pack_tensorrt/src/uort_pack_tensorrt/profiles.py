@@ -1,4 +1,4 @@
-"""Optimisation profiles: the range of input shapes that one engine is built for."""
+"""Makes optimisation profiles: the range of input shapes that one engine is built for."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -7,7 +7,7 @@ Shapes = Mapping[str, tuple[int, ...]]
 
 
 def covering(samples: Sequence[Shapes], prefix: str) -> dict[str, str]:
-    """Options for the narrowest profile that holds every sample, optimised for the commonest.
+    """Return options for the narrowest profile that holds every sample, best for the commonest.
 
     There are none if the provider's syntax cannot express the samples: it splits at every comma,
     and at a name's first colon, which TensorFlow's exports all have.

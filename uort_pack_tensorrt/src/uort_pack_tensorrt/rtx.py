@@ -34,7 +34,7 @@ _PLUGIN = libraries.Family(
 
 
 def provider() -> Provider:
-    """Its record. NVIDIA's module is not imported, since that would load its libraries."""
+    """Describe the provider. NVIDIA's module is not imported, as that would load libraries."""
     folder = next(iter(libraries.package_folders(MODULE)), Path(__file__).parents[1] / MODULE)
     return Provider(
         name=NAME,
@@ -55,7 +55,7 @@ def provider() -> Provider:
 
 
 def availability() -> Availability:
-    """Whether an RTX GPU, a new enough driver and the plugin are there."""
+    """Check that an RTX GPU, a new enough driver and the plugin are there."""
     found = devices.availability(_DEMAND)
     driver, oldest = found.versions["driver"], _OLDEST_DRIVERS[build.CUDA]
     if remedies.release(driver) < remedies.release(oldest):
@@ -88,7 +88,7 @@ def load() -> None:
 
 
 def setup(request: Request) -> Setup:
-    """The caller's options, and the plugin's device for their `device_id`."""
+    """Pass on the caller's options, and pick the plugin's device for their `device_id`."""
     chosen = devices.select(request.options, _DEMAND)
     given = {str(name): options.text(value) for name, value in request.options.items()}
     if not any(name.startswith("nv_profile_") for name in given):
@@ -119,7 +119,7 @@ def cached(setup: Setup, folder: Path, *, filled: bool) -> Setup | None:
 
 
 def candidates(workload: Workload) -> Iterator[Candidate]:
-    """What `uort tune` should try. The model's own types set the precision."""
+    """Propose settings for `uort tune`. The model's own types set the precision."""
     if workload.dynamic:
         if profile := profiles.covering(workload.shapes, "nv"):
             yield Candidate(label="one profile", options=profile, within_samples=True)

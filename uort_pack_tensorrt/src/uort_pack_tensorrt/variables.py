@@ -56,5 +56,5 @@ OPTIONS = {
 
 
 def in_use() -> dict[str, str]:
-    """The variables that are set, with their values. An empty one is not set."""
+    """Return the variables that are set, with their values. An empty one is not set."""
     return {name: os.environ[name] for name in OPTIONS if os.environ.get(name)}

@@ -1,1 +1,1 @@
-"""The `uort` command: one module for each subcommand, with the logic in the layers below."""
+"""The `uort` command, with one module for each subcommand. Start with `main.py`."""

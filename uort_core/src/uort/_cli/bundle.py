@@ -10,22 +10,28 @@ from uort._shipping import bundle, licences
 
 
 def configure(parser: Parser) -> None:
-    parser.add_argument("folder", type=Path, metavar="DIR", help="Where to write onnxruntime/.")
+    """Declare the command's arguments."""
+    parser.add_argument(
+        "folder", type=Path, metavar="DIR", help="Where to write the `onnxruntime` folder."
+    )
     parser.add_argument("more_packs", nargs="*", default=[], help=argparse.SUPPRESS)
     parser.repeated(
-        "--packs", metavar="NAME...", help="Such as `openvino dml`, or `none`. Default: all."
+        "--packs",
+        metavar="NAME...",
+        help="The packs to include, such as `openvino dml`, or `none`. Default: all.",
     )
     parser.add_argument(
         "--wheelhouse",
         type=Path,
         metavar="DIR",
-        help="Take a wheelhouse's wheels, not this environment's.",
+        help="Take the packages from a folder that `uort wheelhouse` made, "
+        "not from this environment.",
     )
     parser.add_argument(
         "--msvc-runtime",
         type=Path,
         metavar="DIR",
-        help="Carry Microsoft's C++ runtime, from this folder.",
+        help="For Windows: include Microsoft's C++ runtime DLLs, from this folder.",
     )
     parser.json_flag()
 
@@ -38,9 +44,12 @@ def command(
     msvc_runtime: Path | None,
     as_json: bool,
 ) -> None:
-    """Write one onnxruntime folder that works with nothing but numpy beside it."""
+    """Write ONNX Runtime, UORT and its packs as one folder that needs only numpy beside it."""
     if more_packs and not packs:
-        raise UsageError(f"{more_packs[0]!r} is a second folder", "put --packs before packs' names")
+        raise UsageError(
+            f"only one folder can be given, and {more_packs[0]!r} is a second",
+            "if it is a pack's name, put --packs before it",
+        )
     names = ",".join([*packs, *more_packs]).split(",") if packs else None
     with transfer.Display() as display:
         path, record, components = bundle.build(
@@ -59,5 +68,7 @@ def command(
         "Copy it into site-packages, or beside an embedded python.exe, along with numpy.",
     ]
     if limited := [entry.name for entry in components if entry.terms.limited]:
-        lines.append(f"Passing on {', '.join(limited)} is limited: see its {licences.SUMMARY}.")
+        lines.append(
+            f"Licence terms restrict redistributing {', '.join(limited)}: see {licences.SUMMARY}."
+        )
     output.console().print(output.text("\n".join(lines)), soft_wrap=True)

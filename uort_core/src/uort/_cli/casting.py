@@ -1,4 +1,7 @@
-"""Values from a file to an input's type. A fraction may be rounded; any other change is refused."""
+"""Converts values from an input file to the type that the model takes.
+
+A fraction may be rounded to the nearest float. Any other change of value is refused.
+"""
 
 import math
 from decimal import Decimal
@@ -12,7 +15,11 @@ _PART = 2**16
 
 
 def cast(value: Any, dtype: np.dtype[Any]) -> Array:
-    """An array or a JSON value, in that type. Raises ValueError with the rest of a sentence."""
+    """Convert an array or a JSON value to an array of that type.
+
+    Raises ValueError if a value would change. Its text completes "the input must be an array of
+    TYPE, ...".
+    """
     with np.errstate(all="ignore"):
         if isinstance(value, np.ndarray) and not value.dtype.hasobject:
             return _from_array(value, dtype)
@@ -65,7 +72,7 @@ def _from_items(part: Array, dtype: np.dtype[Any]) -> Array:
 
 
 def _bounds(dtype: np.dtype[Any]) -> tuple[int | Decimal, int | Decimal]:
-    """The values that NumPy can cast to this type without an exception."""
+    """Return the values that NumPy can cast to this type without an exception."""
     if dtype.kind in "iu":
         return np.iinfo(dtype).min, np.iinfo(dtype).max
     largest = Decimal("1.7976931348623158e308")  # The last that rounds to a finite float64.

@@ -14,19 +14,22 @@ from uort._packs import catalog
 
 
 def configure(parser: Parser) -> None:
+    """Declare the command's arguments."""
     parser.add_argument(
         "model",
         nargs="?",
         type=Path,
         metavar="MODEL",
-        help="Also show which providers take this model, and what stays on CPU.",
+        help="Also show which providers can run this model, "
+        "and which nodes stay on the CPU provider.",
     )
     parser.repeated(
         "--require",
         metavar="PROVIDER",
-        help="Exit with 0 if this provider works and takes MODEL, else with 1. Repeatable.",
+        help="Exit with 0 if this provider works, and can run MODEL if given; else with 1. "
+        "Repeatable.",
     )
-    parser.flag("--markdown", "Write a report to paste, with the home folder masked.")
+    parser.flag("--markdown", "Write Markdown for a bug report, with the home folder masked.")
     parser.json_flag()
 
 
@@ -59,7 +62,7 @@ def command(model: Path | None, require: list[str], markdown: bool, as_json: boo
 
 
 def _find(report: Report, name: str) -> ProviderStatus:
-    """The provider with this short or full name. The runtime may not be there to ask."""
+    """Find a provider by its short or full name in the report, since the runtime may be broken."""
     known = {
         spelling.lower(): status
         for status in report.providers

@@ -1,4 +1,4 @@
-"""The doctor's report as Markdown for a bug report, with the home folder masked."""
+"""Lays out the doctor's report as Markdown for a bug report, with the home folder masked."""
 
 import dataclasses
 import os
@@ -15,12 +15,12 @@ _T = TypeVar("_T")
 
 
 def render(report: Report) -> str:
-    """The whole report."""
+    """Return the whole report as Markdown."""
     return "\n".join(_lines(_masked(report)))
 
 
 def mask_home(text: str, home: str) -> str:
-    """The text with `~` for the home folder, however its slashes and letters are written."""
+    """Replace the home folder in a text by `~`, whatever its slashes, case and URL quoting."""
     if not (parts := [part for part in re.split(r"[\\/]", home) if part]):
         return text
     spellings = (f"(?:{re.escape(part)}|{re.escape(quote(part, safe=':'))})" for part in parts)
@@ -77,7 +77,7 @@ def _table(headings: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> Iterat
 
 
 def _escape(text: str) -> str:
-    """Text that stays text: no emphasis, link, tag or end of a cell."""
+    """Escape a text so that Markdown reads no emphasis, link, tag or end of a cell in it."""
     special = r"[\\`*\[\]<>|&$]|~(?=.*~)|(?<![^\W_])_|_(?![^\W_])"
     escaped = re.sub(special, r"\\\g<0>", system.printable(text), flags=re.DOTALL)
     return escaped.replace("\n", "<br>")

@@ -1,4 +1,4 @@
-"""The doctor's report for a terminal. It is ASCII, and says everything in words, not by colour."""
+"""Lays out the doctor's report for a terminal, in ASCII. Colour never carries meaning alone."""
 
 import re
 import textwrap
@@ -57,7 +57,7 @@ def show(report: Report, console: Console) -> None:
 
 
 class _Page:
-    """Rows whose last column is wrapped between words, so that paths can be copied whole."""
+    """Prints rows whose last column is wrapped between words, so that paths can be copied whole."""
 
     def __init__(self, console: Console) -> None:
         self._console = console
@@ -86,7 +86,7 @@ class _Page:
             start = Text(" " * len(start))
 
     def fix(self, fix: str, indent: int) -> None:
-        """Each command stays on one line, however long, so that it can be pasted."""
+        """Print a fix. Each command stays on one line, however long, so that it can be pasted."""
         for number, step in enumerate(fix.split(" && ") if _is_command(fix) else fix.splitlines()):
             label = "Then: " if number else "Fix: "
             if _is_command(step):
@@ -96,6 +96,6 @@ class _Page:
 
 
 def _is_command(step: str) -> bool:
-    """Whether a step is a command line, and not a sentence that can be wrapped."""
+    """Say whether a step is a command line, and not a sentence that can be wrapped."""
     starts = r"(mv|ren|setx|export|conda|winget) |[^`]*( pip (un)?install |uort install| ensurepip)"
     return bool(re.match(starts, step))

@@ -1,4 +1,4 @@
-"""The doctor's report as lines of plain text, for each of its layouts to arrange."""
+"""Puts the doctor's report into words, which the terminal and Markdown layouts then arrange."""
 
 from collections.abc import Iterator
 
@@ -8,7 +8,10 @@ _SHORT = 50
 
 
 def facts(report: Report) -> Iterator[tuple[str, str]]:
-    """The machine and the runtime. A label that repeats the one before is left empty."""
+    """Yield a label and a line for each fact about the machine and the runtime.
+
+    A label that would repeat the one before is left empty.
+    """
     machine, runtime = report.machine, report.runtime
     container = ", in a container" * machine.container
     yield "System", f"{machine.system}, {machine.architecture}{container}"
@@ -27,13 +30,19 @@ def facts(report: Report) -> Iterator[tuple[str, str]]:
             build += f" (stock is {runtime.stock_version})"
         yield "Runtime", f"{build}: {runtime.reason}"
     if report.stand_ins:
-        yield "Stand-ins", ", ".join(map(" ".join, report.stand_ins.items()))
+        yield (
+            "Replaced",
+            ", ".join(map(" ".join, report.stand_ins.items())) + " (by empty placeholders)",
+        )
     for number, (name, value) in enumerate(report.variables.items()):
         yield "" if number else "Settings", f"{name}={value}"
 
 
 def detail(status: ProviderStatus, report: Report) -> str:
-    """A provider's devices, and why it got no further. A long reason is not given twice."""
+    """List a provider's devices, and say why it does not work if it does not.
+
+    A long reason that a finding also gives is not repeated.
+    """
     repeated = len(status.reason) > _SHORT and any(
         status.reason in finding.problem for finding in report.findings
     )
@@ -44,19 +53,19 @@ def detail(status: ProviderStatus, report: Report) -> str:
 
 
 def own_fix(status: ProviderStatus, report: Report) -> str:
-    """A provider's fix, unless a finding gives the same or it only points to the doctor."""
+    """Return a provider's fix, unless a finding gives the same or it only points to the doctor."""
     given = {finding.fix for finding in report.findings}
     return "" if status.fix in given or "uort doctor" in status.fix else status.fix
 
 
 def placement(found: Placement, report: Report) -> tuple[str, str, str]:
-    """A provider's short name, its verdict on the model, and the details."""
+    """Return a provider's short name, its verdict on the model, and the details."""
     short_names = {status.name: status.short_name for status in report.providers}
     name = short_names[found.provider]
     if not found.accepted:
         return name, "refuses", found.reason
     shares = [f"{short_names.get(owner, owner)} {count:,}" for owner, count in found.nodes.items()]
-    details = f"nodes: {', '.join(shares)}" if shares else "this format hides the placement"
+    details = f"nodes: {', '.join(shares)}" if shares else "this format does not show which nodes"
     if found.on_cpu:
         ranked = sorted(found.on_cpu.items(), key=lambda item: (-item[1], item[0]))
         details += f"\non CPU: {', '.join(f'{op} ({count:,})' for op, count in ranked)}"
@@ -64,7 +73,7 @@ def placement(found: Placement, report: Report) -> tuple[str, str, str]:
 
 
 def summary(report: Report) -> str:
-    """The last line."""
+    """Return the report's last line: the count of faults, and the providers that work."""
     working = [status.short_name for status in report.providers if status.state == "working"]
     counts = {
         severity: sum(finding.severity == severity for finding in report.findings)

@@ -1,4 +1,4 @@
-"""A model's inputs from the command line: read from files, and generated where none is given."""
+"""Makes a model's inputs from the command line: read from files, or else generated."""
 
 import math
 import re
@@ -30,7 +30,8 @@ def configure(parser: Parser) -> None:
         "-i",
         dest="inputs",
         metavar="[NAME=]FILE",
-        help="Inputs, in .npy, .npz, JSON or ONNX's .pb, or a folder of samples in those.",
+        help="A file of inputs (.npy, .npz, .json or ONNX's .pb), or a folder of such samples. "
+        "Inputs that no file gives are generated.",
     )
     parser.repeated(
         "--shape",
@@ -43,12 +44,18 @@ def configure(parser: Parser) -> None:
 def samples(
     inputs: Sequence[Argument], files: Iterable[str], shapes: Iterable[str]
 ) -> list[dict[str, Any]]:
-    """One feed, or several: whatever names an input a second time starts the next."""
+    """Return the inputs of each sample that `--input` and `--shape` describe, as dicts by name.
+
+    A file or a shape that names an input a second time starts the next sample.
+    """
     by_name = {argument.name: argument for argument in inputs}
     given = _grouped(part for text in files for part in _read(text, by_name))
     sizes = _grouped(_sizes(text, by_name) for text in shapes)
     if len(given) > 1 and len(sizes) not in (1, len(given)):
-        raise InputError(f"there are {len(given)} samples in files, but {len(sizes)} of shapes")
+        raise InputError(
+            f"--input gives {len(given)} samples, but --shape gives {len(sizes)}",
+            "give the shapes once for all samples, or once for each",
+        )
     count = max(len(given), len(sizes))
     return [_completed(given[i % len(given)], inputs, sizes[i % len(sizes)]) for i in range(count)]
 
@@ -63,7 +70,7 @@ def _grouped(parts: Iterable[dict[str, T]]) -> list[dict[str, T]]:
 
 
 def _read(text: str, inputs: Mapping[str, Argument]) -> list[dict[str, Any]]:
-    """One part of a feed for a file, and one for each sample in a folder."""
+    """Read one `--input`: a file gives part of one sample, and a folder gives several samples."""
     name = next((name for name in inputs if text.startswith(f"{name}=")), None)
     path = Path(text.removeprefix(f"{name}=") if name else text)
     if name is None and "=" in text and not path.exists():
@@ -77,7 +84,7 @@ def _read(text: str, inputs: Mapping[str, Argument]) -> list[dict[str, Any]]:
 
 
 def _folder(path: Path, inputs: Mapping[str, Argument]) -> dict[str, Any]:
-    """One sample, with a file for each input, such as ONNX's `test_data_set_N`."""
+    """Read one sample that has a file for each input, such as ONNX's `test_data_set_N`."""
     files = sorted(path.glob("input_*.pb")) or _entries(path)
     feed, *more = _grouped(_file(file, None, inputs) for file in files)
     if more:
@@ -141,7 +148,10 @@ def _sizes(text: str, inputs: Mapping[str, Argument]) -> dict[str, list[int]]:
 def _completed(
     given: Mapping[str, Any], inputs: Sequence[Argument], sizes: Mapping[str, list[int]]
 ) -> dict[str, Any]:
-    """A named dimension takes its size from any input that has it. Other open ones are 1."""
+    """Generate the inputs that no file gave.
+
+    A named dimension takes its size from any input that has it. Other open dimensions are 1.
+    """
     shapes = {**sizes, **{name: list(value.shape) for name, value in given.items()}}
     named = {name: found[0] for name, found in sizes.items()}
     for argument in inputs:
@@ -156,7 +166,7 @@ def _completed(
 
 
 def _generated(argument: Argument, shape: Sequence[int]) -> Array:
-    """Integers are ones, which serve as token ids, masks and lengths alike."""
+    """Generate an input. Integers are ones, which serve as token ids, masks and lengths alike."""
     dtype = _dtype(argument)
     if math.prod(shape) * dtype.itemsize > arrays.LIMIT:
         limit = f"{arrays.LIMIT >> 30} GiB"
@@ -169,8 +179,8 @@ def _generated(argument: Argument, shape: Sequence[int]) -> Array:
 def _dtype(argument: Argument) -> np.dtype[Any]:
     name = tensors.element_type(argument)
     if name is None or not (name == "string" or hasattr(np, name)):
-        reason = f"the input {argument.name!r} is a {argument.type}, which only a program can give"
-        raise InputError(reason)
+        reason = f"the input {argument.name!r} is a {argument.type}, which cannot come from a file"
+        raise InputError(reason, "run this model from Python")
     return np.dtype(object if name == "string" else name)
 
 

@@ -1,4 +1,4 @@
-"""The formats that a model's inputs come in: NumPy's, JSON and ONNX's `TensorProto`."""
+"""Reads the files that a model's inputs come in: NumPy's, JSON and ONNX's `TensorProto`."""
 
 import functools
 import json
@@ -38,14 +38,16 @@ _TYPES = {
 
 
 class NamedTensor(NamedTuple):
-    """What a `TensorProto` holds. Its name may be empty, or not the model's."""
+    """The content of a `TensorProto`. Its name may be empty, or differ from the model's input's."""
 
     name: str
     array: Array
 
 
 def read(path: Path) -> Any:
-    """An array, a NamedTensor or a JSON value, or a dict of them. Raises InputError.
+    """Read a file as an array, a NamedTensor, a JSON value or a dict of those.
+
+    Raises InputError if it cannot be read.
 
     A JSON number that a float would turn into another whole number comes as Decimal.
     """
@@ -57,7 +59,7 @@ def read(path: Path) -> Any:
 
 
 def _content(path: Path) -> Any:
-    """What a file is goes by its first bytes, whatever it is named."""
+    """Read a file in the format that its first bytes show, whatever it is named."""
     size = path.stat().st_size
     if not path.is_file() or not size:
         raise ValueError("it is empty" if path.is_file() else "it is not a file")

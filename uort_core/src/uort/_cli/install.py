@@ -16,16 +16,21 @@ from uort._shipping import packs_folder
 
 
 def configure(parser: Parser) -> None:
+    """Declare the command's arguments."""
     parser.add_argument(
         "packs",
         nargs="*",
         default=[],
         metavar="PACK",
-        help="Such as cuda, openvino or dml. Default: what this machine and environment need.",
+        help="Packs, such as cuda, openvino or dml. Default: those that this machine needs.",
     )
     plans.configure(parser)
     parser.add_argument(
-        "--target", type=Path, metavar="DIR", help="Write a folder for uort.enable(packs_dir=DIR)."
+        "--target",
+        type=Path,
+        metavar="DIR",
+        help="Install into this folder instead, "
+        "for a program to load with uort.enable(packs_dir=DIR).",
     )
     transfer.configure(parser)
     parser.json_flag()
@@ -42,13 +47,17 @@ def command(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Install the packs that this machine needs, and repair a mixed onnxruntime folder."""
+    """Install the provider packs that this machine needs.
+
+    It shows its plan and asks first. It also repairs an `onnxruntime` folder in which two builds,
+    such as onnxruntime and onnxruntime-gpu, have overwritten each other.
+    """
     sources = transfer.sources(**options)
     if target:
         folder, machine = target.absolute(), Target.parse(platform, python_version)
         proposal = plans.Proposal(packs_folder.plan(folder, packs, machine, sources))
     elif platform or python_version:
-        reason = "--platform and --python-version are only for a folder"
+        reason = "--platform and --python-version are only for installing into a folder"
         raise UsageError(reason, "add --target DIR")
     else:
         proposal = plans.propose(lambda survey: plan.make(packs, survey, sources), dry_run)
@@ -77,7 +86,7 @@ def command(
 
 
 def _try(planned: Plan) -> list[dict[str, Any]]:
-    """Have the doctor run a model on the packs' providers, in a process that is newer than they."""
+    """Run the doctor in a new process, and return the states of the packs' providers."""
     done = tools.run([sys.executable, "-P", "-m", "uort", "doctor", "--json"])
     report = json.loads(done.stdout) if done.stdout.startswith("{") else None
     if report is None or report["runtime"]["name"] is None:

@@ -1,4 +1,4 @@
-"""How commands write: reports to standard output, progress and errors to standard error."""
+"""Helpers for a command's output: reports go to standard output, and the rest to standard error."""
 
 import io
 import json
@@ -14,12 +14,12 @@ JSON_FORMAT = 1
 
 
 def console(*, stderr: bool = False) -> Console:
-    """A console that reads no markup, so that names and paths are shown as they are."""
+    """Return a console that reads no markup, so that names and paths are shown as they are."""
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
 
 
 def text(value: object, style: str = "") -> Text:
-    """Something that came from outside, such as a file name, made safe to show."""
+    """Make a value from outside, such as a file name, safe to show on a terminal."""
     return Text(system.printable(value), style=style)
 
 
@@ -29,7 +29,7 @@ def write_json(report: Mapping[str, object]) -> None:
 
 
 def size(count: float) -> str:
-    """A number of bytes, for people."""
+    """Format a number of bytes, such as `12 MB`."""
     for unit in ("B", "kB", "MB"):
         if count < 1000:
             return f"{count:.0f} {unit}"
@@ -38,14 +38,14 @@ def size(count: float) -> str:
 
 
 def duration(seconds: float) -> str:
-    """A length of time, for people."""
+    """Format a length of time, such as `3.5 ms`."""
     if seconds >= 1:
         return f"{seconds:.2f} s"
     return f"{seconds * 1e3:.3g} ms" if seconds < 0.9995 else "1.00 s"
 
 
 def tolerate_any_encoding() -> None:
-    """Escape what a legacy code page cannot show, rather than fail on it."""
+    """Have the standard streams escape what a legacy code page cannot show, rather than fail."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -1,4 +1,4 @@
-"""Arguments as every command reads them."""
+"""The argument parser that every command uses."""
 
 import argparse
 from collections.abc import Iterable
@@ -8,7 +8,7 @@ from uort._errors import UsageError
 
 
 class Parser(argparse.ArgumentParser):
-    """Takes no abbreviations, and raises UsageError for a mistake."""
+    """An `ArgumentParser` that takes no abbreviations, and raises UsageError for a mistake."""
 
     intermixed = True
     """Whether options may follow a positional argument. If not, they are positional too."""
@@ -26,13 +26,14 @@ class Parser(argparse.ArgumentParser):
 
     def json_flag(self) -> None:
         """Declare `--json`, which the command receives as `as_json`."""
-        help = "Write the report as versioned JSON."
+        help = "Write the report as JSON, for programs to read."
         self.add_argument("--json", dest="as_json", action="store_true", help=help)
 
     def parse(self, words: Iterable[str]) -> dict[str, Any]:
-        """The arguments, by name.
+        """Parse a command line, and return the arguments by name.
 
-        `parse_intermixed_args` would refuse a value that starts with a dash, and loses `--`.
+        It sorts options from positional arguments itself, because `parse_intermixed_args` would
+        refuse a value that starts with a dash, and loses `--`.
         """
         valued = {name for a in self._actions if a.nargs != 0 for name in a.option_strings}
         options: list[str] = []
@@ -50,4 +51,5 @@ class Parser(argparse.ArgumentParser):
         return vars(self.parse_args([*options, "--", *positional] if positional else options))
 
     def error(self, message: str) -> NoReturn:
+        """Raise UsageError, where `argparse` would print the usage and exit."""
         raise UsageError(message, f"see `{self.prog} --help`")

@@ -16,7 +16,7 @@ from uort._packs.supply.settings import without_passwords
 
 
 class Proposal(NamedTuple):
-    """A plan, the environment that it is for, and what it means for that one's project."""
+    """A plan to show the user, with its environment and the change to its project file."""
 
     plan: Plan
     survey: Survey | None = None
@@ -30,9 +30,14 @@ class Proposal(NamedTuple):
 
 def configure(parser: Parser) -> None:
     """Declare the options that say whether to go ahead."""
-    parser.add_argument("--yes", "-y", action="store_true", help="Do not ask.")
-    parser.flag("--dry-run", "Show the plan, and stop.")
-    parser.flag("--break-system-packages", "Change an externally managed Python, as pip would.")
+    parser.add_argument(
+        "--yes", "-y", action="store_true", help="Do not ask before changing anything."
+    )
+    parser.flag("--dry-run", "Show what would change, and change nothing.")
+    parser.flag(
+        "--break-system-packages",
+        "Allow changes to a Python that the system manages, as pip's option does.",
+    )
 
 
 def propose(make_plan: Callable[[Survey], Plan], dry_run: bool) -> Proposal:
@@ -41,7 +46,10 @@ def propose(make_plan: Callable[[Survey], Plan], dry_run: bool) -> Proposal:
     if not dry_run:
         apply.recover(site, announce)
     elif transaction.is_unfinished(site):
-        announce("An earlier change was cut short. A real run first undoes it, and plans anew.")
+        announce(
+            "An earlier change was cut short. Without --dry-run it is undone first, "
+            "so the plan may differ."
+        )
     survey, manager = Survey.here(), project_managers.find(announce)
     if manager is None:
         return Proposal(make_plan(survey), survey)
@@ -82,7 +90,7 @@ def carry_out(proposal: Proposal) -> None:
 
 
 def report(proposal: Proposal, changed: bool) -> dict[str, object]:
-    """The fields that both commands write with `--json`."""
+    """Return the fields of the JSON report that `install` and `uninstall` share."""
     plan, _, project = proposal
     return {
         "steps": list(map(_described, plan.steps)),
@@ -95,13 +103,13 @@ def report(proposal: Proposal, changed: bool) -> dict[str, object]:
 
 
 def confirmed(question: str) -> bool:
-    """Ask a question whose answer is no, unless the user types yes."""
+    """Ask a question on the terminal, and say whether the user typed yes."""
     print(f"{system.printable(question)} [y/N] ", end="", file=sys.stderr, flush=True)
     return bool(sys.stdin) and sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
 def announce(text: str) -> None:
-    """Say what is happening. This imports nothing, as UORT may just have removed itself."""
+    """Print a line of progress. It imports nothing, since UORT may just have removed itself."""
     print(system.printable(text), file=sys.stderr, flush=True)
 
 

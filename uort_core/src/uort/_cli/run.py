@@ -1,4 +1,4 @@
-"""`uort run`."""
+"""`uort run`: run a model once or a few times, and show where it ran and how fast."""
 
 import statistics
 import time
@@ -20,8 +20,13 @@ _TIMED_SECONDS = 0.5
 
 
 def configure(parser: Parser) -> None:
+    """Declare the command's arguments."""
     parser.add_argument(
-        "model", nargs="?", type=Path, metavar="MODEL", help="By default, a built-in convolution."
+        "model",
+        nargs="?",
+        type=Path,
+        metavar="MODEL",
+        help="The model's file. Default: a built-in sample.",
     )
     feeds.configure(parser)
     parser.add_argument(
@@ -30,23 +35,27 @@ def configure(parser: Parser) -> None:
         dest="save",
         type=Path,
         metavar="FILE",
-        help="Save the outputs: .npz, .npy or .json.",
+        help="Save the outputs in this .npz, .npy or .json file.",
     )
     parser.repeated(
-        "--prefer", "--provider", "-p", metavar="PROVIDER", help="A provider to try first."
+        "--prefer",
+        "--provider",
+        "-p",
+        metavar="PROVIDER",
+        help="A provider to try first, such as cuda. Repeatable.",
     )
     parser.repeated(
         "--option",
         dest="options",
         metavar="KEY=VALUE",
-        help="An option of the first such provider.",
+        help="A provider option for the first --prefer. Repeatable.",
     )
     parser.add_argument(
-        "--runs", type=int, help="How many runs to time. By default, half a second's."
+        "--runs", type=int, help="How many runs to time. Default: as many as fit in half a second."
     )
-    parser.flag("--strict", "Fail rather than fall back.")
-    parser.flag("--verify", "Check a preferred provider.")
-    parser.flag("--isolate", "Run in a worker process.")
+    parser.flag("--strict", "Fail rather than fall back to another provider.")
+    parser.flag("--verify", "Compare even a --prefer provider's answers with the CPU provider's.")
+    parser.flag("--isolate", "Run the model in a separate process, to survive a crash.")
     parser.json_flag()
 
 
@@ -158,7 +167,7 @@ def _table(report: dict[str, Any], explanation: Explanation) -> Table:
     row("Model", report["model"] or "the built-in sample")
     row("Provider", explanation.place, style="bold green")
     row("Nodes", *(f"{count} on {name}" for name, count in explanation.nodes.items()))
-    row("Passed over", *(attempt for attempt in explanation.attempts[:-1]), style="yellow")
+    row("Not used", *(attempt for attempt in explanation.attempts[:-1]), style="yellow")
     row("Check", *([] if explanation.check == "off" else [explanation.check]))
     row("Notes", *explanation.notes)
     row("Inputs", *forms("inputs"))

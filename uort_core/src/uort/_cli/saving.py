@@ -1,4 +1,4 @@
-"""Saving a model's outputs, without harm to what was at the path if that fails."""
+"""Saves a model's outputs for `uort run`. If that fails, what was at the path is unharmed."""
 
 import json
 import os
@@ -13,7 +13,7 @@ from uort._tuning import arrays
 
 
 def check(path: Path) -> None:
-    """Refuse a destination before the model is run rather than after."""
+    """Raise UsageError, before the model runs, if its outputs could not be saved there."""
     if path.suffix.lower() not in (".npy", ".npz", ".json"):
         raise UsageError(f"the outputs cannot be saved as {path}", "use .npz, .npy or .json")
     if not path.parent.is_dir():

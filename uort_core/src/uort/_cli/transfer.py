@@ -13,14 +13,33 @@ from uort._shipping.progress import Progress
 
 
 def configure(parser: Parser) -> None:
-    """Declare the target, and where wheels come from."""
-    parser.repeated("--find-links", "-f", metavar="DIR", help="A folder of built wheels.")
-    parser.add_argument("--platform", help="The target, such as win_amd64 or linux_aarch64.")
-    parser.add_argument("--python-version", help="The target's, such as 3.12.")
-    parser.add_argument("--index-url", metavar="URL", help="The index. Default: uv's or pip's.")
-    parser.repeated("--extra-index-url", metavar="URL", help="An index to search before it.")
-    parser.flag("--no-index", "Use only --find-links.")
-    parser.flag("--uort-from-index", "Trust the index for UORT's own wheels.")
+    """Declare the options for the target machine, and for where wheels come from."""
+    parser.repeated(
+        "--find-links", "-f", metavar="DIR", help="A folder to look for wheels in. Repeatable."
+    )
+    parser.add_argument(
+        "--platform",
+        help="The target machine's platform, such as win_amd64 or linux_aarch64. Default: "
+        "this one's.",
+    )
+    parser.add_argument(
+        "--python-version", help="The target machine's Python, such as 3.12. Default: this one."
+    )
+    parser.add_argument(
+        "--index-url",
+        metavar="URL",
+        help="The package index. Default: the one that uv or pip is set to use.",
+    )
+    parser.repeated(
+        "--extra-index-url",
+        metavar="URL",
+        help="A package index to search before that one. Repeatable.",
+    )
+    parser.flag("--no-index", "Use no package index, only --find-links.")
+    parser.flag(
+        "--uort-from-index",
+        "Let UORT's own wheels come from the index too. Use it only with an index that you trust.",
+    )
 
 
 def sources(
@@ -30,7 +49,7 @@ def sources(
     no_index: bool,
     uort_from_index: bool,
 ) -> Sources:
-    """Where wheels come from, by those options."""
+    """Turn the options of `configure` into the places that wheels may come from."""
     return Sources(
         find_links=tuple(find_links),
         index_url=index_url,
@@ -41,7 +60,7 @@ def sources(
 
 
 class Display(Progress):
-    """A line on standard error for each step and file, and under them a bar on a terminal."""
+    """Shows progress on standard error: a line for each step and file, and on a terminal a bar."""
 
     def __init__(self) -> None:
         self._console = output.console(stderr=True)
@@ -64,21 +83,25 @@ class Display(Progress):
         self._bar.stop()
 
     def step(self, text: str) -> None:
+        """Print the step that begins."""
         self._console.print(output.text(text), soft_wrap=True)
 
     def expect(self, size: int) -> None:
+        """Start the bar for this many bytes, or for an unknown number if it is 0."""
         if size:
             self.step(f"Writing {output.size(size)}")
         self._bar.reset(self._task, total=size or None, visible=True)
 
     def reach(self, size: int) -> None:
+        """Move the bar to this many bytes."""
         self._bar.update(self._task, completed=size)
 
     def finish(self, name: str, size: int, how: str) -> None:
+        """Print a line for a finished file."""
         self.step(f"  {how:10} {output.size(size):>7}  {name}")
 
 
 def report(folder: Path, record: Manifest) -> dict[str, object]:
-    """A finished wheelhouse or bundle, for `--json`."""
+    """Describe a finished wheelhouse or bundle, for `--json`."""
     files = {name: digest._asdict() for name, digest in sorted(record.files.items())}
     return {"path": folder.absolute(), **vars(record), "size": record.size, "files": files}

@@ -11,14 +11,23 @@ from uort._packs.supply.settings import Sources
 
 
 def configure(parser: Parser) -> None:
+    """Declare the command's arguments."""
     parser.add_argument(
-        "packs", nargs="*", default=[], metavar="PACK", help="Such as cuda. Default: all of UORT."
+        "packs",
+        nargs="*",
+        default=[],
+        metavar="PACK",
+        help="Packs, such as cuda. Default: all of UORT.",
     )
     plans.configure(parser)
-    parser.flag("--remove-cache", "Also remove the cache, with its tuning records.")
-    parser.repeated("--find-links", "-f", metavar="DIR", help="A folder with a build's wheel.")
-    parser.add_argument("--index-url", metavar="URL", help="The index that a build came from.")
-    parser.flag("--no-index", "Use only --find-links.")
+    parser.flag("--remove-cache", "Also delete UORT's cache, with what `uort tune` has found.")
+    parser.repeated(
+        "--find-links", "-f", metavar="DIR", help="A folder with the wheel of a build to put back."
+    )
+    parser.add_argument(
+        "--index-url", metavar="URL", help="The package index to get that build from."
+    )
+    parser.flag("--no-index", "Use no package index, only --find-links.")
     parser.json_flag()
 
 
@@ -33,7 +42,7 @@ def command(
     no_index: bool,
     as_json: bool,
 ) -> None:
-    """Remove packs, or all of UORT, and put back the builds that they replaced."""
+    """Remove packs, or all of UORT, and put back the ONNX Runtime builds that they replaced."""
     sources = Sources(find_links=tuple(find_links), index_url=index_url, no_index=no_index)
     proposal = plans.propose(lambda survey: removal.make(packs, survey, sources), dry_run)
     store = Store()

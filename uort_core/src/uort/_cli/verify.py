@@ -10,6 +10,7 @@ from uort._shipping.verify import Verification, verify
 
 
 def configure(parser: Parser) -> None:
+    """Declare the command's arguments."""
     parser.add_argument(
         "path",
         nargs="?",
@@ -21,7 +22,10 @@ def configure(parser: Parser) -> None:
 
 
 def command(path: Path | None, as_json: bool) -> int:
-    """Check every file by SHA-256, and name the missing, changed and extra ones."""
+    """Check that an installation, a wheelhouse or a bundle is intact.
+
+    It compares every file with its recorded SHA-256, and names the missing, changed and extra ones.
+    """
     report = verify(path)
     if as_json:
         problems = [problem._asdict() for problem in report.problems]

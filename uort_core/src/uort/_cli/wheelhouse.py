@@ -10,16 +10,17 @@ from uort._shipping import wheelhouse
 
 
 def configure(parser: Parser) -> None:
+    """Declare the command's arguments."""
     parser.add_argument("folder", type=Path, metavar="DIR", help="The folder to fill.")
     parser.add_argument(
         "distributions",
         nargs="*",
         default=[],
         metavar="DISTRIBUTIONS",
-        help="UORT's distributions and any others. Default: uort-all.",
+        help="The packages to gather: UORT's, and any others. Default: uort-all.",
     )
     transfer.configure(parser)
-    parser.flag("--upgrade", "Replace what is there with newer versions.")
+    parser.flag("--upgrade", "Replace the wheels in the folder with newer versions.")
     parser.json_flag()
 
 
@@ -32,7 +33,7 @@ def command(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Gather UORT's wheels and all their dependencies, to install with no network."""
+    """Gather UORT's wheels and their dependencies in a folder, to install with no network."""
     with transfer.Display() as display:
         record, added, removed = wheelhouse.build(
             folder,

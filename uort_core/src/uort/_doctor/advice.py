@@ -1,4 +1,4 @@
-"""Advice on hardware that no installed pack drives."""
+"""Recommends packs for hardware that no installed pack drives."""
 
 from collections.abc import Iterator, Mapping
 
@@ -16,7 +16,7 @@ def recommend(idle: Mapping[Accelerator, list[Entry]], platform: str) -> Iterato
     names = [entry.distribution for entry in chosen]
     problem = (
         f"No installed pack drives the {' and the '.join(dict.fromkeys(d.name for d in idle))}. "
-        f"The smallest set that does is {' and '.join(names)}: "
+        f"To use it, install {' and '.join(names)}: "
         f"a download of about {_size(sum(entry.megabytes[platform] for entry in chosen))}."
     )
     for best in {offers[0].name: offers[0] for offers in idle.values()}.values():

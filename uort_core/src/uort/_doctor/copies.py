@@ -19,13 +19,13 @@ from uort._upstream import OLDEST_RELEASE
 
 
 def imported() -> Path | None:
-    """The stock `onnxruntime` that a child process imports: a package's folder, or a script."""
+    """Find the stock `onnxruntime` that a child process would import: a folder, or a script."""
     entries = (Path(entry) for entry in sys.path if entry and not _is_here(Path(entry)))
     return min(filter(None, map(_copy_in, entries)), key=stock.is_own, default=None)
 
 
 def check(survey: Survey) -> Iterator[Finding]:
-    """Find a runtime that is overwritten, hollow, absent, too old or shadowed, or will be."""
+    """Report a runtime that is overwritten, absent, too old or shadowed, or soon will be."""
     builds, in_use = survey.builds(), imported()
     sharing = [build for build in builds if build.site == builds[0].site]
     if len(sharing) > 1:
@@ -43,7 +43,9 @@ def check(survey: Survey) -> Iterator[Finding]:
     elif builds:
         for name in dict.fromkeys([*survey.replaceable(), RUNTIME]):
             if name not in survey.installed and (pins := survey.pins[name]):
-                problem = f"{pins[0]}, which the next installer will put over {builds[0].name}."
+                problem = (
+                    f"{pins[0]}, so the next `pip install` may overwrite {builds[0].name} with it."
+                )
                 yield Finding(code="stand-in-missing", problem=problem, fix=uort_install())
 
     if in_use and stock.is_too_old(stock.version_in(in_use)) and not runtimes.asked_for():
@@ -82,8 +84,8 @@ def _too_old(package: Path, survey: Survey) -> Finding:
     packs = [pack.name for pack in survey.installed.packs()]
     oldest = "{}.{}".format(*OLDEST_RELEASE)
     problem = (
-        f"{name} {stock.version_in(package)} is older than {oldest}, so it serves programs as it "
-        f"is, without UORT. UORT would add the providers of {' and '.join(packs) or 'its packs'}, "
+        f"{name} {stock.version_in(package)} is older than {oldest}, so programs run "
+        f"without UORT. UORT would add the providers of {' and '.join(packs) or 'its packs'}, "
         "a fallback that gives its reason, checks against the CPU provider, and tuning."
     )
     build = survey.installed.get(name)
@@ -133,7 +135,7 @@ def _in_working_folder() -> Path | None:
 
 
 def _is_here(folder: Path) -> bool:
-    """Whether it is the working folder, and on the search path for that reason alone."""
+    """Say whether it is the working folder, and on the search path for that reason alone."""
     try:
         return folder.samefile(".") and not any(folder.glob("onnxruntime-*.dist-info"))
     except OSError:

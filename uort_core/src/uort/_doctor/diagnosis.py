@@ -1,4 +1,4 @@
-"""One run of the doctor: ask a child process, read the files meanwhile, and match up the two."""
+"""Runs the doctor: asks a child process, reads the files meanwhile, and combines the two."""
 
 import dataclasses
 import os
@@ -27,10 +27,10 @@ _OF_FILES = ("file-damaged", "file-replaced", "library-missing", "runtime-hollow
 
 
 def diagnose(model: str | os.PathLike[str] | None = None) -> Report:
-    """The doctor's report on this machine and installation, with the packs that it recommends.
+    """Examine this machine and installation, and return the report that `uort doctor` shows.
 
-    With a model, it also tells how each working provider takes that. The fields are those of
-    `uort doctor --json`. Providers are tried in child processes, which takes a few seconds.
+    Its fields are those of `uort doctor --json`. Given a model's path, it also tells which working
+    providers can run that model. Providers are tried in child processes, which takes a few seconds.
     """
     with ThreadPoolExecutor(1) as pool:
         asked = pool.submit(inspect, Path(model) if model else None)
@@ -135,7 +135,7 @@ def _unexplained(inspected: Inspection) -> Finding:
 
 
 def _obtainable() -> Iterator[ProviderStatus]:
-    """Every provider that UORT knows of, as it is reported if no pack brings it."""
+    """Yield every provider that UORT knows of, as it is reported if no pack brings it."""
     for short_name, name in catalog.PROVIDERS.items():
         entry = catalog.find(name)
         assert entry is not None
@@ -149,7 +149,7 @@ def _obtainable() -> Iterator[ProviderStatus]:
 
 
 def _worth_listing(installed: Inventory, parts: list[Component]) -> list[Component]:
-    """What a bug report needs: UORT, each build of the runtime, and what the packs bring."""
+    """List the packages that a bug report needs: UORT, the builds, and what packs bring."""
     brought = installed.needed_by(installed.packs(), without=["uort-core"]) if parts else []
     named = (part for name, part in installed.items() if part.own or name.startswith(RUNTIME))
     numpy = filter(None, [installed.get("numpy")])
@@ -157,7 +157,7 @@ def _worth_listing(installed: Inventory, parts: list[Component]) -> list[Compone
 
 
 def _in_order(findings: list[Finding]) -> list[Finding]:
-    """The gravest first. Of the faulty files that one command mends, the first stands for all."""
+    """Sort findings, the gravest first, and keep one of those that the same command mends."""
     kept: list[Finding] = []
     for finding in dict.fromkeys(findings):
         covered = any(earlier.code in _OF_FILES and earlier.fix == finding.fix for earlier in kept)

@@ -1,4 +1,4 @@
-"""Whether UORT's distributions go together, and have the files and the dependencies they need."""
+"""Checks that UORT's packages go together, and have their files and dependencies."""
 
 import os
 from collections.abc import Iterator
@@ -20,14 +20,14 @@ from uort._packs.supply.provenance import IN_REPOSITORY
 
 
 def parts(installed: Inventory) -> list[Component]:
-    """The core, the runtime, the packs, and all that they need in order to run a model."""
+    """Return the core, the runtime, the packs, and all that they need in order to run a model."""
     roots = [component for component in installed.values() if component.name == CORE]
     roots += [component for component in installed.values() if component.is_build]
     return installed.needed_by([*roots, *installed.packs()])
 
 
 def files(component: Component) -> dict[Path, int]:
-    """The files that a distribution installed, with their sizes."""
+    """Return the files that a distribution installed, with their sizes."""
     return {component.site / name: digest.size for name, digest in component.recorded().items()}
 
 
@@ -50,7 +50,7 @@ def check_unfinished(survey: Survey) -> Iterator[Finding]:
 
 
 def _unrecorded(folder: Path, survey: Survey) -> Iterator[Path]:
-    """The files in a folder that no pack lists. One pack can have a file in another's folder."""
+    """Yield the files in a folder that no pack lists, since packs can share a folder."""
     recorded = {path for pack in survey.installed.packs() for path in files(pack)}
     for path in folder.rglob("*"):
         if path.is_file() and path.suffix != ".pyc" and path not in recorded:
@@ -75,7 +75,7 @@ def check_versions(installed: Inventory) -> Iterator[Finding]:
 
 
 def check_requirements(installed: Inventory) -> Iterator[Finding]:
-    """Find what a pack or a stand-in requires and lacks."""
+    """Find the requirements of packs and placeholders that are not met."""
     for part in [*installed.packs(), *installed.stand_ins()]:
         unmet: dict[str, str] = {}
         for needed in part.requires():

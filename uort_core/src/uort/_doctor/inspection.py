@@ -1,4 +1,4 @@
-"""Calling the inspector in its child process, where a crash is one more result."""
+"""Asks the inspector, which runs in a child process, so that a crash is just one more result."""
 
 import tempfile
 from dataclasses import dataclass, field, replace
@@ -22,11 +22,11 @@ _COMPILE_LIMIT = 900.0
 
 @dataclass
 class Inspection:
-    """What could be learnt by running code."""
+    """What the doctor learnt by running code, as opposed to reading files."""
 
     runtime: Runtime
     failed_runtimes: list[Path] = field(default_factory=list)
-    """The folders of the carried runtimes that failed to import."""
+    """The folders of the packs' own runtimes that failed to import."""
     providers: list[ProviderStatus] = field(default_factory=list)
     libraries: dict[str, tuple[list[Path], list[Path]]] = field(default_factory=dict)
     """For each provider, the libraries that it loads and the folders that it adds."""
@@ -37,12 +37,13 @@ class Inspection:
 
 
 class _InspectorProcess:
-    """An inspector, replaced whenever it dies."""
+    """Holds the inspector's process, and starts a new one whenever it has died."""
 
     def __init__(self) -> None:
         self._worker: Worker | None = None
 
     def call(self, method: str, *arguments: object, limit: float = _IMPORT_LIMIT) -> Any:
+        """Call one of the inspector's methods, and wait up to `limit` seconds."""
         from uort._worker.process import Worker
 
         if self._worker is None or not self._worker.alive:
@@ -50,6 +51,7 @@ class _InspectorProcess:
         return self._worker.call(method, *arguments, timeout=limit)
 
     def close(self) -> None:
+        """End the process."""
         if self._worker is not None:
             self._worker.close()
 
@@ -99,7 +101,9 @@ def _runtime(child: _InspectorProcess) -> Inspection:
             fix = install_command(distribution, reinstall=True)
         else:
             fix = f"set {runtimes.VARIABLE} to one of those, or unset it"
-        result.findings.append(_error("runtime-left", f"UORT left a runtime: {reason}", fix))
+        result.findings.append(
+            _error("runtime-left", f"UORT fell back to another runtime: {reason}", fix)
+        )
     return result
 
 
@@ -120,7 +124,7 @@ def _packs(child: _InspectorProcess, result: Inspection) -> None:
 
 
 def _fatal_packs(child: _InspectorProcess, with_runtime: bool) -> list[Finding]:
-    """The packs that end a process, found by trying them one at a time."""
+    """Return the packs that end a process, found by trying them one at a time."""
     findings = []
     for pack in distributions.packs():
         try:
@@ -153,7 +157,9 @@ def _providers(child: _InspectorProcess, result: Inspection) -> None:
 
 def _without_uort(result: Inspection) -> None:
     """Report what a program gets from a build that is too old for UORT: that build's providers."""
-    result.runtime = replace(result.runtime, reason="it is too old for UORT, and serves as it is")
+    result.runtime = replace(
+        result.runtime, reason="it is too old for UORT, so programs get no packs"
+    )
     statuses = {status.name: status for status in result.providers}
     for status in statuses.values():
         status.reason = f"its pack is not used with onnxruntime {result.runtime.version}"
@@ -194,7 +200,7 @@ def _error(code: str, problem: str, fix: str) -> Finding:
 
 
 def _cause(error: UortError) -> str:
-    """The child's exception as Python would print it, or else how the child died."""
+    """Return the child's exception as Python would print it, or else how the child died."""
     kind = getattr(error, "kind", "").rpartition(":")[2]
     return f"{kind}: {error.reason}" if kind else error.reason.replace("the worker", "the")
 

@@ -1,4 +1,7 @@
-"""The part of the doctor that imports `onnxruntime` and the packs. It lives in a child process."""
+"""The part of the doctor that imports `onnxruntime` and the packs.
+
+It runs in a worker process, and `inspection.py` calls it, one method at a time.
+"""
 
 import dataclasses
 import functools
@@ -19,15 +22,18 @@ Record = dict[str, Any]
 
 
 class Inspector:
-    """Answers with plain values. Any call may kill the process, so each one tries one thing."""
+    """Answers the doctor's questions with plain values.
+
+    Any call may kill the process, so each one tries only one thing.
+    """
 
     def carried_folder(self) -> str | None:
-        """Where the runtime that is about to be imported lives, unless it is the stock one."""
+        """Return the folder of the runtime that will be imported, or None for the stock one."""
         carried = runtimes.choose(stock.folder() or "").carried
         return carried.folder if carried else None
 
     def runtime(self) -> Record:
-        """Import `onnxruntime`, and say which build that gave and which were left on the way."""
+        """Import `onnxruntime`, and say which build that gave and which others failed."""
         import onnxruntime
 
         choice = runtimes.imported()
@@ -45,7 +51,7 @@ class Inspector:
                 _findings(pack, with_runtime)
 
     def packs(self, with_runtime: bool) -> Record:
-        """The packs' providers and findings, and the packs that were set aside."""
+        """Return the packs' providers and findings, and the packs that were set aside."""
         found = list(discovery.discover())
         loaded = [pack for pack in found if isinstance(pack, LoadedPack)]
         findings = [finding for pack in loaded for finding in _findings(pack, with_runtime)]
@@ -57,7 +63,7 @@ class Inspector:
         }
 
     def providers(self) -> list[Record]:
-        """Every provider that runs models, each available one tried on a known convolution."""
+        """Describe every provider that runs models, trying each available one on a convolution."""
         registry = self._backends.registry
         listed = [
             provider
@@ -70,11 +76,11 @@ class Inspector:
         return records
 
     def set_aside(self) -> list[Record]:
-        """The packs that have been set aside by now."""
+        """Return the packs that have been set aside by now."""
         return [dataclasses.asdict(pack) for pack in self._backends.registry.set_aside]
 
     def place(self, model: str, provider: str) -> Record:
-        """What a provider makes of a model. A fault in the model itself is raised."""
+        """Load a model on a provider, and say which nodes it takes. A faulty model raises."""
         from uort._sessions.api import create_session, explain
 
         try:
@@ -131,7 +137,7 @@ def _findings(pack: LoadedPack, with_runtime: bool) -> list[Record]:
 
 
 def _libraries(provider: Provider) -> list[Path]:
-    """What the runtime loads for a provider: its plugin, or a library beside the binding."""
+    """Return what the runtime loads for a provider: its plugin, or a library beside the binding."""
     if provider.plugin:
         return [provider.plugin]
     part = provider.name.removesuffix("ExecutionProvider").lower()

@@ -1,4 +1,8 @@
-"""Why a library will not load: a walk of its imports, which names the file that is at fault."""
+"""Finds out why a shared library will not load, by following its imports to the faulty file.
+
+Only libraries' headers are read; `uort verify` hashes every file. Mach-O imports are not followed,
+so on macOS only the system's own message is given.
+"""
 
 import fnmatch
 from collections.abc import Iterable, Iterator
@@ -15,7 +19,7 @@ from uort._packs.supply.commands import install_command
 
 
 class Libraries:
-    """The libraries that a set of distributions installed, and who installed each."""
+    """Knows which shared libraries some packages installed, and can check what those need."""
 
     def __init__(self, parts: list[Component]) -> None:
         self._parts = parts
@@ -27,7 +31,7 @@ class Libraries:
         }
 
     def check(self, roots: Iterable[Path], folders: Iterable[Path] = ()) -> Iterator[Finding]:
-        """Follow the roots' imports as far as the system's own libraries.
+        """Report each missing or damaged library that the roots need, short of the system's own.
 
         `folders` are those that the pack makes findable. It is taken to do the same for the
         libraries of the distributions that it depends on.
@@ -78,7 +82,7 @@ class Libraries:
         return Finding(code="file-damaged", problem=problem, fix=fix, severity="error")
 
     def _as_required(self, wheel: str) -> str:
-        """The wheel's name, with the range of versions that a pack asks for."""
+        """Return the wheel's name, with the range of versions that a pack asks for."""
         needed = (r for part in self._parts for r in part.requires())
         return next((str(r) for r in needed if canonicalize_name(r.name) == wheel), wheel)
 

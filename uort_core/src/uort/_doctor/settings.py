@@ -1,4 +1,4 @@
-"""Whether the start-up hook is read and the cache can be written."""
+"""Checks that UORT's import hook is in effect, and that the cache can be written."""
 
 import os
 import site
@@ -18,7 +18,7 @@ _HOOK_FILE = "uort.pth"
 
 
 def variables() -> dict[str, str]:
-    """The environment variables that steer UORT."""
+    """Return the `UORT_` environment variables that are set."""
     return {name: value for name, value in sorted(os.environ.items()) if name.startswith("UORT_")}
 
 
@@ -46,7 +46,7 @@ def check_hook(installed: Inventory) -> Iterator[Finding]:
 
 
 def check_cache() -> Iterator[Finding]:
-    """Find a cache that keeps nothing, or a prepared one that is not read."""
+    """Report a cache that cannot be written, or that is a prepared folder."""
     cache = store.Store()
     if cache.prepared:
         yield _prepared(cache)
@@ -70,7 +70,7 @@ def _prepared(cache: store.Store) -> Finding:
     if any(cache.records("prepared")):
         problem, fix = f"{subject}, and is only read.", "none is needed"
         return Finding(code="cache-prepared", problem=problem, fix=fix, severity="advice")
-    problem = f"{subject}, but it is unreadable, or others than its owner can write to it."
+    problem = f"{subject}, but is not used: it is unreadable, or other users can write to it."
     fix = "let everyone read it and only its owner write to it, or prepare it again"
     return Finding(code="cache-refused", problem=problem, fix=fix)
 

@@ -1,4 +1,7 @@
-"""What a guard measures of an input."""
+"""Measures a call's inputs for a guard: their ranges, special values and shapes.
+
+`within` runs on every guarded call, so it is in C++ where the core was built with a compiler.
+"""
 
 import contextlib
 import functools
@@ -15,7 +18,10 @@ Array = NDArray[Any]
 
 
 class Extent(NamedTuple):
-    """What an input holds, or may hold. cpp/extents.hpp reads these fields by their places."""
+    """The range and special values that an input holds, or that it may safely hold.
+
+    cpp/extents.hpp reads these fields by position, so their order must not change.
+    """
 
     name: str
     low: float
@@ -29,14 +35,16 @@ class Extent(NamedTuple):
 
     @property
     def inf(self) -> bool:
+        """Whether it includes plus infinity."""
         return self.high == math.inf
 
     @property
     def minus_inf(self) -> bool:
+        """Whether it includes minus infinity."""
         return self.low == -math.inf
 
     def hull(self, other: "Extent") -> "Extent":
-        """The least extent that holds the values of both, with the other's shape."""
+        """Return the smallest extent that holds the values of both, with the other's shape."""
         return Extent(
             self.name,
             min(self.low, other.low),
@@ -49,7 +57,7 @@ class Extent(NamedTuple):
 
 
 def array(value: Any, kind: str) -> Array:
-    """An input of that element type as an array of numbers. Raises if it is no tensor.
+    """Return an input of the element type `kind` as an array of numbers. Raises if it is no tensor.
 
     Of a tensor on a device only ids, lengths and flags are read, since reading more would take the
     very copy that the program avoids by keeping it there. The rest is taken to be ones.
@@ -72,7 +80,7 @@ def array(value: Any, kind: str) -> Array:
 
 
 def _from_device(value: Any, kind: str) -> Any:
-    """Takes an `OrtValue`, or what a binding holds in its place."""
+    """Read an `OrtValue` on a device, or what a binding holds in its place."""
     if kind in ("int32", "int64", "uint32", "uint64", "bool"):
         # What cannot be copied to be read could not be copied for the CPU provider either.
         with contextlib.suppress(ProviderError):
@@ -81,7 +89,7 @@ def _from_device(value: Any, kind: str) -> Any:
 
 
 def of(name: str, values: Array) -> Extent:
-    """Measure an input."""
+    """Measure an input's range and special values."""
     if not values.size:
         return Extent(name, 0.0, 0.0, False, False, True)
     values = _distinct(values)
@@ -95,12 +103,12 @@ def of(name: str, values: Array) -> Extent:
 
 
 def _distinct(values: Array) -> Array:
-    """One element of an array that only repeats it, since searching that would fill it in."""
+    """Reduce a broadcast array to its one element, since searching it would allocate all of it."""
     return values if any(values.strides) else values.flat[:1]
 
 
 def within_by_numpy(feed: Mapping[str, Any], box: tuple[Extent, ...]) -> bool:
-    """Whether each input is an array that lies within its extent."""
+    """Say whether each input is an array within its extent. This is `within` without C++."""
     for extent in box:
         name, low, high, nan, masked_row, empty, shape = extent
         values = feed.get(name)

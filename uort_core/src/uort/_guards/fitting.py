@@ -1,6 +1,7 @@
-"""The sizes that each operator needs to agree, for the trigger `uneven`.
+"""Lists the sizes that must agree for each operator, for the weakness trigger `uneven`.
 
-The CPU provider raises where they do not. Another provider may give its previous answer instead.
+The CPU provider raises where they do not. Another provider may give its previous answer instead. To
+cover another operator, add a function to `_RULES`.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -15,7 +16,7 @@ Pairs = Iterator[tuple[Span, Span]]
 
 
 def pairs(step: Step) -> Pairs:
-    """The sizes that a node needs to be equal. Nothing for an operator that is not known here."""
+    """Yield each pair of sizes that a node needs to be equal, if its operator is known."""
     op = step.node.op
     if op in operators.BROADCASTING:
         yield from _broadcasting(operand.shape for operand in step.given)
@@ -29,7 +30,7 @@ def _broadcasting(given: Iterable[Shape | None]) -> Pairs:
 
 
 def _stretching(given: Iterable[Shape | None], whole: Shape) -> Pairs:
-    """Each dimension of these shapes must be 1, or that of the whole."""
+    """Require each dimension of these shapes to be 1, or that of the whole."""
     for shape in given:
         for own, full in zip(reversed(shape or ()), reversed(whole), strict=False):
             if own != full and own.single and full.single:
@@ -125,7 +126,7 @@ def _per_channel(step: Step) -> Pairs:
 
 
 def _per_element(step: Step) -> Pairs:
-    """A normalisation's scale and bias cover the axes that it normalises."""
+    """Require a normalisation's scale and bias to cover the axes that it normalises."""
     if shape := step(0).shape:
         for parameter in step.given[1:]:
             yield from _same(shape[step.get("axis", -1) :], parameter.shape)

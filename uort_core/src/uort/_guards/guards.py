@@ -1,4 +1,4 @@
-"""Keeping a provider to the nodes that it is proved on, and calls away from its weaknesses.
+"""Keeps a provider to its proved operators, and keeps calls away from its known weaknesses.
 
 Comparison alone would not do: a first input with ordinary values would pass it, and a later one go
 wrong in silence. `screen` is the way in. It analyses a model once, and stores the result.
@@ -26,7 +26,7 @@ _FORMAT = 7
 
 
 class Screening(NamedTuple):
-    """What a provider's proved operators and its weaknesses mean for one model."""
+    """The result of `screen`: a refusal, or the model's pieces and the guard for its calls."""
 
     refusal: str | None = None
     """Why the provider gets no part of the model."""
@@ -37,7 +37,7 @@ class Screening(NamedTuple):
 
 
 def screen(provider: Provider, model: Model, store: Store) -> Screening:
-    """Hold the provider's proved operators and its weaknesses against the model."""
+    """Work out which of a model's nodes the provider may take, and make the guard for its calls."""
     table = weaknesses(provider)
     if not (table or provider.proved):
         return Screening()
@@ -47,7 +47,9 @@ def screen(provider: Provider, model: Model, store: Store) -> Screening:
     except (OSError, ValueError) as error:
         return Screening(f"its list of proved operators cannot be read: {error}")
     if limits is None and provider.proved:
-        return Screening("the graph cannot be read, so its nodes cannot be shown to be proved")
+        return Screening(
+            "the graph cannot be read, so UORT cannot tell that its operators are safe"
+        )
     if limits is None:
         return Screening(guard=functools.partial(_by_type, table))
     guarded = limits.checks or limits.defaults
@@ -65,14 +67,17 @@ def is_known_to_refuse(provider: Provider, model: Model, store: Store) -> bool:
 
 
 def weaknesses(provider: Provider) -> list[Weakness]:
-    """All of a provider's weaknesses, with those that `narrows` stands for."""
+    """List a provider's weaknesses, including those that its `narrows` implies."""
     return [*(NARROWED[kind] for kind in provider.narrows), *provider.weaknesses]
 
 
 def _limits(
     table: Sequence[Weakness], listed: bytes | None, model: Model, store: Store
 ) -> Limits | None:
-    """From the store if they are there. Raises ValueError if the list is damaged."""
+    """Return the model's limits: from the store, or else by analysing it and storing the result.
+
+    Raises ValueError if the list of proved operators is damaged.
+    """
     key = _key(table, listed, model)
     if known := _stored(key, store):
         return known
@@ -96,7 +101,7 @@ def _stored(key: str, store: Store) -> Limits | None:
 def _analysed(
     table: Sequence[Weakness], proved: proofs.Proofs | None, model: Model
 ) -> Limits | None:
-    """None for a model whose graph cannot be read, or whose file has changed."""
+    """Analyse the model. Return None if its graph cannot be read, or its file has changed."""
     from uort._guards import screening
 
     if not (model.digest and model.facts.ir_version):
@@ -106,12 +111,12 @@ def _analysed(
     except OSError:
         return None
     except (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError):
-        found = Limits(refusal="the graph is malformed, so its weaknesses cannot be ruled out")
+        found = Limits(refusal="the graph is malformed, so its known faults cannot be ruled out")
     return found if model.is_untouched() else None
 
 
 def _by_type(table: Sequence[Weakness], feed: Mapping[str, Any]) -> str | None:
-    """Without a graph, only an input's own type and size can be judged."""
+    """Guard a model whose graph cannot be read, by each input's own type and range alone."""
     try:
         reasons = (_of_value(table, name, value) for name, value in feed.items())
         return next(filter(None, reasons), None)

@@ -1,4 +1,4 @@
-"""The limits on a model's inputs, and holding each call against them."""
+"""The limits on a model's inputs, and the guard that tests each call against them."""
 
 import collections
 import math
@@ -20,7 +20,7 @@ Box = tuple[Extent, ...]
 
 
 class Cut(NamedTuple):
-    """How a model is divided between a provider and the CPU provider, as plain data."""
+    """Describes how a model is split between a provider and the CPU provider, as plain data."""
 
     pieces: Sequence[Piece]
     crossing: Mapping[str, tuple[str, int | None]]
@@ -36,7 +36,7 @@ class Cut(NamedTuple):
 
 
 class Limits(NamedTuple):
-    """What the analysis found, as plain data."""
+    """What the analysis of one model found for one provider, as plain data that can be stored."""
 
     refusal: str | None = None
     cut: Cut | None = None
@@ -56,7 +56,7 @@ class Limits(NamedTuple):
 
 
 class InputGuard:
-    """Holds each call's inputs against a model's limits.
+    """Tests each call's inputs against a model's limits.
 
     Evaluating the checks takes tens of microseconds, so it remembers a box of safe feeds. The
     checks are interval arithmetic: what they say of a box holds for each feed inside it.
@@ -75,7 +75,7 @@ class InputGuard:
         self._recent: Box | None = None
 
     def check(self, feed: Mapping[str, Any]) -> str | None:
-        """Why the call must go to the CPU provider, or None."""
+        """Say why the call must go to the CPU provider, or return None if it is safe."""
         try:
             if self._defaults and (replaced := self._defaults.intersection(feed)):
                 return f"the call replaces the initializer {min(replaced)!r}"
@@ -107,7 +107,7 @@ class InputGuard:
         return None
 
     def _widened(self, actual: Box, before: Box, arrays: Mapping[str, Array]) -> Box:
-        """A safe box round a safe feed, as wide as a few tries can make it."""
+        """Return a safe box round a safe feed, as wide as a few tries can make it."""
         box = tuple(map(Extent.hull, actual, before))
         box = actual if box != actual and self._failure(box, arrays) else box
         grown = [at for at, extent in enumerate(box) if before is actual or extent != before[at]]
@@ -146,8 +146,8 @@ class InputGuard:
 
 
 def unmeasurable(error: Exception) -> str:
-    """The reason for diverting a call on which a guard itself failed."""
-    return f"the inputs could not be held against its limits ({type(error).__name__}: {error})"
+    """Return the reason for diverting a call whose inputs a guard failed to measure."""
+    return f"the inputs could not be tested for its known faults ({type(error).__name__}: {error})"
 
 
 def _to_anything(extent: Extent) -> Extent:

@@ -1,4 +1,4 @@
-"""Dividing a graph between a provider and the CPU provider, where that is worth the crossings.
+"""Splits a graph between a provider and the CPU provider, if the gain is worth the hand-overs.
 
 The nodes are put in stages, which the two run in turns: the CPU provider the even ones, and the
 provider the odd ones. Each node goes in the first stage of its owner that has what it needs.
@@ -34,9 +34,10 @@ Stages = dict[int, int]
 
 
 def pieces(graph: Graph, findings: Findings, kept_off: Collection[int]) -> list[Piece]:
-    """The pieces to run in order, given the places of the nodes that the provider may not have.
+    """Split a graph into pieces to run in order.
 
-    Empty if what is left for the provider is not worth cutting the graph for.
+    `kept_off` holds the positions of the nodes that the provider may not take. The list is empty if
+    what is left for the provider is not worth a split.
     """
     work: dict[int, int] = collections.Counter()
     for visit in findings.visits:
@@ -64,7 +65,7 @@ def pieces(graph: Graph, findings: Findings, kept_off: Collection[int]) -> list[
 
 
 class _Layout:
-    """Which node makes each value of a graph, and which values each node needs."""
+    """Knows which node makes each value of a graph, and which values each node needs."""
 
     def __init__(self, graph: Graph, computing: Iterable[int]) -> None:
         """The nodes that are not `computing` make constants, and go wherever those are needed."""
@@ -81,7 +82,7 @@ class _Layout:
                 varying.update(graph.nodes[place].outputs)
 
     def stages(self, kept_off: Collection[int]) -> Stages:
-        """The stage of each computing node that an output depends on."""
+        """Return the stage of each computing node that an output depends on."""
         needed = self._ancestors(self._graph.outputs, stop_at=())
         stages: Stages = {}
         for place in self._graph.order:
@@ -93,7 +94,7 @@ class _Layout:
         return stages
 
     def pieces(self, stages: Stages) -> dict[int, Piece]:
-        """The piece for each stage, in order."""
+        """Return the piece for each stage, in order."""
         graph = self._graph
         members: dict[int, list[int]] = collections.defaultdict(list)
         reads: dict[int, list[str]] = collections.defaultdict(list)
@@ -136,7 +137,7 @@ class _Layout:
         )
 
     def _ancestors(self, names: Iterable[str], stop_at: Collection[int]) -> set[int]:
-        """The nodes that these values come from, directly or not."""
+        """Return the nodes that these values come from, directly or not."""
         found, pending = set(), list(names)
         while pending:
             place = self._makers.get(pending.pop())
@@ -147,7 +148,7 @@ class _Layout:
 
 
 def _crossing_cost(piece: Piece, graph: Graph, values: Mapping[str, Value]) -> float:
-    """Infinite where a value is of a type that cannot be passed as an array."""
+    """Estimate the cost of calling a piece: infinite if a value is no NumPy array."""
     crossing = [values[n] for n in (*piece.inputs, *piece.outputs) if n not in graph.declared]
     if any(value.type not in np.sctypeDict for value in crossing):
         return math.inf
@@ -155,7 +156,7 @@ def _crossing_cost(piece: Piece, graph: Graph, values: Mapping[str, Value]) -> f
 
 
 def _work(visit: Visit) -> int:
-    """The elements of a node's result, times the products that each is the sum of."""
+    """Estimate a node's work: the elements of its result, times the products summed for each."""
     step, op = visit.step, visit.step.node.op
     elements = _elements(visit.results[0])
     if op in operators.REARRANGING or op in operators.CHOOSING or op in operators.MEASURING:

@@ -1,4 +1,8 @@
-"""A pack's list of the operators that its provider is proved on, and the file that holds it."""
+"""Reads, writes and consults a pack's list of proved operators.
+
+An operator is proved for the uses in which the sweep (`python -m uort.testing`) found the provider
+to agree with the CPU provider.
+"""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -9,11 +13,11 @@ FORMAT = 1
 
 
 class Proof(NamedTuple):
-    """The uses of one operator in which the sweep found the provider right."""
+    """The opsets and traits with which the sweep found the provider right on one operator."""
 
     opsets: frozenset[int]
     traits: frozenset[str]
-    """See `traits`."""
+    """Phrases that describe a use of the operator. `traits.py` makes them."""
 
 
 Proofs = Mapping[str, Proof]
@@ -21,7 +25,7 @@ Proofs = Mapping[str, Proof]
 
 
 def objection(proofs: Proofs, operator: str, opset: int, traits: Sequence[str]) -> str | None:
-    """Why a node is not proved, or None if it is."""
+    """Say why the list does not cover a node, or return None if it does."""
     proof = proofs.get(operator)
     if proof is None:
         return f"it is not proved on {operator}"
@@ -32,7 +36,7 @@ def objection(proofs: Proofs, operator: str, opset: int, traits: Sequence[str]) 
 
 
 def parse(content: bytes) -> dict[str, Proof]:
-    """Read a list. Raises ValueError if it is damaged, or in a format that is too new."""
+    """Parse a list of proved operators. Raises ValueError if it is damaged or of another format."""
     try:
         record = json.loads(content)
         if record["format"] != FORMAT:

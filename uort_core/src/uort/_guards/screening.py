@@ -1,4 +1,4 @@
-"""Holding a provider's proved operators and its weaknesses against a graph.
+"""Applies a provider's proved operators and its weaknesses to a graph, to find its `Limits`.
 
 Only a model's first start imports this. `guards.screen` stores what it finds.
 """
@@ -40,7 +40,7 @@ class _Objection(NamedTuple):
 def limits(
     table: Sequence[Weakness], proved: proofs.Proofs | None, model: Structure, folder: str
 ) -> Limits:
-    """Which nodes the provider may take, and on which inputs.
+    """Work out which nodes the provider may take, and on which inputs.
 
     With `proved` as None it takes every node, less its weaknesses. `folder` holds the model's
     external data.
@@ -127,7 +127,7 @@ def _unguardable(weakness: Weakness) -> str:
 def _checks(
     visits: Iterable[Visit], judge: _Judge
 ) -> tuple[terms.Program, list[tuple[int, str, str]]]:
-    """The steps that evaluate the conditions, and what to say of each one that does not hold."""
+    """Return the program that evaluates the safety conditions, and each one's reason."""
     first: dict[Bound, tuple[Weakness, Node]] = {}
     for visit in visits:
         for condition, weakness in judge.assess(visit).risks:
@@ -153,7 +153,7 @@ def _cut(pieces: list[Piece], findings: Findings, objections: Iterable[_Objectio
 
 
 def _notes(objections: Iterable[_Objection]) -> list[str]:
-    """A phrase for each reason, which names the first few nodes that it holds for."""
+    """Return a phrase for each reason, which names the first few nodes that it holds for."""
     nodes = collections.defaultdict(list)
     for reason, node in objections:
         nodes[reason].append(node.label)

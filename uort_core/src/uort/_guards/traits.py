@@ -1,4 +1,4 @@
-"""What sets one use of an operator apart from another, as far as a provider's kernels may care.
+"""Describes a node by its traits: what sets one use of an operator apart from another.
 
 A trait is a short phrase, such as `a constant input 1` or `mode = cubic`. The sweep records the
 traits of the nodes that a provider got right, and a node is proved if all its traits are among
@@ -19,7 +19,7 @@ _LAST_DISTINCT_PLACE = 2
 
 
 def of_node(visit: Visit) -> list[str]:
-    """The traits of a node. The first is always that of its types."""
+    """List a node's traits. The first always names its types."""
     step, node = visit.step, visit.step.node
     last = _LAST_DISTINCT_PLACE if node.op in _VARIADIC else len(node.inputs + node.outputs)
     types = dict.fromkeys(value.type for value in step.given + visit.results)
@@ -54,7 +54,7 @@ def _has_open_shape(step: Step, place: int) -> bool:
 
 
 def _origin(step: Step, place: int) -> str:
-    """Where an operand comes from. A size that the model works out from sizes is never absurd."""
+    """Say where an operand comes from. A size that the model derives from sizes is never absurd."""
     operand = step(place)
     if operand.constant:
         return "a constant"

@@ -1,6 +1,8 @@
-"""For each trigger of a `Weakness`, the conditions under which a node is safe from it.
+"""Turns a `Weakness` and a node into the conditions under which the node is safe from it.
 
 A condition is 1 where it holds on every call, 0 where the inputs cannot ensure it, or a term.
+
+To add a trigger, name it in `Trigger` and give it a function in `_TRIGGERS`.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -15,7 +17,10 @@ from uort._packs.weaknesses import Trigger, Weakness
 
 
 def conditions(weakness: Weakness, visit: Visit) -> Iterable[Bound]:
-    """Nothing, if the node does not have the weakness. The caller has matched the operator."""
+    """Return the conditions that keep a node safe, or none if the weakness does not apply to it.
+
+    The caller has already matched the operator.
+    """
     step = visit.step
     if weakness.types and not any(v.type in weakness.types for v in step.given + visit.results):
         return ()
@@ -25,7 +30,7 @@ def conditions(weakness: Weakness, visit: Visit) -> Iterable[Bound]:
 
 
 def _matters(value: Value, visit: Visit) -> bool:
-    """Arithmetic that turns sizes into other sizes is trusted, and so is what was assumed."""
+    """Say whether a value needs guarding. Assumed ranges and arithmetic on sizes are trusted."""
     basis = value.span.basis
     return basis == Basis.DATA or (basis != Basis.ASSUMED and not visit.use.only_sizes)
 
@@ -85,7 +90,7 @@ def _bad_index(weakness: Weakness, visit: Visit) -> Iterator[Bound]:
 
 
 def _indices(step: Step) -> Iterator[tuple[Span, Span]]:
-    """Each index of a node, with the size of the axis that it points into."""
+    """Yield each index of a node, with the size of the axis that it points into."""
     op, data, index = step.node.op, step(0), step(1)
     if op == "OneHot":
         yield data.span, index.span

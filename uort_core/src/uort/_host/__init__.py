@@ -1,1 +1,1 @@
-"""The machine: operating system, processors and shared libraries. Imports no other layer."""
+"""Everything that depends on the operating system: hardware, libraries, files and processes."""

@@ -1,4 +1,4 @@
-"""Reading a file's owner and access control list on Windows. A call that fails raises OSError."""
+"""Reads a file's owner and access control list on Windows. A call that fails raises OSError."""
 
 import ctypes
 import functools

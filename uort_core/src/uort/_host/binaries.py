@@ -1,4 +1,4 @@
-"""A cheap look at a shared library's headers, made before the system's loader maps it.
+"""Checks a shared library's headers cheaply, before the system's loader maps it.
 
 The loader maps a truncated library without complaint, and the process then dies of SIGBUS.
 `import onnxruntime` uses this module, which therefore does without pathlib.
@@ -15,13 +15,13 @@ _PE_MACHINES = {0x14C: "x86", 0x8664: "x86_64", 0xAA64: "aarch64"}
 
 
 def is_library(path: os.PathLike[str]) -> bool:
-    """Whether the file is named like a shared library."""
+    """Say whether the file is named like a shared library."""
     name = os.path.basename(path).lower()
     return name.endswith((".dll", ".pyd", ".so", ".dylib")) or ".so." in name
 
 
 def defect(path: str | os.PathLike[str]) -> str | None:
-    """Why this process cannot map the library, or None if its headers show nothing wrong."""
+    """Say why this process cannot load the library, or return None if its headers are sound."""
     try:
         size = os.path.getsize(path)
         with open(path, "rb") as file:

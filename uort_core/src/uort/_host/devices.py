@@ -1,4 +1,4 @@
-"""The graphics and accelerator hardware that the system reports, with or without a driver."""
+"""Lists the GPUs and NPUs that the system reports, with or without a driver."""
 
 import contextlib
 import re
@@ -18,7 +18,7 @@ _CLASSES = {
 
 
 class Device(NamedTuple):
-    """One PCI device."""
+    """One GPU or NPU on the PCI bus."""
 
     kind: Kind
     vendor_id: int
@@ -29,7 +29,7 @@ class Device(NamedTuple):
     """The kernel driver that is bound to it, if any."""
 
     def driver_version(self) -> str:
-        """As the system writes it. Drivers that come with Linux have none."""
+        """Return the driver's version as the system writes it. Linux's own drivers have none."""
         if sys.platform == "win32":
             drivers = rf"SYSTEM\CurrentControlSet\Control\Class\{_CLASSES[self.kind]}"
             for number in range(64):
@@ -46,7 +46,7 @@ class Device(NamedTuple):
 
 
 def devices(root: Path = Path("/sys/bus/pci/devices")) -> list[Device]:
-    """Every GPU and NPU on the PCI bus. It reads records only, and wakes no device."""
+    """List every GPU and NPU on the PCI bus. It reads only records, and wakes no device."""
     return list(_from_windows() if sys.platform == "win32" else _from_sysfs(root))
 
 

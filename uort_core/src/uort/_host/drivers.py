@@ -1,4 +1,4 @@
-"""The system that drivers run in."""
+"""Identifies the operating system, and whether this is a container."""
 
 import os
 import sys
@@ -7,7 +7,7 @@ from uort._host import system
 
 
 def operating_system() -> str:
-    """The system's name and release, for people."""
+    """Return the system's name and release, for people."""
     import platform  # Slow to import, and this module is on the way of `import onnxruntime`.
 
     if sys.platform == "win32":
@@ -21,6 +21,6 @@ def operating_system() -> str:
 
 
 def in_container() -> bool:
-    """Whether this process runs in a container, by the marks that the common engines leave."""
+    """Say whether this process runs in a container, by the marks that the common engines leave."""
     marks = map(os.path.exists, ("/.dockerenv", "/run/.containerenv", "/.singularity.d"))
     return system.LINUX and (any(marks) or "KUBERNETES_SERVICE_HOST" in os.environ)

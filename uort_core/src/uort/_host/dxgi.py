@@ -1,4 +1,4 @@
-"""The graphics adapters that Windows lists through DXGI. No Direct3D device is created.
+"""Lists the graphics adapters on Windows, through DXGI. No Direct3D device is created.
 
 The list includes GPUs that are on no PCI bus, as in Arm laptops and virtual machines.
 """
@@ -32,7 +32,7 @@ _DESC1 = struct.Struct("<256sII8xQ16xQI4x")
 
 
 class Adapter(NamedTuple):
-    """One adapter."""
+    """One graphics adapter."""
 
     device_id: int
     """Its place in DXGI's order, which is what DirectML's `device_id` counts."""
@@ -42,13 +42,13 @@ class Adapter(NamedTuple):
     memory: int
     """Its own memory, in bytes."""
     software: bool
-    """Whether the CPU stands in for it."""
+    """Whether it is emulated on the CPU."""
     driver: str
 
 
 @functools.cache
 def adapters() -> tuple[Adapter, ...]:
-    """Every adapter, the one that Windows counts as high-performance first."""
+    """Return every adapter, with Windows' high-performance choice first; none off Windows."""
     if not system.WINDOWS:
         return ()
     try:
@@ -66,7 +66,7 @@ def adapters() -> tuple[Adapter, ...]:
 
 @functools.cache
 def has_dxcore() -> bool:
-    """Whether Windows has DXCore, the newer list of adapters, as it does from Windows 10 2004."""
+    """Say whether Windows has DXCore, the newer list of adapters (Windows 10 2004 and later)."""
     try:
         create_factory = ctypes.CDLL("dxcore.dll").DXCoreCreateAdapterFactory
     except (OSError, AttributeError):
@@ -105,7 +105,7 @@ def _enumerate(factory: _Interface) -> Iterator[tuple[int, Adapter]]:
 
 
 def _high_performance(factory: _Interface) -> int | None:
-    """That adapter's unique id. Windows knows it from release 1803."""
+    """Return the unique id of the high-performance adapter, on Windows 1803 or later."""
     with contextlib.ExitStack() as stack:
         newer, adapter = (stack.enter_context(_Interface()) for _ in range(2))
         known = factory.call(_QUERY_INTERFACE, _FACTORY6, newer.address) and newer.call(

@@ -1,4 +1,7 @@
-"""Making shared libraries loadable, always by absolute path and never from the working folder."""
+"""Makes shared libraries loadable, always by absolute path and never from the working folder.
+
+What it adds lasts as long as the process. It takes no lock: doing either job twice is harmless.
+"""
 
 import ctypes
 import os

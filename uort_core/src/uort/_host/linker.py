@@ -1,4 +1,4 @@
-"""What the system's loader would do with a library, worked out without loading it."""
+"""Works out what the system's loader would do with a library, without loading it."""
 
 import functools
 import os
@@ -14,7 +14,7 @@ _PE_IMPORTS, _PE_RESOURCES = 1, 2
 
 
 class Imports(NamedTuple):
-    """The libraries that must be found before this one loads."""
+    """The libraries that must be found before a library can load."""
 
     names: tuple[str, ...] = ()
     folders: tuple[Path, ...] = ()
@@ -34,33 +34,33 @@ def imports(library: Path) -> Imports:
 
 
 def key(name: str) -> str:
-    """A library's name as the loader compares it."""
+    """Return a library's name as the loader compares it."""
     return name.lower() if system.WINDOWS else name
 
 
 def answers_to(library: Path, name: str) -> bool:
-    """Whether the file, once loaded, would be found by this name, as `x.so.1.7` is by `x.so.1`."""
+    """Say whether the loaded file would be found by this name, as `x.so.1.7` is by `x.so.1`."""
     return f"{key(library.name)}.".startswith(f"{key(name)}.")
 
 
 def path_folders() -> list[Path]:
-    """Where else a pack may have found its libraries: on Windows, the folders on PATH."""
+    """List the folders on PATH on Windows, where a pack may have found its libraries."""
     return [Path(e) for e in os.get_exec_path() if os.path.isabs(e)] if system.WINDOWS else []
 
 
 def is_virtual(name: str) -> bool:
-    """Whether the name is one of Windows' API sets, which the loader resolves with no file."""
+    """Say whether the name is one of Windows' API sets, which the loader resolves with no file."""
     return name.lower().startswith(("api-ms-", "ext-ms-"))
 
 
 def on_system(name: str) -> list[Path]:
-    """Each file that the loader would try for this name with no help from a pack, in order."""
+    """List the files that the loader would try for this name unaided, in its order."""
     files = [folder / name for folder in _system_folders()]
     return [file for file in (*files, *_cached().get(name, ())) if os.path.isfile(file)]
 
 
 def file_version(library: Path) -> tuple[int, ...] | None:
-    """The version in a Windows library's resources."""
+    """Read the version in a Windows library's resources, or return None."""
     try:
         import pefile  # A bundle does not carry it.
 
@@ -110,7 +110,7 @@ def _system_folders() -> list[Path]:
 
 @functools.cache
 def _cached() -> dict[str, list[Path]]:
-    """The libraries that `ldconfig` has listed, by name."""
+    """Return the libraries that `ldconfig` has listed, by name."""
     found: dict[str, list[Path]] = {}
     if system.LINUX and os.access(_LOADER_CACHE, os.R_OK):
         for match in re.findall(rb"/[^\0]+\.so[^\0/]*", _LOADER_CACHE.read_bytes()):

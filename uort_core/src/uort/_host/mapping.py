@@ -1,4 +1,4 @@
-"""Holding on to a file's content after it is deleted or replaced, without a file descriptor."""
+"""Keeps a file's content readable after it is deleted or replaced, without a file descriptor."""
 
 import ctypes
 import mmap

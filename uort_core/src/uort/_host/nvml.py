@@ -1,4 +1,4 @@
-"""NVIDIA's driver and its GPUs, read through its management library, NVML.
+"""Reads NVIDIA's driver version and its GPUs, through its management library, NVML.
 
 NVML comes with the driver, and answers in containers and under WSL too. Unlike CUDA, it may be
 used before a `fork`, and it reserves no GPU memory.
@@ -35,7 +35,7 @@ class Gpu(NamedTuple):
 
 
 class Driver(NamedTuple):
-    """A working driver."""
+    """A working NVIDIA driver: its version and its GPUs."""
 
     version: str
     gpus: tuple[Gpu, ...]
@@ -43,7 +43,7 @@ class Driver(NamedTuple):
 
 
 class NoDriver(NamedTuple):
-    """Why the driver does not answer."""
+    """The reason why NVIDIA's driver does not answer."""
 
     cause: Cause
     detail: str = ""
@@ -68,7 +68,7 @@ def read() -> Driver | NoDriver:
 
 
 def newest_cuda() -> int:
-    """The newest major release of CUDA that the driver runs, or 0 if it does not say.
+    """Return the newest major release of CUDA that the driver runs, or 0 if it does not say.
 
     NVIDIA's forward-compatibility package lets an old driver run a later CUDA, so this asks CUDA's
     own driver library. That starts no device.
@@ -80,7 +80,7 @@ def newest_cuda() -> int:
 
 
 def series(driver_version: str) -> int:
-    """The driver's series, such as 581 for `581.29`, which Windows writes as `32.0.15.8129`."""
+    """Return a driver's series: 581 for `581.29`, which Windows writes as `32.0.15.8129`."""
     parts = [int(part) for part in driver_version.split(".") if part.isdigit()] or [0]
     return parts[2] % 10 * 100 + parts[3] // 100 if len(parts) == 4 else parts[0]
 

@@ -1,4 +1,4 @@
-"""Who owns a file, and whether anyone else may change it."""
+"""Finds out who owns a file, and whether anyone else may change it."""
 
 import os
 import sys
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 
 class Access(NamedTuple):
-    """Users go by their numbers, or on Windows by their security identifiers."""
+    """A file's owner and other writers, by user number or by Windows' security identifier."""
 
     owner: object
     writers: frozenset[object]

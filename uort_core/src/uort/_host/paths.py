@@ -1,4 +1,4 @@
-"""Paths for native code that cannot take every letter."""
+"""Spells paths for native code that cannot take every character."""
 
 import os
 import sys
@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 def narrow(file: Path) -> str:
-    """A name for the file that survives ONNX Runtime's conversions of it, if it has one.
+    """Return a spelling of the path that survives ONNX Runtime's conversions, if there is one.
 
     On Windows, it converts a plugin's path to the code page, and its older releases do so with the
     path of a model that goes to a plugin. Both fail on a letter that does not fit, and a short

@@ -1,4 +1,4 @@
-"""Finding a shared library by its file name, without loading it."""
+"""Finds a shared library by its file name, without loading it."""
 
 import ctypes
 import os
@@ -11,7 +11,7 @@ from uort._host import binaries
 
 
 def find_library(name: str, folders: Iterable[Path] = (), *, system: bool = False) -> Path | None:
-    """The copy of a library that this process should use, if there is one.
+    """Find the copy of a shared library that this process should use, or return None.
 
     That is the copy already loaded, since a process can use only one; else the first in `folders`;
     else, with `system`, the first on the system's search path, the working folder aside.

@@ -1,4 +1,4 @@
-"""Command lines for small jobs that each system's shell spells differently."""
+"""Writes command lines for small fixes that each system's shell spells differently."""
 
 from pathlib import Path
 
@@ -6,14 +6,14 @@ from uort._host import system
 
 
 def rename(path: Path, name: str) -> str:
-    """Give a file or a folder another name, where it is."""
+    """Return the command that gives a file or a folder another name."""
     if system.WINDOWS:
         return system.command("ren", path, name)
     return system.command("mv", path, path.with_name(name))
 
 
 def set_variable(name: str, value: str) -> str:
-    """Set an environment variable: in this shell, or on Windows in every new one."""
+    """Return the command that sets a variable: in this shell, or on Windows in new ones."""
     if system.WINDOWS:
         return system.command("setx", name, value)
     return f"export {name}={system.command(value)}"

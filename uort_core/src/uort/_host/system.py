@@ -1,4 +1,4 @@
-"""Which system this is, and how to write text for its shell and its terminal."""
+"""Says which system this is, and writes text that is safe for its shell and its terminal."""
 
 import os
 import sys
@@ -9,7 +9,7 @@ MACOS = sys.platform == "darwin"
 
 
 def machine() -> str:
-    """The architecture of this interpreter: `x86_64`, `aarch64`, or the system's own word."""
+    """Name this interpreter's architecture: `x86_64`, `aarch64`, or the system's own word."""
     if sys.platform == "win32":
         name = "arm64" if "(ARM64)" in sys.version else "amd64" if "AMD64" in sys.version else "x86"
     else:
@@ -18,12 +18,12 @@ def machine() -> str:
 
 
 def flag(variable: str) -> bool:
-    """Whether an environment variable is switched on."""
+    """Say whether an environment variable is switched on."""
     return os.environ.get(variable, "").strip().lower() not in ("", "0", "false", "no", "off")
 
 
 def command(*argv: str | os.PathLike[str]) -> str:
-    """A command line that the user can paste into this system's shell."""
+    """Return a command line that the user can paste into this system's shell."""
     words = [os.fspath(word) for word in argv]
     if WINDOWS:
         special = frozenset(" \t&|<>^()[];,")
@@ -34,7 +34,7 @@ def command(*argv: str | os.PathLike[str]) -> str:
 
 
 def printable(text: object) -> str:
-    """The text with its control characters spelt out, so that it cannot drive a terminal."""
+    """Return the text with control characters escaped, so that it cannot drive a terminal."""
     return "".join(
         char if char.isprintable() or char == "\n" else char.encode("unicode_escape").decode()
         for char in str(text)

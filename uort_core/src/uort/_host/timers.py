@@ -1,4 +1,4 @@
-"""Doing something on another thread while a long call blocks this one."""
+"""Does something on another thread while a long call blocks this one."""
 
 import contextlib
 import threading
@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 @contextlib.contextmanager
 def meanwhile(seconds: float, action: Callable[[], object], *, repeat: bool) -> Iterator[None]:
-    """Call `action` if the block lasts that long, and with `repeat` again as often."""
+    """Call `action` on another thread if the block lasts `seconds`; with `repeat`, that often."""
     done = threading.Event()
 
     def wait() -> None:

@@ -1,4 +1,4 @@
-"""Environment variables that are meant for one library, and not for the rest of the program."""
+"""Sets environment variables for one library's sake, and only for a moment."""
 
 import contextlib
 import os
@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 
 @contextlib.contextmanager
 def defaults(variables: Mapping[str, str]) -> Iterator[None]:
-    """Within this, each variable that the user has not set has the given value."""
+    """Set each variable that the user has not set, until the block ends."""
     added = {name: value for name, value in variables.items() if name not in os.environ}
     os.environ.update(added)
     try:

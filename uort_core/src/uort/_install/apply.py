@@ -1,4 +1,8 @@
-"""Carries out a plan: stages it, moves it in, runs a model, and keeps it only if all went well."""
+"""Carries out a plan: stages it, moves it in, runs a model, and keeps it only if all went well.
+
+It runs on the main thread, since it holds off signals while files move. The workspace's lock keeps
+other `uort` commands out of the environment meanwhile.
+"""
 
 import contextlib
 import signal
@@ -65,7 +69,7 @@ def apply(plan: Plan, survey: Survey, announce: Announce, finish: Callable[[], N
 
 
 def _changes(plan: Plan, staged: Sequence[Component], survey: Survey, scratch: Path) -> moves.Moves:
-    """The distributions' files, and UORT's own records of them."""
+    """Return the files to move: the packages' own, and UORT's records of them."""
     changes = moves.of(plan, staged, survey)
     versions: dict[str, str | None] = dict.fromkeys(plan.names("remove"))
     versions |= {component.name: component.version for component in staged}
@@ -85,7 +89,7 @@ def _changes(plan: Plan, staged: Sequence[Component], survey: Survey, scratch: P
 
 
 def _must_keep_working(plan: Plan, survey: Survey, trial: ProviderTrial) -> list[str]:
-    """The providers that a program may count on afterwards, if they work now."""
+    """Return the providers that a program may count on afterwards, if they work now."""
     if not plan.uninstalls:
         return trial.listed()
     has_runtime = CORE not in plan.names("remove") or plan.names("restore") or survey.builds()
@@ -102,12 +106,12 @@ def _require_working(providers: list[str], trial: ProviderTrial, plan: Plan) -> 
                 fix = f"to remove it all the same, run `{uninstall_command(*plan.names('remove'))}`"
             elif entry and entry.requires:
                 fix = f"name its pack as well, as in `{uort_install(f'{entry.provider}[full]')}`"
-            raise UortError(f"{name} ran a model before, and would no longer", fix)
+            raise UortError(f"{name} ran a model before the change, and failed to after it", fix)
 
 
 @contextlib.contextmanager
 def _stand_in_wheels(plan: Plan) -> Iterator[None]:
-    """Write the stand-ins' wheels where they will stay, and take new ones back after a failure."""
+    """Write the placeholders' wheels where they will stay, and delete new ones on failure."""
     new: list[Path] = []
     try:
         for step in plan.steps:

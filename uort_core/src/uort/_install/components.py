@@ -1,4 +1,4 @@
-"""The distributions that make up UORT at run time, whether installed or still in their wheels."""
+"""Reads Python packages (distributions) and their files, whether installed or still in wheels."""
 
 import base64
 import csv
@@ -32,14 +32,14 @@ _NOT_CARRIED = {"flatbuffers", "numpy", "pefile", "pyelftools", "rich"}
 
 
 class Digest(NamedTuple):
-    """What a file should hold."""
+    """A file's SHA-256 and size."""
 
     sha256: str
     size: int
 
     @classmethod
     def of(cls, path: Path) -> "Digest":
-        """Read the file. Other threads run meanwhile."""
+        """Hash a file. Other threads run meanwhile."""
         with path.open("rb", buffering=0) as file:
             return cls(hashlib.file_digest(file, "sha256").hexdigest(), file.tell())
 
@@ -57,7 +57,7 @@ class File:
     """Where it is read from, for messages."""
 
     def chunks(self) -> Iterator[bytes]:
-        """Its contents. Raises UortError, at the latest after the last, if they have changed."""
+        """Yield the file's contents. Raises UortError, by the end, if they have changed."""
         sha256, fix = hashlib.sha256(), "run `uort verify`, which names all that is damaged"
         try:
             with self.open() as file:
@@ -67,15 +67,15 @@ class File:
         except (FileNotFoundError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
             raise UortError(f"{self.origin} is missing or damaged", fix) from error
         if sha256.hexdigest() != self.digest.sha256:
-            raise UortError(f"{self.origin} is not as its maker recorded it", fix)
+            raise UortError(f"{self.origin} differs from the file that its package installed", fix)
 
 
 class Component(distributions.Distribution):
-    """A distribution, with its metadata and its files."""
+    """One distribution, with its metadata and its files."""
 
     @classmethod
     def from_wheel(cls, wheel: zipfile.ZipFile) -> "Component":
-        """The distribution in an open wheel."""
+        """Read the distribution in an open wheel."""
         for name in wheel.namelist():
             if re.fullmatch(r"[^/]+\.dist-info/METADATA", name):
                 return cls(zipfile.Path(wheel, name.removesuffix("METADATA")))
@@ -83,7 +83,7 @@ class Component(distributions.Distribution):
 
     @functools.cached_property
     def metadata(self) -> PackageMetadata:
-        """Read late, so that an unrelated distribution costs no time and its damage no error."""
+        """Its metadata. It is read late, so an unrelated package costs no time and no error."""
         return PathDistribution(self.info).metadata
 
     @property
@@ -107,11 +107,11 @@ class Component(distributions.Distribution):
         return self.read("INSTALLER").lower().startswith(("pip", "uv", "poetry", "pdm"))
 
     def requirements(self) -> list[Requirement]:
-        """Everything that it requires, on any platform and with any extra."""
+        """List everything that it requires, on any platform and with any extra."""
         return [Requirement(line) for line in self.metadata.get_all("Requires-Dist") or ()]
 
     def requires(self, extra: str = "", markers: Mapping[str, str] = {}) -> list[Requirement]:
-        """What it requires with this extra, here or where markers have these values."""
+        """List what it requires with this extra, here or where markers have these values."""
         values = {**markers, "extra": extra}
         found = [r for r in self.requirements() if not r.marker or r.marker.evaluate(values)]
         for requirement in found:
@@ -119,24 +119,24 @@ class Component(distributions.Distribution):
         return found
 
     def rows(self) -> list[list[str]]:
-        """The rows of its RECORD, each with a path from `site-packages` in forward slashes."""
+        """List the rows of its RECORD. Paths are from `site-packages`, with forward slashes."""
         return list(filter(None, csv.reader(self.read("RECORD").replace("\\", "/").splitlines())))
 
     def fingerprint(self) -> str:
-        """A digest of the files that its wheel had, which is the same whoever installed it."""
+        """Return a digest of its wheel's files, which is the same whoever installed it."""
         metadata = f"{self.info.name}/"
         files = sorted(item for item in self.recorded().items() if not item[0].startswith(metadata))
         return hashlib.sha256(json.dumps(files).encode()).hexdigest()
 
     def recorded(self) -> dict[str, Digest]:
-        """What `files` says of each file, or nothing if the RECORD is damaged."""
+        """Return each file's recorded digest by name, or nothing if the RECORD is damaged."""
         try:
             return {file.name: file.digest for file in self.files()}
         except UortError:
             return {}
 
     def changed(self, names: Iterable[str]) -> str | None:
-        """The first of these recorded files that is missing, or not as it was installed."""
+        """Return the first of these recorded files that is missing, or not as it was installed."""
         recorded, exact = self.recorded(), self.records_exactly
         for name in sorted(names, key=lambda name: recorded[name].size):
             path = self.site / name
@@ -145,7 +145,7 @@ class Component(distributions.Distribution):
         return None
 
     def files(self) -> Iterator[File]:
-        """The files that its wheel puts in `site-packages`, RECORD and scripts aside."""
+        """Yield the files that its wheel puts in `site-packages`, RECORD and scripts aside."""
         try:
             for recorded, checksum, size in self.rows():
                 data = _WHEEL_DATA.fullmatch(recorded)
@@ -178,7 +178,7 @@ class Inventory(Mapping[str, Component]):
 
     @classmethod
     def installed(cls, folders: Iterable[Path] | None = None) -> "Inventory":
-        """What is in these folders, or on `sys.path`. The first copy wins, as it does on import."""
+        """Read these folders, or `sys.path`. The first copy of a package wins, as on import."""
         infos = (found.info for found in distributions.installed(folders))
         return cls(Component(info) for info in infos if (info / "METADATA").is_file())
 
@@ -192,17 +192,17 @@ class Inventory(Mapping[str, Component]):
         return len(self._found)
 
     def packs(self) -> list[Component]:
-        """Every pack."""
+        """List the packs, including vendors' plugin wheels."""
         return [component for component in self.values() if component.is_pack]
 
     def stand_ins(self, packs: Iterable[Component] | None = None) -> list[Component]:
-        """Every stand-in, or those for what these packs do."""
+        """List the placeholders: all of them, or those whose job these packs do."""
         found = [component for component in self.values() if component.is_stand_in]
         names = {pack.name for pack in packs or ()}
         return [c for c in found if packs is None or names & {r.name for r in c.requires()}]
 
     def choose(self, names: Sequence[str] | None) -> list[Component]:
-        """The packs with these distribution, pack or provider names; all of them for None."""
+        """Find packs by their distribution, pack or provider names. None stands for all."""
         if names is None:
             return self.packs()
         known = {pack.name: pack for pack in self.packs()}
@@ -219,7 +219,7 @@ class Inventory(Mapping[str, Component]):
         return chosen
 
     def needed_by(self, roots: Iterable[Component], without: Iterable[str] = ()) -> list[Component]:
-        """The roots and all that they need in order to run a model, numpy aside."""
+        """Return the roots and all that they need in order to run a model, numpy aside."""
         skipped = {"numpy", *without}
         queue = [(root, extra) for root in roots for extra in self._extras_at_hand(root)]
         for component, extra in queue:
@@ -235,7 +235,7 @@ class Inventory(Mapping[str, Component]):
         return list(dict.fromkeys(component for component, _ in queue))
 
     def _extras_at_hand(self, root: Component) -> Iterator[str]:
-        """No extra, and each of a pack's extras whose libraries are all there."""
+        """Yield "" for no extra, and each of a pack's extras whose libraries are all there."""
         yield ""
         extras = root.metadata.get_all("Provides-Extra") if root.own and root.is_pack else ()
         for extra in extras or ():
@@ -249,7 +249,7 @@ class Inventory(Mapping[str, Component]):
 
 
 def stays_inside(name: str) -> bool:
-    """Whether a relative path names something within its folder, on every system."""
+    """Say whether a relative path names something within its folder, on every system."""
     # Windows drops a name's trailing dots and spaces, so `.. ` climbs too.
     return not re.search(r"[\\:\0]", name) and all(part.strip(". ") for part in name.split("/"))
 

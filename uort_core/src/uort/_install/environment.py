@@ -1,4 +1,4 @@
-"""This Python environment: where its packages go, and which of them UORT may change."""
+"""Says where this Python environment's packages go, and which of them UORT may change."""
 
 import contextlib
 import functools
@@ -15,7 +15,7 @@ from uort._packs.supply import settings
 
 
 def site_packages() -> Path:
-    """The folder that packages are installed in: the environment's own, or else the user's."""
+    """Return the folder that packages are installed in: the environment's, or the user's."""
     core = distributions.find(CORE)
     if core and sys.prefix == sys.base_prefix and site.USER_SITE:
         with contextlib.suppress(OSError):
@@ -25,13 +25,13 @@ def site_packages() -> Path:
 
 
 def root(own_site: Path) -> Path:
-    """The folder that holds all of an environment's files, its scripts included."""
+    """Return the folder that holds all of an environment's files, its scripts included."""
     prefixes = map(Path, filter(None, [sys.prefix, site.USER_BASE]))
     return next(filter(own_site.is_relative_to, prefixes), own_site)
 
 
 def other_installer(component: Component) -> str | None:
-    """Who installed a distribution, unless that was pip or a tool like it."""
+    """Name the tool that installed a package, or return None for pip and tools like it."""
     if not component.records_exactly:
         return component.read("INSTALLER").strip() or "the system's package manager"
     # A conda package that was made from a wheel can still name pip as its installer.
@@ -50,6 +50,6 @@ def require_changeable(break_system_packages: bool) -> None:
 
 @functools.cache
 def _conda_records(own_site: Path) -> str:
-    """The text of conda's lists of the files that it installed in this environment."""
+    """Return the text of conda's lists of the files that it installed in this environment."""
     files = (file for prefix in own_site.parents[:3] for file in prefix.glob("conda-meta/*.json"))
     return "".join(file.read_text("utf-8", "replace") for file in files)

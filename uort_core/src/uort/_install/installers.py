@@ -19,7 +19,7 @@ from uort._packs.supply.settings import Sources, without_passwords
 
 
 class Installer(abc.ABC):
-    """This environment's installer. What it prints goes to standard error."""
+    """Runs pip or uv for a staging folder. What they print goes to standard error."""
 
     name: str
 
@@ -42,11 +42,11 @@ class Installer(abc.ABC):
 
     @abc.abstractmethod
     def resolve(self, requirements: Sequence[str], constraints: Path) -> dict[str, str]:
-        """The version of each distribution that meeting the requirements would add or change."""
+        """Return the version of each package that meeting the requirements adds or changes."""
 
     @abc.abstractmethod
     def _unpack_command(self, prefix: Path) -> list[str]:
-        """The command that installs under `prefix`, whatever the environment has."""
+        """Return the command that installs under `prefix`, whatever the environment has."""
 
     def unpack(self, requirements: Sequence[str], prefix: Path, *, from_index: bool = True) -> None:
         """Install these, without their dependencies, as if `prefix` were the environment."""
@@ -76,11 +76,12 @@ class Installer(abc.ABC):
 
 
 class Pip(Installer):
-    """pip, from this environment or else fetched by uv."""
+    """Installs with pip: this environment's, or else one that uv fetches."""
 
     name = "pip"
 
     def resolve(self, requirements: Sequence[str], constraints: Path) -> dict[str, str]:
+        """Resolve by a dry run, and read the versions from pip's report."""
         report = self._scratch / "report.json"
         options = [f"--report={report}", f"--constraint={constraints}", *self._options]
         self._run([*self._tools.pip, "install", "--dry-run", *options, *requirements])
@@ -93,11 +94,12 @@ class Pip(Installer):
 
 
 class Uv(Installer):
-    """uv, from this environment, from PATH, or else fetched by pip."""
+    """Installs with uv: this environment's, the one on PATH, or else one that pip fetches."""
 
     name = "uv"
 
     def resolve(self, requirements: Sequence[str], constraints: Path) -> dict[str, str]:
+        """Resolve by a dry run, and read the versions from what uv prints."""
         # The option takes the place of UV_CONSTRAINT, so that is passed on as well.
         files = [constraints.as_uri(), *uv_settings.read(Path.cwd()).constraint_files]
         options = [f"--constraints={file}" for file in files]
@@ -109,6 +111,7 @@ class Uv(Installer):
         return [*self._install, f"--prefix={prefix}"]
 
     def build(self, source: Location, folder: Path, settings: Sequence[str]) -> None:
+        """Build a local project's wheel with uv, and anything else with pip."""
         if source.path is None:  # uv builds no wheel from a URL.
             super().build(source, folder, settings)
             return
@@ -121,6 +124,6 @@ class Uv(Installer):
 
 
 def choose(found: Tools, sources: Sources, scratch: Path) -> Installer:
-    """The one that installed the core, or else the one that is there."""
+    """Choose the installer that installed the core, or else the one that is there."""
     uv = pip_command.prefers_uv() or not found.has_pip
     return (Uv if uv else Pip)(found, sources, scratch)

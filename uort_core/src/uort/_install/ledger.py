@@ -20,7 +20,7 @@ _FORMAT = 1
 
 
 class Original(NamedTuple):
-    """A distribution as it was installed."""
+    """Describes a distribution as it was before UORT changed it."""
 
     version: str
     source: str
@@ -57,7 +57,7 @@ Ledger = Mapping[str, Change]
 
 
 def read(site: Path) -> dict[str, Change]:
-    """The ledger of this `site-packages`, by distribution."""
+    """Read the ledger of this `site-packages`, by distribution. Raises UortError if damaged."""
     try:
         record = json.loads((site / NAME).read_bytes())
         if record["format"] != _FORMAT:
@@ -76,7 +76,7 @@ def read(site: Path) -> dict[str, Change]:
 def with_changes(
     ledger: Ledger, installed: Mapping[str, Component], changes: Mapping[str, str | None]
 ) -> dict[str, Change]:
-    """The ledger once these distributions have these versions."""
+    """Return the ledger as it will be once these distributions have these versions."""
     updated = dict(ledger)
     for name, version in changes.items():
         found, earlier = installed.get(name), ledger.get(name)
@@ -88,7 +88,7 @@ def with_changes(
 
 
 def without(ledger: Ledger, names: Iterable[str]) -> dict[str, Change]:
-    """The ledger once these distributions are as they were."""
+    """Return the ledger as it will be once these distributions have been put back."""
     return {name: ledger[name] for name in ledger.keys() - set(names)}
 
 

@@ -23,7 +23,7 @@ class Moves(NamedTuple):
 
 
 def of(plan: Plan, staged: Sequence[Component], survey: Survey) -> Moves:
-    """The moves that remove the plan's distributions, and put the staged ones in place.
+    """Work out the moves that remove the plan's distributions and put the staged ones in place.
 
     Metadata leaves first and arrives last, so a distribution is listed only while it is whole.
     """
@@ -34,7 +34,7 @@ def of(plan: Plan, staged: Sequence[Component], survey: Survey) -> Moves:
     going = sorted((c for c in here if c.name in names), key=lambda c: c.name == CORE)
     owners = {path: c for c in here if c.name not in names for path in _files(c, site)}
 
-    # Builds share one folder, and an uninstaller that forgets this leaves the others hollow.
+    # Builds share one folder, and an uninstaller that forgets this leaves the others with no files.
     leaving = [path for c in going for path in _all_files(c, site) if path not in owners]
     beneath = {step.name for step in plan.steps if step.original and step.original.overwritten}
     arriving: dict[Path, Path] = {}
@@ -48,7 +48,7 @@ def of(plan: Plan, staged: Sequence[Component], survey: Survey) -> Moves:
 
 
 def _files(component: Component, site: Path) -> dict[Path, Path]:
-    """Where each recorded file is, by its place in `site`. The metadata comes first."""
+    """Return where each recorded file is, by its place in `site`. The metadata comes first."""
     names = sorted(
         (row[0] for row in component.rows()),
         key=lambda name: not name.startswith(f"{component.info.name}/"),
@@ -59,7 +59,7 @@ def _files(component: Component, site: Path) -> dict[Path, Path]:
 
 
 def _all_files(component: Component, site: Path) -> Iterator[Path]:
-    """Its recorded files, with what else is in its metadata folder, and a stand-in's own wheel."""
+    """Yield a package's recorded files, the rest of its metadata, and a placeholder's wheel."""
     yield from (path for path in (site / component.info.name).rglob("*") if path.is_file())
     yield from (path for path in _files(component, site) if not path.is_dir())
     origin = provenance.origin(component.name) if component.is_stand_in else None

@@ -24,7 +24,10 @@ from uort._version import __version__
 
 
 def make(names: Sequence[str], survey: Survey, sources: Sources) -> Plan:
-    """Plan for these packs, or for the machine. Raises UortError if something stands in the way."""
+    """Plan the installation of these packs, or of those that the machine needs.
+
+    Raises UortError if something stands in the way.
+    """
     if CORE not in survey.installed:
         raise UsageError(f"{CORE} is not installed here", "install it with pip or uv first")
     selected = selection.select(names, survey)
@@ -48,15 +51,15 @@ def make(names: Sequence[str], survey: Survey, sources: Sources) -> Plan:
 
 
 def not_at_hand(requirement: str) -> UsageError:
-    """The error for one of UORT's distributions that is nowhere to be found."""
+    """Return the error for one of UORT's distributions that is nowhere to be found."""
     return UsageError(
-        f"{requirement} is not where {CORE} came from, nor in a folder of wheels that UORT knows",
+        f"{requirement} was not found where {CORE} came from, nor in any known folder of wheels",
         "name a folder that has its wheel with --find-links, or install the core from a clone",
     )
 
 
 def _additions(packs: list[Selected], survey: Survey) -> Iterator[PlanStep]:
-    """The packs that are absent, outdated or damaged, and what the others and the core lack."""
+    """Add the packs that are absent, outdated or damaged, and any missing dependency."""
     staying = [(survey.installed[CORE], "")]
     for entry, reason, extras in packs:
         found, size = survey.installed.get(entry.distribution), entry.megabytes.get(survey.platform)
@@ -77,7 +80,7 @@ def _additions(packs: list[Selected], survey: Survey) -> Iterator[PlanStep]:
 
 
 def _removals(packs: list[Selected], added: Collection[str], survey: Survey) -> Iterator[PlanStep]:
-    """What clashes with a pack, and whatever of UORT's own requires that."""
+    """Yield what clashes with a pack, and whatever of UORT's own requires that."""
     removed: dict[str, str] = {}
     for entry, _, _ in packs:
         clashing = [name for name in entry.clashes if name in survey.installed]
@@ -110,7 +113,7 @@ def _removals(packs: list[Selected], added: Collection[str], survey: Survey) -> 
 
 
 def _stand_ins(selected: Selection, survey: Survey) -> Iterator[StandIn]:
-    """Every stand-in that the environment should have, checked against those who require it."""
+    """Yield each placeholder that is needed. Raises if its version breaks a requirement."""
     kept, plain = survey.kept_builds(), survey.installed.get(RUNTIME)
     if len(kept) > 1 and kept[0].site == kept[1].site:
         reason = f"{kept[0].name} and {kept[1].name} share the folder {RUNTIME}"
@@ -130,7 +133,7 @@ def _stand_ins(selected: Selection, survey: Survey) -> Iterator[StandIn]:
         for pin in survey.pins[stand_in.name]:
             if not (pin.allows(stand_in.version) or pin.holder.is_stand_in):
                 stale = server if stand_in.name == RUNTIME else pin.holder.name
-                reason = f"{pin}, and {server} serves with ONNX Runtime {release}"
+                reason = f"{pin}, but {server} provides ONNX Runtime {release}"
                 raise UortError(reason, f"upgrade or uninstall {stale}, and run this again")
         yield stand_in
 
@@ -139,7 +142,9 @@ def _replacements(stand_ins: list[StandIn], survey: Survey) -> Iterator[PlanStep
     for stand_in in stand_ins:
         found = survey.installed.get(stand_in.name)
         if found is None or found.version != stand_in.version:
-            reason = f"{Requirement(stand_in.requires[0]).name} does its job"
+            reason = (
+                f"an empty placeholder, as {Requirement(stand_in.requires[0]).name} does its job"
+            )
             reason += f"; it replaces {found.version}" if found else ""
             yield PlanStep(
                 "stand in",
@@ -153,7 +158,7 @@ def _replacements(stand_ins: list[StandIn], survey: Survey) -> Iterator[PlanStep
 def _upgrades(
     planned: Collection[str], has_packs: bool, survey: Survey, sources: Sources
 ) -> Iterator[PlanStep]:
-    """A runtime that is too old for the packs, and a `uort-all` that holds them back."""
+    """Yield a runtime that is too old for the packs, and a `uort-all` that holds them back."""
     for name, found in survey.installed.items():
         if name in planned or not survey.may_change(found):
             continue
@@ -174,7 +179,7 @@ def _behind_because(found: Component) -> str:
 
 
 def _repairs(steps: list[PlanStep], survey: Survey) -> Iterator[PlanStep]:
-    """What stays, if something that leaves has overwritten its files; and a hollow runtime."""
+    """Reinstall what a removed package had overwritten, and a runtime whose files are gone."""
     planned = {step.name for step in steps}
     leaving = [step.name for step in steps if step.action in ("remove", "stand in")]
     found = filter(None, map(survey.installed.get, leaving))
@@ -189,7 +194,7 @@ def _repairs(steps: list[PlanStep], survey: Survey) -> Iterator[PlanStep]:
 
 def _damage(component: Component, writers: dict[str, str], survey: Survey) -> str | None:
     if component.name == RUNTIME and component.is_stand_in and not survey.kept_builds():
-        return "the build that it stood in for is gone"
+        return "it is only a placeholder, and the build behind it is gone"
     if component.is_build and not (component.site / RUNTIME / "__init__.py").is_file():
         return "its files are gone"
     if writers and (changed := component.changed(writers.keys() & component.recorded())):
@@ -198,7 +203,7 @@ def _damage(component: Component, writers: dict[str, str], survey: Survey) -> st
 
 
 def _build_notes(steps: list[PlanStep], survey: Survey) -> Iterator[str]:
-    """What to know about the builds that stay."""
+    """Yield what to know about the builds that stay."""
     planned = {step.name for step in steps}
     for build in survey.builds():
         owner = survey.other_owner(build)
@@ -212,7 +217,7 @@ def _build_notes(steps: list[PlanStep], survey: Survey) -> Iterator[str]:
 
 
 def _frozen_file_notes(steps: list[PlanStep], survey: Survey, sources: Sources) -> Iterator[str]:
-    """What a requirements file from `pip freeze` needs, in order to install safely elsewhere."""
+    """Say what a requirements file from `pip freeze` needs, to install safely elsewhere."""
     if survey.project is not None:
         return
     for step in filter(lambda step: step.stand_in, steps):
@@ -230,13 +235,17 @@ def _frozen_file_notes(steps: list[PlanStep], survey: Survey, sources: Sources) 
     ]
     if bare:
         yield (
-            f"`pip freeze` lists {', '.join(bare)} by name alone, under which anyone could "
-            "publish. Begin such a file with the lines `--no-index` and `--find-links WHEELHOUSE`."
+            f"`pip freeze` lists {', '.join(bare)} by name alone, and anyone could publish "
+            "such a package on PyPI. Begin a requirements file that lists it with the lines "
+            "`--no-index` and `--find-links WHEELHOUSE`."
         )
 
 
 def _located(step: PlanStep, survey: Survey, sources: Sources) -> PlanStep:
-    """UORT's own, and a build that is kept, never come from an index unless the user says so."""
+    """Find where a step's package comes from.
+
+    UORT's own, and a build that is kept, never come from an index unless the user says so.
+    """
     kept = step.name in {build.name for build in survey.kept_builds()}
     if step.action != "reinstall" and not (step.action == "install" and is_own(step.name)):
         return step

@@ -40,7 +40,7 @@ class Dependency(NamedTuple):
 
 
 class RestoredBuild(NamedTuple):
-    """A build that takes its stand-in's place in the project."""
+    """A build of `onnxruntime` that takes its placeholder's place in the project."""
 
     name: str
     pin: str
@@ -57,7 +57,7 @@ class ProjectChange:
     restored: list[RestoredBuild] = field(default_factory=list)
 
     def lines(self) -> list[str]:
-        """The requirements that are added."""
+        """List the requirements that are added, as the manager takes them."""
         return [*map(self._line, self.added), *(build.pin for build in self.restored)]
 
     def write(self) -> None:
@@ -91,7 +91,7 @@ class ProjectChange:
             folder.rmdir()
 
     def _line(self, dependency: Dependency) -> str:
-        """The requirement as the manager takes it."""
+        """Return the requirement as the manager takes it."""
         requirement, marker, location, stand_in = dependency
         source = f" @ {location}" if location else ""
         if location and location.path:
@@ -102,13 +102,13 @@ class ProjectChange:
 
 
 def surveyed(manager: ProjectManager, survey: Survey) -> Survey:
-    """The survey, with the project's name, its folder and what its next sync installs."""
+    """Return the survey, with the project's name, its folder and what its next sync installs."""
     folder = manager.file.parent
     return replace(survey, project=manager.project_name(), locked=manager.locked(), home=folder)
 
 
 def change_for(manager: ProjectManager, plan: Plan, survey: Survey) -> ProjectChange | None:
-    """What the plan means for the project, if anything."""
+    """Work out how the plan changes the project, or return None if it does not."""
     listed = manager.listed()
     removed = [name for name in plan.names("remove") if name in listed]
     if plan.uninstalls:
@@ -146,7 +146,7 @@ def _is_named(wheel: Path, manager: ProjectManager) -> bool:
 
 
 def _dependencies(plan: Plan, survey: Survey, listed: dict[str, list[str]]) -> list[Dependency]:
-    """A project is locked for every Python and platform that it allows, so each has a marker."""
+    """List what to add. Each has a marker, as a lock covers every Python and platform."""
     found = {}
     for name, extras in [(CORE, ""), *((p.entry.distribution, p.extras) for p in plan.packs)]:
         location = None

@@ -33,20 +33,23 @@ def make(names: Sequence[str], survey: Survey, sources: Sources) -> Plan:
     notes = []
     if left := sorted(component.name for component in unused if component.name not in leaving):
         command = pip_command.line("uninstall", *left)
-        notes.append(f"What you may have asked for yourself stays. To remove it: {command}")
+        notes.append(
+            "Some packages stay, since you may have installed them yourself. To remove them: "
+            f"{command}"
+        )
     if CORE in leaving and not (restored or survey.builds()):
         notes.append(f"No {RUNTIME} is left, as the one in use came with {CORE}.")
     return Plan([*steps, *restored], sources, notes, uninstalls=True)
 
 
 def _still_true(entries: Ledger, survey: Survey) -> Ledger:
-    """The entries for distributions that nobody has changed since."""
+    """Return the entries for distributions that nobody has changed since."""
     versions = {name: found.version for name, found in survey.installed.items()}
     return {name: change for name, change in entries.items() if change.after == versions.get(name)}
 
 
 def _asked_for(names: Sequence[str], survey: Survey, entries: Ledger) -> dict[str, str]:
-    """The distributions to remove, each with the reason."""
+    """Return the distributions to remove, each with the reason."""
     if names:
         return {pack.name: "it was asked for" for pack in survey.installed.choose(names)}
     if CORE not in survey.installed:
@@ -59,7 +62,7 @@ def _asked_for(names: Sequence[str], survey: Survey, entries: Ledger) -> dict[st
 
 
 def _with_dependants(asked: dict[str, str], survey: Survey) -> dict[str, str]:
-    """Add the packs and stand-ins that require what leaves."""
+    """Add the packs and placeholders that require what is being removed."""
     leaving, queue = dict(asked), list(asked)
     for name in queue:
         found = survey.installed[name]
@@ -79,23 +82,27 @@ def _with_dependants(asked: dict[str, str], survey: Survey) -> dict[str, str]:
 def _builds_to_restore(
     leaving: Collection[str], survey: Survey, entries: Ledger
 ) -> Iterator[PlanStep]:
-    """The builds whose stand-ins leave, unless they were never there and nothing needs them."""
+    """Restore the builds whose placeholders go, unless they were never there or needed."""
     for name in leaving:
         if not survey.installed[name].is_stand_in:
             continue
         pins = [pin for pin in survey.pins[name] if pin.holder.name not in leaving]
         if name in entries and (original := entries[name].before):
-            yield _restoring(name, original, "its stand-in replaced it")
+            yield _restoring(name, original, "UORT had replaced it with a placeholder")
         elif name != RUNTIME and (pins or name not in entries):
             versions = SpecifierSet(",".join(str(pin.requirement.specifier) for pin in pins))
-            reason = str(pins[0]) if pins else "its stand-in leaves, and no version is on record"
+            reason = (
+                str(pins[0])
+                if pins
+                else "UORT had replaced it, and its earlier version is not known"
+            )
             yield PlanStep("restore", f"{name}{versions}", reason)
 
 
 def _others_to_restore(
     leaving: Collection[str], survey: Survey, entries: Ledger
 ) -> Iterator[PlanStep]:
-    """The libraries that were changed or removed for the sake of packs that now leave."""
+    """Yield the libraries that were changed or removed for the sake of packs that now leave."""
     staying = [pack for pack in survey.installed.packs() if pack.name not in leaving]
     in_use = {component.name for component in survey.installed.needed_by(staying)}
     for entry in filter(None, (catalog.BY_DISTRIBUTION.get(pack.name) for pack in staying)):
@@ -124,7 +131,7 @@ def _restoring(name: str, original: Original, reason: str) -> PlanStep:
 def _unused_dependencies(
     leaving: Collection[str], restored: Sequence[PlanStep], survey: Survey, entries: Ledger
 ) -> list[Component]:
-    """What only the distributions that leave require, directly or through one another."""
+    """Return what only the distributions that leave require, directly or through one another."""
     # An extra's libraries are in the ledger, although no requirement that is in force names them.
     added = [name for name in entries if CORE in leaving and _was_added(name, entries)]
     candidates = _with_requirements([*leaving, *added], survey) - {*leaving}
@@ -149,7 +156,7 @@ def _unused_dependencies(
 def _with_requirements(
     names: Iterable[str], survey: Survey, without: Collection[str] = ()
 ) -> set[str]:
-    """These installed distributions and all that they require, but not by way of `without`."""
+    """Return these installed packages and all they require, but not by way of `without`."""
     required = defaultdict(list)
     for name, pins in survey.pins.items():
         for pin in pins:
@@ -168,7 +175,7 @@ def _was_added(name: str, entries: Ledger) -> bool:
 
 
 def _came_with_uort(component: Component, entries: Ledger) -> bool:
-    """Whether it is only here as a dependency. pip records that, and other installers do not."""
+    """Say whether it is here only as a dependency, which pip alone records."""
     if component.name in entries:
         return _was_added(component.name, entries)
     by_pip = component.read("INSTALLER").strip() == "pip"

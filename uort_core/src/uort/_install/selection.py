@@ -1,4 +1,4 @@
-"""Which packs an environment should have, given what was asked for and what is there."""
+"""Chooses the packs that an environment should have, from what was asked for and what is there."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -19,23 +19,23 @@ from uort._version import __version__
 
 
 class Selected(NamedTuple):
-    """A pack to have, and why."""
+    """A pack that the environment should have, and why."""
 
     entry: Entry
     reason: str
     extras: str = ""
-    """As they follow a name, such as `[full]`."""
+    """Its extras as they follow a name, such as `[full]`."""
 
 
 class Selection(NamedTuple):
-    """The packs to have, by main provider, and the provider for each build that is stood in for."""
+    """The packs to have, by main provider, and the provider that replaces each build."""
 
     packs: dict[str, Selected]
     builds: dict[str, str]
 
 
 def select(names: Sequence[str], survey: Survey) -> Selection:
-    """The named packs, or else those that the machine needs; and those that builds call for.
+    """Choose the named packs or those that the machine needs, and those that replace builds.
 
     A provider's name, such as `cuda`, stands for whichever of its packs suits best.
     """
@@ -72,7 +72,7 @@ def select(names: Sequence[str], survey: Survey) -> Selection:
 
 
 def idle(survey: Survey, providers: Collection[str]) -> dict[Accelerator, list[Entry]]:
-    """The devices that none of these providers drives, each with the packs to recommend."""
+    """Return the devices that none of these providers drives, each with the packs to recommend."""
     kept = survey.kept_builds()  # A pack's own runtime would be imported in the place of one.
     offers = [
         e for e in survey.offers() if _goes_with_pytorch(e, survey) and not (kept and e.runtime)
@@ -81,7 +81,7 @@ def idle(survey: Survey, providers: Collection[str]) -> dict[Accelerator, list[E
 
 
 def hints(survey: Survey) -> list[str]:
-    """For a machine that no pack was chosen for."""
+    """Explain why no pack was chosen for this machine, and suggest any for its processor."""
     names = [device.name for device in survey.accelerators]
     found = [
         f"No pack suits the {' or the '.join(names)}." if names else "No GPU or NPU was found."
@@ -93,7 +93,7 @@ def hints(survey: Survey) -> list[str]:
 
 
 def remarks(selected: Selected, survey: Survey) -> list[str]:
-    """What speaks against a pack on this machine."""
+    """List what speaks against a pack on this machine, as notes for the plan."""
     entry, found = selected.entry, []
     meant_for = [d for d in survey.accelerators if d.vendor_id in entry.vendors]
     if meant_for and not survey.driven_by(entry):
@@ -107,14 +107,16 @@ def remarks(selected: Selected, survey: Survey) -> list[str]:
         )
     if entry.extra and not (meant_for or selected.extras):
         command = uort_install(f"{entry.name}[{entry.extra.name}]")
-        found.append(f"If this is for an older GPU than can be seen from here, run `{command}`.")
+        found.append(
+            f"No such GPU was found here. If it will run on an older GPU, run `{command}`."
+        )
     for kept in survey.kept_builds() if entry.runtime else ():
-        found.append(f"{kept.name} stays the runtime, so a worker will serve {entry.provider}.")
+        found.append(f"{kept.name} stays in use, so {entry.provider} will run in a worker process.")
     return found
 
 
 def is_behind(found: Component) -> bool:
-    """Whether one of UORT's own distributions is of an earlier release than the core."""
+    """Say whether one of UORT's own distributions is of an earlier release than the core."""
     return found.own and Version(found.version) < Version(__version__)
 
 
@@ -160,7 +162,7 @@ def _named(name: str, survey: Survey) -> Entry:
 
 
 def _best(provider: str, packs: dict[str, Selected], survey: Survey, keep: bool = True) -> Entry:
-    """The provider's pack that suits best. With `keep`, an installed one wins if it will do."""
+    """Choose the provider's best pack. With `keep`, an installed one wins if it will do."""
 
     def merit(entry: Entry) -> tuple[int, ...]:
         base = _base(entry)

@@ -22,7 +22,7 @@ from uort._packs.supply import provenance
 
 
 def stage(plan: Plan, survey: Survey, installer: Installer, scratch: Path) -> list[Component]:
-    """The distributions to move in: the plan's, and whatever they need that is not there."""
+    """Unpack the plan's distributions and their missing dependencies, and return them."""
     staged: list[Component] = []
     needed: list[Requirement] = []
     for step in plan.steps:
@@ -48,7 +48,7 @@ def stage(plan: Plan, survey: Survey, installer: Installer, scratch: Path) -> li
 
 
 def origins(components: Iterable[Component], plan: Plan, scratch: Path) -> dict[Path, Path]:
-    """Files that tell `pip freeze` where UORT's own distributions came from, by their places.
+    """Write files that tell `pip freeze` where UORT's packages came from; return their moves.
 
     An installer records no origin for what it found by name. A frozen requirements file would then
     send pip to an index, where anyone could publish under that name.
@@ -101,7 +101,7 @@ def _resolve(
     installer: Installer,
     scratch: Path,
 ) -> dict[str, str]:
-    """The releases to add or change. The installer is told what UORT needs, never its names."""
+    """Resolve the releases to add or change. The installer never sees UORT's own names."""
     if not (lacking := survey.unmet(needed)):
         return {}
     held = _held_pins(provided, plan, survey)
@@ -117,7 +117,10 @@ def _resolve(
 
 
 def _held_pins(provided: set[str], plan: Plan, survey: Survey) -> list[Pin]:
-    """The requirements that are met now. An installer would break those that it is not given."""
+    """Return the requirements that are met now.
+
+    An installer would break those that it is not given.
+    """
     changing = {step.name for step in plan.steps}
     return [
         pin

@@ -1,6 +1,7 @@
-"""Stand-ins: distributions that hold the name of a build of `onnxruntime`, and none of its files.
+"""Makes placeholders (`StandIn`): empty packages that hold the name of a build of `onnxruntime`.
 
-One satisfies whatever requires that build, and itself requires what does the build's job.
+A placeholder satisfies whatever requires that build, so no installer brings the build back. It
+requires the pack or the build that does the job instead.
 """
 
 from collections.abc import Iterable
@@ -16,7 +17,7 @@ _EXTRAS = {"cuda": (), "cudnn": (), "symbolic": ("sympy",), "quantization": ("ml
 
 
 class StandIn(NamedTuple):
-    """A distribution of metadata alone."""
+    """A placeholder: a distribution that has metadata and no files."""
 
     name: str
     version: str
@@ -24,22 +25,25 @@ class StandIn(NamedTuple):
 
     @classmethod
     def for_pack(cls, build: str, entry: Entry, stock_version: str) -> "StandIn":
-        """It has the version of the runtime that serves: the pack's own, or else the stock one."""
+        """Make the placeholder for a build that a pack replaces.
+
+        It has the version of the runtime in use: the pack's own, or else the stock one.
+        """
         release = entry.runtime or stock_version.partition("+")[0]
         return cls(build, release + STAND_IN_LABEL, (entry.distribution,))
 
     @classmethod
     def for_stock(cls, build: str, version: str) -> "StandIn":
-        """Holds the name `onnxruntime`, so that no installer puts it over a build that is kept."""
+        """Make the placeholder that keeps installers from putting `onnxruntime` over a build."""
         return cls(RUNTIME, version.partition("+")[0] + STAND_IN_LABEL, (f"{build}=={version}",))
 
     @property
     def file(self) -> str:
-        """Its wheel's name."""
+        """The file name of its wheel."""
         return f"{self._stem}-py3-none-any.whl"
 
     def write(self, folder: Path) -> Path:
-        """Make its wheel. The same stand-in always gives the same bytes."""
+        """Write its wheel into a folder. The same placeholder always gives the same bytes."""
         metadata = "".join(f"{line}\n" for line in self._metadata()).encode()
         files = {f"{self._stem}.dist-info/METADATA": metadata}
         return wheel_writer.write(folder, self._stem, "py3-none-any", files)

@@ -36,7 +36,7 @@ class PlanStep:
 
 @dataclass(frozen=True)
 class Plan:
-    """The way from what is installed to what should be."""
+    """The steps that lead from what is installed to what should be."""
 
     steps: list[PlanStep]
     sources: Sources
@@ -44,9 +44,9 @@ class Plan:
     packs: list[Selected] = field(default_factory=list)
     """The packs that `uort install` gives the environment, with those that it has already."""
     stand_ins: list[StandIn] = field(default_factory=list)
-    """Likewise, the stand-ins."""
+    """Likewise, the placeholders."""
     uninstalls: bool = False
 
     def names(self, action: str) -> list[str]:
-        """The distributions that have this action."""
+        """Return the distributions that have this action."""
         return [step.name for step in self.steps if step.action == action]

@@ -1,4 +1,4 @@
-"""What a plan starts from: the hardware, what is installed, and who requires what."""
+"""Gathers what a plan starts from: the hardware, what is installed, and who requires what."""
 
 import contextlib
 import functools
@@ -38,13 +38,13 @@ class Pin(NamedTuple):
         )
 
     def allows(self, version: str) -> bool:
-        """Whether this version meets it. Only the file itself meets a URL."""
+        """Say whether this version meets it. Only the file itself meets a URL."""
         return not self.requirement.url and self.requirement.specifier.contains(version, True)
 
 
 @dataclass(frozen=True)
 class Survey:
-    """One machine and one Python environment on it."""
+    """Describes one machine, and one Python environment on it."""
 
     platform: str
     accelerators: Sequence[Accelerator]
@@ -60,7 +60,7 @@ class Survey:
 
     @classmethod
     def here(cls) -> "Survey":
-        """This machine and this environment."""
+        """Survey this machine and this environment."""
         machine = hardware.this_platform(), hardware.accelerators()
         return cls(*machine, Inventory.installed(), environment.site_packages())
 
@@ -100,11 +100,11 @@ class Survey:
 
     @property
     def stand_in_folder(self) -> Path:
-        """Where the stand-ins' wheels are kept, for a frozen file or a lock file to name."""
+        """Where the placeholders' wheels are kept, for a requirements or lock file to name."""
         return (self.home or self.site) / STAND_IN_FOLDER
 
     def unmet(self, requirements: Iterable[Requirement]) -> list[Requirement]:
-        """Those that what is installed does not satisfy."""
+        """Return those of the requirements that the installed packages do not satisfy."""
         return [
             needed
             for needed in requirements
@@ -113,40 +113,40 @@ class Survey:
         ]
 
     def offers(self) -> list[Entry]:
-        """The packs that can be had for this platform."""
+        """Return the packs that can be had for this platform."""
         return [entry for entry in catalog.CATALOG if self.platform in entry.megabytes]
 
     def replaceable(self) -> dict[str, str]:
-        """The builds of `onnxruntime` whose job a pack can do here, each with its provider."""
+        """Map each build of `onnxruntime` whose job a pack can do here to its provider."""
         return {build: entry.provider for entry in self.offers() for build in entry.replaces}
 
     def builds(self) -> list[Component]:
-        """The installed builds of `onnxruntime`, in the order that an import would find them."""
+        """List the installed builds of `onnxruntime`, in the order that an import finds them."""
         return [component for component in self.installed.values() if component.is_build]
 
     def holds(self, component: Component) -> bool:
-        """Whether a distribution is in this environment, and not in one that it only sees."""
+        """Say whether a distribution is in this environment, and not in one that it only sees."""
         return os.path.realpath(component.site) == os.path.realpath(self.site)
 
     def untouchable(self) -> list[Component]:
-        """What conda or the system installed in this very environment."""
+        """Return what conda or the system installed in this very environment."""
         return [c for c in self.installed.values() if self.holds(c) and not self.may_change(c)]
 
     def other_owner(self, component: Component) -> str | None:
-        """Who installed a distribution, if that was conda, the system or another environment."""
+        """Name the owner of a package, if that is conda, the system or another environment."""
         if not self.holds(component):
             return f"the installation in {component.site}"
         return environment.other_installer(component)
 
     def may_change(self, component: Component) -> bool:
-        """Whether UORT may remove or replace a distribution, given the user's consent."""
+        """Say whether UORT may remove or replace a distribution, given the user's consent."""
         return self.other_owner(component) is None
 
     def kept_builds(self) -> list[Component]:
-        """The installed builds that no pack replaces. Such a build serves as the stock one."""
+        """List the installed builds that no pack replaces. Such a build serves as stock."""
         spoken_for = {RUNTIME, *self.replaceable()}
         return [build for build in self.builds() if build.name not in spoken_for]
 
     def driven_by(self, entry: Entry) -> list[Accelerator]:
-        """The devices that the pack would run on."""
+        """Return the devices that the pack would run on."""
         return [d for d in self.accelerators if hardware.drives(entry, d, self.platform)]

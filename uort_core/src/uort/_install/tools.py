@@ -1,4 +1,4 @@
-"""uv and pip. Nearly every environment has one, and it fetches the other.
+"""Finds and runs uv and pip. Nearly every environment has one, which can fetch the other.
 
 Neither is a dependency of the core: uv alone would add half again to a DirectML installation.
 """
@@ -27,7 +27,7 @@ _UV = f"uv>={_OLDEST_UV}"
 
 
 class Tools:
-    """The commands that start uv and pip."""
+    """Finds the commands that start uv and pip, when each is first needed."""
 
     def __init__(self, announce: Callable[[str], None]) -> None:
         self._announce = announce
@@ -88,20 +88,20 @@ def run(
 
 
 def on_path(name: str) -> str | None:
-    """A program on PATH. The working folder is never searched, as Windows would."""
+    """Find a program on PATH. It never searches the working folder, as Windows would."""
     folders = filter(os.path.isabs, os.get_exec_path())
     files = (os.path.join(folder, name + suffix) for folder in folders for suffix in ("", ".exe"))
     return next(filter(None, map(shutil.which, files)), None)
 
 
 def environment(variables: Mapping[str, str]) -> dict[str, str]:
-    """The environment for a tool whose output is read and not shown."""
+    """Return the environment variables for a tool whose output is read and not shown."""
     quiet = {"NO_COLOR": "1", "PIP_DISABLE_PIP_VERSION_CHECK": "1", "PYTHONIOENCODING": "utf-8"}
     return {**os.environ, **quiet, **variables}
 
 
 def last_error(output: str) -> str:
-    """The part of pip's output that says why it failed, on one line."""
+    """Return the part of pip's output that says why it failed, on one line."""
     lines = output.strip().splitlines() or ["it printed nothing"]
     starts = [i for i, line in enumerate(lines) if line.lower().startswith("error")]
     return without_passwords(" ".join(" ".join(lines[starts[-1] if starts else -1 :]).split()))

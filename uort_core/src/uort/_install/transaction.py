@@ -23,7 +23,7 @@ _FORMAT = 1
 
 
 def is_unfinished(site: Path) -> bool:
-    """Whether a change to this `site-packages` was begun, and neither kept nor undone."""
+    """Say whether a change to this `site-packages` was begun, and neither kept nor undone."""
     return (site / _FOLDER / _REMOVED).exists()
 
 
@@ -80,7 +80,7 @@ def _at(site: Path, name: str) -> Path:
 
 
 def _identity(path: Path) -> list[int] | None:
-    """What a rename keeps of a file, and a new file in its place would not have."""
+    """Return what a rename keeps of a file, and a new file in its place would not have."""
     try:
         status = path.lstat()
     except (FileNotFoundError, NotADirectoryError):

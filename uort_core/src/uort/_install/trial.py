@@ -34,7 +34,7 @@ if numpy.allclose(y, case["y"], rtol=0.02, atol=0.5):
 
 
 class ProviderTrial:
-    """A small convolution with a known answer, kept in a scratch folder."""
+    """Tries providers on a small convolution with a known answer, kept in a scratch folder."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -48,11 +48,11 @@ class ProviderTrial:
             (folder / "model.onnx").write_bytes(samples.convolution())
 
     def listed(self) -> list[str]:
-        """The providers that a program is offered, less the one that runs no ordinary model."""
+        """List the providers that a program is offered, less Azure's, which runs no model."""
         return [name for name in self._run(_LIST) if name != "AzureExecutionProvider"]
 
     def working(self, providers: Iterable[str]) -> list[str]:
-        """Those of these providers that give the right answer, each in a process of its own."""
+        """List those of the providers that answer rightly, each tried in a new process."""
         return [name for name in providers if name in self._run(_RUN, str(self._folder), name)]
 
     def _run(self, program: str, *arguments: str) -> list[str]:

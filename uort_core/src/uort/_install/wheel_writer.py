@@ -1,4 +1,4 @@
-"""Writes wheels: the packs', the core's, stand-ins, and installed distributions packed up again.
+"""Writes wheels: the packs', the core's, placeholders, and installed packages packed up again.
 
 The same files always give the same bytes. The build backend loads this file before the core is
 installed, so it imports only the standard library.
@@ -49,13 +49,13 @@ def write(folder: Path, stem: str, tags: str, files: Mapping[str, Content]) -> P
 
 
 def record_row(name: str, sha256: str, size: int) -> tuple[str, str, str]:
-    """A file's row in a RECORD, given its digest in hexadecimal."""
+    """Return a file's row in a RECORD, given its digest in hexadecimal."""
     encoded = base64.urlsafe_b64encode(bytes.fromhex(sha256)).rstrip(b"=").decode()
     return name, f"sha256={encoded}", str(size)
 
 
 def record_file(rows: Iterable[Iterable[str]]) -> bytes:
-    """The contents of a RECORD with these rows."""
+    """Return the contents of a RECORD with these rows."""
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(rows)
     return text.getvalue().encode()

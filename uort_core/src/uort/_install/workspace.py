@@ -1,4 +1,4 @@
-"""A locked scratch folder beside a job's output, so that finished work moves in by a rename."""
+"""Provides a locked scratch folder beside a job's output, so that results move in by a rename."""
 
 import contextlib
 import shutil
@@ -13,7 +13,10 @@ SCRATCH_FOLDER = ".uort-partial"
 
 @contextlib.contextmanager
 def workspace(parent: Path) -> Iterator[Path]:
-    """An empty folder in `parent`, for one process at a time. What a killed run left is cleared."""
+    """Lock `parent` for this process, and yield an empty scratch folder in it.
+
+    What a killed run left there is cleared. Raises UortError if another command has the lock.
+    """
     import filelock
 
     if parent.exists() and not parent.is_dir():

@@ -1,1 +1,1 @@
-"""Reading what UORT must know about an ONNX model, without the heavy `onnx` package."""
+"""Reads, analyses and splits ONNX models, without the heavy `onnx` package."""

@@ -1,4 +1,4 @@
-"""Writing some of a model's nodes as a model of their own. Field numbers are from `onnx.proto`."""
+"""Writes some of a model's nodes as a model of their own. Field numbers are `onnx.proto`'s."""
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,7 +18,7 @@ _FIRST_WITH_PLAIN_WEIGHTS = 4
 
 
 class Piece(NamedTuple):
-    """The nodes that one session runs, as plain data."""
+    """One part of a split model: the nodes that one session runs, as plain data."""
 
     on_provider: bool
     """If not, the CPU provider runs it."""
@@ -36,7 +36,7 @@ def write(
     crossing: Mapping[str, Declared],
     files: Mapping[str, str] = {},
 ) -> bytes:
-    """A piece of a model, as a model. `crossing` declares the outputs of the pieces before it.
+    """Encode a piece as a model. `crossing` declares the outputs of the pieces before it.
 
     Nodes and weights are copied once, as they are, without being decoded. Weights in external files
     stay there, so the piece must be loaded with a data folder. `files` gives those files new names.
@@ -92,7 +92,10 @@ def _in_renamed_file(tensor: Message, files: Mapping[str, str]) -> bytes:
 
 
 def _signature(graph: Message, piece: Piece, crossing: Mapping[str, Declared]) -> bytes:
-    """The piece's inputs and outputs. The runtime infers the type of an output that is new."""
+    """Return the piece's inputs and outputs.
+
+    The runtime infers the type of an output that is new.
+    """
     inputs, outputs = (
         {Message(blob).text(1): blob for blob in graph.blobs(field)}
         for field in (_INPUTS, _OUTPUTS)

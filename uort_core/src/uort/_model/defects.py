@@ -1,4 +1,4 @@
-"""Naming what is wrong with a model that the runtime would not load."""
+"""Finds out what is wrong with a model's file that the runtime would not load."""
 
 import os
 from pathlib import Path
@@ -22,7 +22,7 @@ _PROTOBUF_LIMIT = 2**31
 
 
 def of_file(model: Model) -> ModelError | None:
-    """What is wrong with the model as a file, if anything is."""
+    """Return an error that names what is wrong with the model as a file, or None."""
     name = model.name
     if isinstance(model.source, str) and (error := _not_a_file(Path(model.source))):
         return error

@@ -1,4 +1,4 @@
-"""Small models that UORT writes itself."""
+"""Small models that UORT writes itself, to test a provider or a runtime with."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ _CHANNELS, _SIZE = 8, 16
 
 
 def identity(ir_version: int = 8, opsets: dict[str, int] | None = None) -> bytes:
-    """A model that does nothing, to ask a runtime which versions it accepts."""
+    """Return a model that does nothing, to ask a runtime which versions it accepts."""
     graph = encode(
         (1, encode((1, "x"), (2, "y"), (4, "Identity"))),
         (2, "identity"),
@@ -24,7 +24,7 @@ def identity(ir_version: int = 8, opsets: dict[str, int] | None = None) -> bytes
 
 
 def convolution() -> bytes:
-    """A convolution and a ReLU: loading a provider proves little until it has run one."""
+    """Return a model of a convolution and a ReLU. Merely loading a provider proves little."""
     weights = _weights()
     tensor = encode(*((1, n) for n in weights.shape), (2, 1), (8, "w"), (9, weights.tobytes()))
     graph = encode(
@@ -39,7 +39,7 @@ def convolution() -> bytes:
 
 
 def convolution_case() -> tuple[dict[str, Floats], Floats]:
-    """An input for `convolution` and its answer, in small integers that any precision can hold."""
+    """Return an input for `convolution` and its answer, in integers that any precision holds."""
     x = _pattern(1, _CHANNELS, _SIZE, _SIZE, period=5)
     windows = np.lib.stride_tricks.sliding_window_view(x, (3, 3), axis=(2, 3))
     return {"x": x}, np.maximum(np.einsum("nchwij,ocij->nohw", windows, _weights()), 0)

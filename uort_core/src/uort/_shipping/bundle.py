@@ -1,4 +1,4 @@
-"""ONNX Runtime, UORT and its packs as one plain folder, which needs nothing but numpy beside it."""
+"""Writes a bundle: ONNX Runtime, UORT and its packs as one folder that needs only numpy."""
 
 import contextlib
 import zipfile
@@ -19,7 +19,7 @@ _MSVC = "msvc-runtime"
 
 
 class BundleSummary(NamedTuple):
-    """A finished bundle."""
+    """A finished bundle: where it is, its files, and its components' licences."""
 
     folder: Path
     manifest: Manifest

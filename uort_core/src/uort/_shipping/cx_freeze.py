@@ -13,9 +13,10 @@ from uort._shipping import frozen
 
 
 class Hook(ModuleHook):  # type: ignore[misc]
-    """cx_Freeze calls the method that has the name of the module which it has found."""
+    """The hook for cx_Freeze, which calls the method named after the module that it has found."""
 
     def onnxruntime(self, finder: Any, module: Any) -> None:
+        """Add UORT's modules, its packs' files and its start-up script to the app."""
         if not frozen.is_wanted():
             return
         needs = frozen.needs()

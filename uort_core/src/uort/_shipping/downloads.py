@@ -1,4 +1,4 @@
-"""Putting resolved wheels in a folder. A wheel appears there only when it is whole and checked."""
+"""Fetches resolved wheels into a folder. A wheel appears there only once whole and checked."""
 
 import contextlib
 import os
@@ -23,7 +23,7 @@ _SMALL = 2_000_000
 
 
 class Fetcher:
-    """Fills `folder`, by way of a `scratch` folder on the same disk."""
+    """Copies and downloads wheels into `folder`, by way of `scratch` on the same disk."""
 
     def __init__(self, folder: Path, scratch: Path, progress: Progress) -> None:
         self._folder, self._scratch, self._progress = folder, scratch, progress
@@ -111,7 +111,7 @@ class _Pip:
             )
 
     def received(self) -> int:
-        """The bytes downloaded so far."""
+        """Count the bytes downloaded so far."""
         with contextlib.suppress(OSError):  # pip moves its files as they are counted.
             sizes = {file.name: file.stat().st_size for file in self.folder.glob("*/*.whl")}
             return sum(sizes.values())

@@ -1,4 +1,4 @@
-"""Replacing a bundle or a folder of packs, so that the old one or the new one is always whole."""
+"""Replaces a bundle or a folder of packs, so that the old one or the new one is always whole."""
 
 import shutil
 from pathlib import Path
@@ -37,7 +37,10 @@ def replace(
 
 
 def previous(folder: Path, kind: Kind) -> Manifest | None:
-    """What an earlier run put there. Replacing the folder deletes it, so it may hold no more."""
+    """Return the manifest that an earlier run left in the folder, or None if it is empty.
+
+    Raises UsageError if the folder holds anything else, since replacing it would delete that.
+    """
     if folder.is_symlink() or folder.is_file():
         raise UsageError(f"{folder} is not a plain folder", "move it away, or use another folder")
     if not folder.exists() or not any(folder.iterdir()):

@@ -1,4 +1,4 @@
-"""What a frozen app needs that a freezer cannot find by following imports."""
+"""Lists what a frozen app needs that a freezer cannot find by following imports."""
 
 import importlib.machinery
 import importlib.util
@@ -24,20 +24,20 @@ START = Path(__file__).with_name("pyinstaller") / "rthooks" / "pyi_rth_uort.py"
 
 
 class Needs(NamedTuple):
-    """Hidden imports, and files with the folder in the app that each goes to."""
+    """The modules that a freezer must include, and the files, each with its folder in the app."""
 
     modules: list[str]
     files: list[tuple[str, str]]
 
 
 def is_wanted() -> bool:
-    """Whether an app that imports only `onnxruntime` gets UORT, as it does unfrozen."""
+    """Say whether an app that imports only `onnxruntime` gets UORT, as it does unfrozen."""
     too_old = stock.is_too_old(stock.version_in(stock.folder() or ""))
     return not (too_old or system.flag("UORT_DISABLE"))
 
 
 def needs(packs: str | Sequence[str] | None = None) -> Needs:
-    """For the installed packs with these names, or for all of them.
+    """List what the app needs for the installed packs with these names, or for all of them.
 
     Every file keeps its place, so packs find their libraries and runtimes as they do unfrozen.
     """
@@ -54,7 +54,7 @@ def needs(packs: str | Sequence[str] | None = None) -> Needs:
     ):
         own = [item for item in _files(component) if not layout.FOR_COMPILERS.fullmatch(item[0])]
         files += [*_info(component), *own]
-        if component.is_pack:  # A carried runtime is no module of its pack: it stays as files.
+        if component.is_pack:  # A pack's own runtime is not among its modules: it stays as files.
             modules += _modules(name for name, _ in own if f"/{RUNTIME}/" not in name)
     places = {name: (str(path), str(PurePosixPath(name).parent)) for name, path in files}
     return Needs(modules, list(places.values()))

@@ -1,4 +1,4 @@
-"""Where each file goes in a bundle.
+"""Decides where each file goes in a bundle.
 
 onnxruntime/
     __init__.py            boot.py
@@ -34,7 +34,7 @@ _IN_RUNTIME = re.compile(rf"^({stock.OWN_FOLDER}/)?{RUNTIME}/")
 
 
 class Layout:
-    """The contents of a bundle of these packs: for each component, its files by their new names."""
+    """Works out the contents of a bundle of these packs, and each file's name in it."""
 
     def __init__(self, inventory: Inventory, packs: Sequence[Component], target: Target) -> None:
         plain = inventory.get(RUNTIME)
@@ -58,7 +58,7 @@ class Layout:
         }
 
     def files(self) -> dict[str, list[File]]:
-        """Each component's files. No two have the same name."""
+        """Return each component's files. Raises UortError if two different ones share a name."""
         owners: dict[str, tuple[str, Digest]] = {}
         placed: dict[str, list[File]] = {}
         for component in self.components:
@@ -99,7 +99,7 @@ class Layout:
 
     def _stock(self, runtime: list[File]) -> Iterator[File]:
         if not runtime:
-            reason = f"{CORE} carries no ONNX Runtime for {self._target}"
+            reason = f"{CORE} includes no ONNX Runtime for {self._target}"
             raise UortError(reason, f"install or add {RUNTIME}")
         version = self._runtime.version
         if self._runtime.name == CORE:  # Some libraries look the runtime up by its metadata.
@@ -129,7 +129,7 @@ class Layout:
 
 
 def unpacked(components: Iterable[Component]) -> dict[str, list[File]]:
-    """Each component's files as an installer would lay them out, less those for compilers."""
+    """Lay out each component's files as an installer would, less those for compilers."""
     placed: dict[str, list[File]] = {}
     taken: set[str] = set()  # Vendors' wheels share a file or two, such as an empty `__init__.py`.
     for component in components:
@@ -141,13 +141,13 @@ def unpacked(components: Iterable[Component]) -> dict[str, list[File]]:
 
 
 def generated(name: str, content: bytes) -> File:
-    """A file that is made here and not copied."""
+    """Make a `File` from content in memory."""
     digest = Digest(hashlib.sha256(content).hexdigest(), len(content))
     return File(name, digest, functools.partial(io.BytesIO, content))
 
 
 def beside_binaries(files: Iterable[File], libraries: Mapping[str, Path]) -> list[File]:
-    """The libraries, in each folder of Windows binaries.
+    """Return a copy of the libraries for each folder that holds Windows binaries.
 
     Windows looks beside the binary that it is loading, so this serves Python and C alike.
     """

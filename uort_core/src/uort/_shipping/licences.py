@@ -1,4 +1,4 @@
-"""Each component's licence files, and a summary of what they ask of someone who passes it on."""
+"""Finds each component's licence files, and summarises what they ask of a redistributor."""
 
 import re
 from collections.abc import Iterable
@@ -46,12 +46,12 @@ class LicenceRow(NamedTuple):
 
 
 def is_notice(name: str) -> bool:
-    """Whether a distribution's file is a licence or a notice."""
+    """Say whether a distribution's file is a licence or a notice."""
     return bool(_NOTICE.search(name))
 
 
 def row(component: Component) -> LicenceRow:
-    """What the component's metadata says of its licence, and the terms that follow."""
+    """Read a component's licence from its metadata, and work out the terms that follow."""
     licence = _declared(component)
     subject = f"{component.name} {licence}"
     limited = suppliers.LIMITED_TERMS.items()
@@ -62,7 +62,7 @@ def row(component: Component) -> LicenceRow:
 
 
 def summary(entries: Iterable[LicenceRow], *, vendored: bool = True) -> str:
-    """The text of LICENSES.md."""
+    """Return the text of LICENSES.md."""
     lines = [
         "# Licences",
         "",

@@ -1,4 +1,7 @@
-"""A wheelhouse's, a bundle's or a packs folder's record: its target, and each file's digest."""
+"""Reads and writes the manifest of a wheelhouse, a bundle or a folder of packs.
+
+It records the platform and Python that the folder is for, and each file's digest.
+"""
 
 import json
 import re
@@ -37,7 +40,7 @@ class Manifest:
 
     @property
     def size(self) -> int:
-        """The bytes in all the files."""
+        """The total size of the files, in bytes."""
         return sum(digest.size for digest in self.files.values())
 
     def write(self, folder: Path) -> None:

@@ -1,4 +1,4 @@
-"""Microsoft's C++ runtime, for Windows machines that lack its redistributable package."""
+"""Finds Microsoft's C++ runtime, to bundle for Windows machines that do not have it installed."""
 
 import re
 import struct
@@ -13,7 +13,7 @@ _MACHINES = {"x86_64": 0x8664, "aarch64": 0xAA64}
 
 
 def libraries(folder: Path, target: Target) -> dict[str, Path]:
-    """The runtime's release libraries in `folder`, by their names in lower case."""
+    """Return the runtime's release DLLs in `folder`, by their names in lower case."""
     if not target.windows:
         raise UsageError(f"the MSVC runtime is for Windows, and this bundle is for {target}")
     architecture = "x64" if target.machine == "x86_64" else "arm64"

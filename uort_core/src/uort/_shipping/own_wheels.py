@@ -1,4 +1,4 @@
-"""UORT's own wheels, which come from the user's folders or installation and never from an index.
+"""Gathers UORT's own wheels from the user's folders or installation, never from an index.
 
 Anyone could publish a package under one of UORT's names. So the resolver gets a private index,
 ranked first, with a page for each such name: an empty page ends the search as surely as a full one.
@@ -25,7 +25,7 @@ from uort._shipping.progress import Progress
 
 
 def project(wheel: str) -> str:
-    """The canonical name of the distribution that a wheel's file name begins with."""
+    """Return the canonical name of the distribution that a wheel's file name begins with."""
     return canonicalize_name(wheel.partition("-")[0])
 
 
@@ -37,7 +37,7 @@ def gather(
     scratch: Path,
     progress: Progress,
 ) -> dict[str, list[Path]]:
-    """The target's wheels for each of UORT's names that `names` might lead to.
+    """Find the target's wheels for each of UORT's packages that `names` might lead to.
 
     Of two wheels with one file name the first is taken. Where there is none, an installed
     distribution that suits the target is packed up again.
@@ -71,7 +71,7 @@ def with_stand_ins(
     scratch: Path,
     progress: Progress,
 ) -> dict[str, list[Path]]:
-    """What was gathered, with stand-ins for the builds that packs replace, and with those packs."""
+    """Add placeholders for the builds that packs replace, and those packs, to `own`."""
     asked = list(requested)
     for name in asked:
         asked += {n for wheel in own.get(name, ()) for n in _required_names(wheel)} - {*asked}
@@ -98,14 +98,14 @@ def with_stand_ins(
 
 
 def write_page(page: Path, wheels: Iterable[Path]) -> None:
-    """List wheels as a package index does."""
+    """Write an HTML page that lists wheels as a package index does."""
     links = (f'<a href="{w.absolute().as_uri()}">{html.escape(w.name)}</a>\n' for w in wheels)
     page.parent.mkdir(parents=True, exist_ok=True)
     page.write_text(f"<!DOCTYPE html>\n<body>\n{''.join(links)}</body>\n", encoding="utf-8")
 
 
 def can_repack(component: Component, target: Target) -> bool:
-    """Whether an installed distribution would make a wheel for the target."""
+    """Say whether an installed distribution would make a wheel for the target."""
     wheel = "{}-{}.whl".format(*_stem_and_tags(component))
     return not component.editable and target.rank(wheel) is not None
 

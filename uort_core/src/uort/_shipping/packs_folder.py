@@ -1,4 +1,4 @@
-"""A folder of packs, for an application that ships with the core alone."""
+"""`uort install --target`: writes a folder of packs for an application that has only the core."""
 
 import contextlib
 import zipfile
@@ -32,7 +32,7 @@ from uort._version import __version__
 
 
 def plan(folder: Path, names: Sequence[str], target: Target, sources: Sources) -> Plan:
-    """Plan for these packs, or this machine's, along with those that the folder has."""
+    """Plan a folder of these packs, or of this machine's, keeping those that it already has."""
     before = folders.previous(folder, "packs")
     if before and (held := Target(before.platform, before.python)) != target:
         raise UsageError(f"{folder} holds packs for {held}, not for {target}", "use another folder")
@@ -107,7 +107,7 @@ def write(folder: Path, plan: Plan, target: Target, progress: Progress) -> None:
 
 
 def _find(requirement: str, target: Target, sources: Sources) -> Location | None:
-    """A wheel for the target, or else the project to build one from."""
+    """Return a wheel for the target, or else the project to build one from."""
     name = Requirement(requirement).name
     for wheel in sources.wheels():
         if own_wheels.project(wheel.name) == name and target.rank(wheel.name) is not None:

@@ -1,17 +1,17 @@
-"""How long jobs report on themselves."""
+"""The interface through which long jobs report their progress."""
 
 
 class Progress:
-    """Hears what a job is doing, and ignores it. The command line has a subclass that shows it."""
+    """Receives a job's progress and ignores it. The command line has a subclass that shows it."""
 
     def step(self, text: str) -> None:
-        """Something has begun that has no size."""
+        """Note that a step has begun whose size is unknown."""
 
     def expect(self, size: int) -> None:
-        """This many bytes are about to be written."""
+        """Note that this many bytes are about to be written."""
 
     def reach(self, size: int) -> None:
-        """This many of them have been."""
+        """Note that this many of those bytes have been written."""
 
     def finish(self, name: str, size: int, how: str) -> None:
-        """One wheel or component is in place."""
+        """Note that a wheel or a component is in place. `how` is a word such as `copied`."""

@@ -1,4 +1,4 @@
-"""Asking uv which wheels a target needs. It evaluates markers for the target, which pip cannot."""
+"""Asks uv which wheels a target needs. Unlike pip, it evaluates markers for the target."""
 
 import re
 import sys
@@ -43,7 +43,7 @@ class Wheel:
 
 
 class Resolver:
-    """Resolves for one target, given UORT's own wheels and the other ones already gathered.
+    """Resolves requirements for one target, given UORT's own wheels and those already gathered.
 
     `preferred` names every wheel gathered before, so that a damaged one comes back as it was.
     """
@@ -62,7 +62,7 @@ class Resolver:
         self._preferred = [name for name in preferred if not is_own(own_wheels.project(name))]
 
     def resolve(self, requirements: Sequence[str], sources: Sources) -> list[Wheel]:
-        """The wheels that satisfy the requirements. Versions already gathered are preferred."""
+        """Return the wheels that satisfy the requirements, preferring versions at hand."""
         wanted, lock = self._scratch / "requirements.in", self._scratch / "pylock.toml"
         wanted.write_text("\n".join(requirements), encoding="utf-8")
         lock.write_text(self._preferences(), encoding="utf-8")
@@ -92,7 +92,7 @@ class Resolver:
         return [self._choose(package, sources) for package in packages]
 
     def _stand_in_pins(self) -> list[str]:
-        """Hold each build to its stand-in: with --no-index, nothing ranks that first."""
+        """Pin each build to its placeholder, since with --no-index nothing ranks that first."""
         stand_ins = {name: wheels[0].name for name, wheels in self._own.items() if not is_own(name)}
         return [f"{name}=={file.split('-')[1]}" for name, file in stand_ins.items()]
 
@@ -102,7 +102,7 @@ class Resolver:
         return f'lock-version = "1.0"\ncreated-by = "uort"\npackages = [{", ".join(tables)}]\n'
 
     def _source_options(self, sources: Sources, variables: dict[str, str]) -> list[str]:
-        """A URL can hold a password, so each goes in `variables` and not on the command line."""
+        """Return uv's options. URLs go in `variables` instead, as they can hold passwords."""
         index = self._scratch / "index"
         index.mkdir(exist_ok=True)
         for name in {*self._own, *provenance.IN_REPOSITORY}:
@@ -175,6 +175,6 @@ class Resolver:
 
 
 def _unavailable_names(output: str) -> list[str]:
-    """The distributions that uv says it could not find."""
+    """Return the distributions that uv says it could not find."""
     said = " ".join(output.partition("hint:")[0].split())
     return ["".join(groups) for groups in _UNAVAILABLE.findall(said)]

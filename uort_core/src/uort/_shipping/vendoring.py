@@ -1,4 +1,4 @@
-"""Moving the core's dependencies under a private name, so that a host program keeps its own."""
+"""Renames the core's dependencies in a bundle, so that they cannot clash with the program's."""
 
 import re
 from collections.abc import Iterable

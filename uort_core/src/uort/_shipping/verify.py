@@ -1,4 +1,4 @@
-"""Checking a wheelhouse, a bundle or an installation against the SHA-256 of each of its files."""
+"""Checks a wheelhouse, a bundle or an installation against the SHA-256 of each of its files."""
 
 import os
 import stat
@@ -31,7 +31,7 @@ class Problem(NamedTuple):
 
 @dataclass(frozen=True)
 class Verification:
-    """What was checked, and what is wrong with it."""
+    """The result of `verify`: what was checked, and what is wrong with it."""
 
     kind: str
     path: Path
@@ -65,7 +65,7 @@ def verify(path: Path | None = None) -> Verification:
 
 
 def compare(folder: Path, expected: Mapping[str, Digest]) -> list[Problem]:
-    """How a folder differs from its manifest.
+    """List the ways in which a folder differs from its manifest.
 
     Only what a walk of the folder finds is opened, and the walk follows no link. So whatever the
     manifest says, nothing outside the folder is read.
@@ -81,7 +81,7 @@ def compare(folder: Path, expected: Mapping[str, Digest]) -> list[Problem]:
 
 
 def strays(folder: Path, expected: Container[str], prefix: str = "") -> list[str]:
-    """The files under `folder/prefix` that are not expected, by their paths from `folder`."""
+    """List the files under `folder/prefix` that are not expected, by their paths from `folder`."""
     present = (prefix + name for name, _ in walk(folder / prefix))
     unlisted = (name for name in present if name not in expected and name != manifest.NAME)
     return sorted(name for name in unlisted if not _is_alias(folder, name, expected))
@@ -98,7 +98,7 @@ def _is_alias(folder: Path, name: str, expected: Container[str]) -> bool:
 
 
 def walk(folder: Path) -> Iterator[tuple[str, bool]]:
-    """The path of everything but folders and bytecode, and whether it is a plain file."""
+    """Yield each path under a folder, less folders and bytecode, and whether it is a plain file."""
     pending = [""]
     while pending:
         prefix = pending.pop()

@@ -1,4 +1,4 @@
-"""A folder of wheels from which UORT installs with no network."""
+"""Builds a wheelhouse: a folder of wheels from which UORT installs with no network."""
 
 import contextlib
 import dataclasses
@@ -84,7 +84,7 @@ def build(
             if all(map(is_own, wanted)):  # Only others' packages lead to a build of onnxruntime.
                 raise
             wheels = []
-        # Stand-ins come only where they may matter, since packing up an installed pack is slow.
+        # Placeholders come only where they may matter, since packing up an installed pack is slow.
         if not wheels or any(wheel.name in REPLACED_BUILDS for wheel in wheels):
             found = own, wanted, at_hand, installed, target, scratch, progress
             wheels = resolve(own_wheels.with_stand_ins(*found))
@@ -127,7 +127,7 @@ def _by_name(requirements: Iterable[str]) -> dict[str, str]:
         except InvalidRequirement:
             raise UsageError(f"{text!r} is not a requirement", fix) from None
         if requirement.url or text.endswith(".whl"):
-            raise UsageError(f"{text!r} is a location, which could not be locked", fix)
+            raise UsageError(f"{text!r} is a file or a URL, and a package's name is needed", fix)
         first = named.setdefault(canonicalize_name(requirement.name), requirement)
         first.extras |= requirement.extras
         first.specifier &= requirement.specifier
@@ -148,7 +148,9 @@ def _previous(folder: Path) -> Manifest | None:
         with (folder / LOCK).open("rb") as file:
             start = file.read(100).replace(b"\0", b"")
         if _LOCK_HEADER.encode() not in start and not (folder / manifest.NAME).exists():
-            raise UsageError(f"{folder / LOCK} is not UORT's to overwrite", "use another folder")
+            raise UsageError(
+                f"{folder / LOCK} exists, and UORT did not write it", "use another folder"
+            )
     if not (folder / manifest.NAME).exists():
         return None
     record = Manifest.read(folder)
@@ -169,7 +171,7 @@ def _target(
 
 
 def _listed(before: Manifest | None) -> dict[str, Digest]:
-    """The wheels from earlier runs."""
+    """Return the wheels from earlier runs."""
     files = before.files if before else {}
     return {name: files[name] for name in files if _WHEEL.fullmatch(name)}
 
@@ -182,7 +184,7 @@ def _intact(folder: Path, wheels: Mapping[str, Digest]) -> dict[str, Digest]:
 def _already_there(
     folder: Path, wheels: Iterable[Wheel], intact: Mapping[str, Digest], progress: Progress
 ) -> dict[str, Digest]:
-    """The wheels that need no fetching, including those that an interrupted run finished."""
+    """Return the wheels that need no fetching, including those that an interrupted run finished."""
     present = {}
     for wheel in wheels:
         path, source = folder / wheel.file, local_path(wheel.location)

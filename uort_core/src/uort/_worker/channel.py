@@ -2,6 +2,8 @@
 
 Each end writes to memory of its own making and reads the other's. To resize, it makes new memory
 and hands that over, so nothing is ever unmapped from under an array that still refers to it.
+
+A channel has no lock. In the parent, `Worker` uses it under its own; the child has one thread.
 """
 
 from typing import Any
@@ -29,7 +31,10 @@ _NOTHING = memoryview(bytearray())
 
 
 class Channel:
-    """One end. `write`, `wait` and `read` are safe to interrupt; `post` and `collect` are not."""
+    """One end of the channel.
+
+    `write`, `wait` and `read` are safe to interrupt; `post` and `collect` are not.
+    """
 
     def __init__(self, link: ipc.Link, native: bool) -> None:
         """With `native`, the C++ module does the work. Both ends must make the same choice."""
@@ -71,7 +76,7 @@ class Channel:
         self._bell.ring(size << 2 | flags)
 
     def wait(self, timeout: float | None) -> bool:
-        """Whether a message, or the news that the other end has gone, is ready to `collect`."""
+        """Wait for a message, or for the other end to go. Say whether `collect` may be called."""
         return self._bell.wait(timeout)
 
     def collect(self) -> None:
@@ -81,13 +86,18 @@ class Channel:
             self._inbox = self._link.accept()
 
     def read(self, borrow: bool) -> Any:
-        """The value last collected. Borrowed arrays change when the other end next writes."""
+        """Decode the value last collected.
+
+        With `borrow`, its arrays are views of shared memory, which change when the other end
+        writes.
+        """
         inbox = self._inbox
         if self._collected & _SINGLE_USE:
             self._inbox = _NOTHING
         return self._decode(inbox, self._collected >> 2, borrow)
 
     def close(self) -> None:
+        """Let go of the shared memory and the link."""
         self._outbox = self._inbox = _NOTHING
         self._unposted = None
         self._bell = self._link

@@ -28,6 +28,7 @@ def serve_if_worker() -> None:
 
 
 def main() -> NoReturn:
+    """Serve the parent's calls until it hangs up, and then end the process."""
     import json
 
     from uort._host import ipc
@@ -72,7 +73,7 @@ def _create(name: str) -> Any:
 
 
 class _Broken:
-    """Stands in for a target that could not be made, and gives every caller the reason."""
+    """Replaces a target that could not be made, and raises the reason for every call."""
 
     def __init__(self, error: Exception) -> None:
         self._error = error

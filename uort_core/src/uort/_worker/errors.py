@@ -1,4 +1,4 @@
-"""The ways in which a call to a worker fails."""
+"""The errors that a call to a worker can raise."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,7 +7,10 @@ from uort._errors import UortError, UsageError
 
 
 class RemoteError(UortError, RuntimeError):
-    """The method raised, and the worker lives. `kind` is the exception's `module:QualName`."""
+    """The method raised an exception, and the worker is still alive.
+
+    `kind` is that exception's class, as `module:QualName`.
+    """
 
     def __init__(self, message: str, kind: str, args_: Sequence[str]) -> None:
         super().__init__(message or kind)

@@ -1,4 +1,4 @@
-"""The command that starts a worker, and the process that results."""
+"""Starts a worker's process, and relays its output."""
 
 import collections
 import contextlib
@@ -35,7 +35,7 @@ _FLAGS = {
 
 
 def command() -> tuple[list[str], dict[str, str]]:
-    """The command line that starts a worker, and the environment variables that it needs."""
+    """Return the command line that starts a worker, and the variables that it needs."""
     if getattr(sys, "frozen", False):
         if not child.hooked:  # The app would run again, and start a worker of its own, and so on.
             raise WorkerDied("this frozen app cannot start a worker", "freeze it with PyInstaller")
@@ -47,7 +47,7 @@ def command() -> tuple[list[str], dict[str, str]]:
 
 
 def _python() -> str:
-    """Where Python is embedded, as in uWSGI, `sys.executable` is the host program instead."""
+    """Find Python's program. Where it is embedded, as in uWSGI, `sys.executable` is the host."""
     if os.path.basename(sys.executable or "").lower().startswith("python"):
         return sys.executable
     for prefix in (sys.exec_prefix, sys.base_exec_prefix):
@@ -60,7 +60,7 @@ def _python() -> str:
 
 
 def search_path() -> list[str]:
-    """This process's `sys.path`, less the working folder unless the installation is there."""
+    """Return `sys.path` for a worker, less the working folder unless UORT is installed there."""
     uort = Path(__file__).absolute().parents[1]
     homes = [uort.parent, Path(numpy.__file__).parents[1], Path(sys.base_prefix)]
     homes += [folder.parent for folder in uort.parents if folder.name == "onnxruntime"]  # A bundle.
@@ -117,13 +117,13 @@ class ChildProcess:
         self.process = started.result()
 
     def wait(self, timeout: float) -> bool:
-        """Whether the process has ended, within that many seconds."""
+        """Wait up to that many seconds, and say whether the process has ended."""
         with contextlib.suppress(subprocess.TimeoutExpired):
             self.process.wait(timeout)
         return self.process.returncode is not None
 
     def last_output(self) -> str:
-        """The last few lines that the ended process wrote."""
+        """Return the last few lines that the ended process wrote."""
         self._thread.join(0.5)
         lines = bytes(self._tail.copy()).decode(errors="replace").strip().splitlines()
         return system.printable("\n".join(lines[-5:]))

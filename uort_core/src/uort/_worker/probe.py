@@ -1,4 +1,4 @@
-"""Asking an ONNX Runtime library for its version, in a process that it is free to crash."""
+"""`uort.probe`: asks an ONNX Runtime library for its version, in a process that it may crash."""
 
 import ctypes
 import os
@@ -12,9 +12,10 @@ _TIME_LIMIT = 60
 
 
 def probe(path: str | os.PathLike[str]) -> str:
-    """The version of an ONNX Runtime shared library, such as `1.32.0`.
+    """Return the version of an ONNX Runtime shared library, such as `1.32.0`.
 
-    Raises ProviderError if the file is not one, or will not load.
+    The library is loaded in a child process. Raises ProviderError if the file is not such a
+    library, or will not load.
     """
     file = Path(path).absolute()
     if problem := binaries.defect(file):

@@ -1,4 +1,11 @@
-"""An object that lives in a child process, so that its crashes and hangs are only exceptions."""
+"""Runs an object in a child process, so that its crashes and hangs become exceptions.
+
+Any thread may use a `Worker`. Calls take turns under its connection's lock; `kill` and `close` do
+not wait for that. A forked child cannot use its parent's workers.
+
+Other users cannot reach a worker: it has no port, named pipe or file, only handles from its parent.
+It is not a sandbox. On Linux and macOS it takes seven of the parent's file descriptors.
+"""
 
 import math
 import os
@@ -49,10 +56,12 @@ class Worker:
 
     @property
     def pid(self) -> int:
+        """The child's process id."""
         return self._connection.child.process.pid
 
     @property
     def alive(self) -> bool:
+        """Whether the child is running and can take calls."""
         return self._connection.end_reason is None and self._connection.child.process.poll() is None
 
     def call(

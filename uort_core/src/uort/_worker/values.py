@@ -1,4 +1,4 @@
-"""Which values and array types may be sent between processes. Both codecs ask here."""
+"""Decides which values and array types may be sent between processes, for both codecs."""
 
 import functools
 import re
@@ -14,7 +14,7 @@ _ML_DTYPES_NAME = re.compile(rb"(bfloat|float|u?int|b?complex)[0-9][a-z0-9_]*")
 
 
 def plain(value: object) -> Any:
-    """The built-in equivalent of a value whose exact type the codecs do not know."""
+    """Convert a value of a type that the codecs do not know to its built-in equivalent."""
     if isinstance(value, np.ndarray):
         return np.asarray(value)
     if isinstance(value, str):
@@ -34,7 +34,7 @@ def plain(value: object) -> Any:
 
 
 def plain_key(key: object) -> str | int:
-    """A dict's key as an exact str or int."""
+    """Convert a dict's key to an exact `str` or `int`."""
     if isinstance(key, str):
         return str.__str__(key)
     if isinstance(key, int | np.integer):
@@ -47,7 +47,7 @@ def plain_key(key: object) -> str | int:
 
 @functools.lru_cache(maxsize=256)
 def dtype_name(dtype: np.dtype[Any]) -> bytes:
-    """The name that an array's type travels under. Empty if it travels as Python objects."""
+    """Return the name that an array's type is sent under: empty for Python objects."""
     if dtype.kind in "OT":
         return b""
     if dtype.type.__module__ == "ml_dtypes":
@@ -63,7 +63,7 @@ def dtype_name(dtype: np.dtype[Any]) -> bytes:
 
 @functools.lru_cache(maxsize=256)
 def named_dtype(name: bytes) -> np.dtype[Any]:
-    """The type of that name, in this machine's byte order. It never holds pointers."""
+    """Return the type of that name, in this machine's byte order. It never holds pointers."""
     try:
         if _NUMPY_NAME.fullmatch(name):
             return np.dtype(name.decode())
@@ -78,13 +78,13 @@ def named_dtype(name: bytes) -> np.dtype[Any]:
 
 
 def flat_items(array: np.ndarray[Any, Any]) -> list[Any]:
-    """The items of an array that travels as Python objects."""
+    """Return the items of an array that travels as Python objects."""
     items: list[Any] = array.ravel().tolist()
     return items
 
 
 def object_array(items: list[Any], shape: Sequence[int]) -> np.ndarray[Any, Any]:
-    """The array that `flat_items` took apart."""
+    """Rebuild the array that `flat_items` took apart."""
     return np.fromiter(items, object, len(items)).reshape(shape)
 
 

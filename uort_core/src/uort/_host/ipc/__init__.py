@@ -1,4 +1,4 @@
-"""What joins a process to its child: a doorbell, shared memory and a tie between their lives.
+"""Links a process to its child: a way to wake it, shared memory, and a tie between their lives.
 
 All of it is anonymous and inherited, so there is no name or port for another user to find, and
 nothing to clean up after a crash. Each system's `Link` has the same methods, and a `page` of

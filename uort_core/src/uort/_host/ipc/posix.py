@@ -59,7 +59,7 @@ class Link:
 
     @classmethod
     def pair(cls) -> tuple[Self, Self]:
-        """The parent's end, and the end to hand to `spawn`."""
+        """Make a link. Return the parent's end, and the end to hand to `spawn`."""
         near, far = zip(*(_socket_pair() for _ in range(3)), strict=True)
         link, page = cls(near, False), Memory(mmap.PAGESIZE)
         link.page = page.view
@@ -68,7 +68,7 @@ class Link:
 
     @classmethod
     def inherit(cls, handles: Sequence[int]) -> Self:
-        """The child's end. From here on, this process dies when its parent does."""
+        """Open the child's end. From here on, this process dies when its parent does."""
         link = cls([socket.socket(fileno=handle) for handle in handles], True)
         _die_with_parent(link._sentinel)
         link.page = link.accept()
@@ -77,7 +77,7 @@ class Link:
         return link
 
     def handles(self) -> list[int]:
-        """What `inherit` needs in the child."""
+        """Return what `inherit` needs in the child."""
         return [end.fileno() for end in self._sockets]
 
     def spawn(self, far: Self, argv: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
@@ -89,11 +89,11 @@ class Link:
         self._bell.sendall(notice.to_bytes(8, "little"), _NO_SIGPIPE)
 
     def wait(self, timeout: float | None) -> bool:
-        """Whether `take` has something to say. Interrupting this loses nothing."""
+        """Wait until `take` has something, and say whether it has. It is safe to interrupt."""
         return bool(self._poll.poll(None if timeout is None else timeout * 1000))
 
     def take(self) -> int:
-        """The number that the other end rang with."""
+        """Return the number that the other end rang with."""
         notice = self._bell.recv(8, socket.MSG_DONTWAIT)
         if len(notice) != 8:
             raise EOFError
@@ -128,12 +128,12 @@ class Link:
 
 
 def interpreter(python: str) -> tuple[str, dict[str, str]]:
-    """The program to start in order to run that Python, and the variables that it needs."""
+    """Return the program that runs that Python, and the variables that it needs."""
     return python, {}
 
 
 def describe_exit(status: int) -> str:
-    """How a process ended, as the rest of a sentence that starts with its name."""
+    """Say how a process ended, in words that follow its name, such as "exited with..."."""
     if status >= 0:
         return f"exited with status {status}"
     try:
@@ -143,7 +143,7 @@ def describe_exit(status: int) -> str:
 
 
 def unlinked_file(size: int) -> int:
-    """POSIX shared memory, as macOS has it: private to this user, and named only for an instant."""
+    """Create POSIX shared memory, as on macOS: private, and named only for an instant."""
     import _posixshmem  # type: ignore[import-not-found]
 
     name = f"/uort-{os.urandom(10).hex()}"  # macOS allows 31 characters.
@@ -167,7 +167,7 @@ def _above_streams(handle: int) -> int:
 
 
 def _sealed_file(size: int) -> int | None:
-    """Linux's anonymous file. Unlike /dev/shm, it is not capped at 64 MB in a container."""
+    """Create Linux's anonymous file. Unlike /dev/shm, a container does not cap it at 64 MB."""
     # Python has no os.memfd_create if it was built for an old C library, as conda's is.
     if sys.platform != "linux" or not hasattr(_libc, "memfd_create"):
         return None

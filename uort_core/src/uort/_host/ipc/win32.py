@@ -66,6 +66,7 @@ class Handle(ctypes.c_void_p):
     """A handle that is closed once, at the latest when nothing refers to it."""
 
     def close(self, close_handle: Any = CloseHandle) -> None:  # Bound early, to work during exit.
+        """Close it, unless that has been done."""
         value, self.value = self.value, None
         if value:
             close_handle(value)

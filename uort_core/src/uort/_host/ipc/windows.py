@@ -59,7 +59,7 @@ class Link:
 
     @classmethod
     def pair(cls) -> tuple[Self, Self]:
-        """The parent's end, and the end to hand to `spawn`."""
+        """Make a link. Return the parent's end, and the end to hand to `spawn`."""
         near, far = (Handle(win32.CreateEventW(None, True, False, None)) for _ in range(2))
         page = Memory(_PAGE).handle
         inherited = [_inheritable(handle) for handle in (far, near, page)]
@@ -68,14 +68,14 @@ class Link:
 
     @classmethod
     def inherit(cls, handles: Sequence[int]) -> Self:
-        """The child's end. The job that `spawn` puts this process in ends it with its parent."""
+        """Open the child's end. The job that `spawn` made ends this process with its parent."""
         win32.SetErrorMode(win32.NO_ERROR_DIALOGUES)  # They would keep a crashed process alive.
         for handle in handles:
             win32.SetHandleInformation(handle, win32.HANDLE_FLAG_INHERIT, 0)
         return cls([Handle(handle) for handle in handles], True)
 
     def handles(self) -> list[int]:
-        """What `inherit` needs in the child."""
+        """Return what `inherit` needs in the child."""
         return [handle.value or 0 for handle in self._handles]
 
     def spawn(self, far: Self, argv: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
@@ -108,11 +108,11 @@ class Link:
         win32.SetEvent(self._their_bell)
 
     def wait(self, timeout: float | None) -> bool:
-        """Whether `take` has something to say. Interrupting this loses nothing."""
+        """Wait until `take` has something, and say whether it has. It is safe to interrupt."""
         return self._first_ready(timeout) != win32.WAIT_TIMEOUT
 
     def take(self) -> int:
-        """The number that the other end rang with."""
+        """Return the number that the other end rang with."""
         if self._first_ready(0) != 0 or self._inbox.notice == _HUNG_UP:
             raise EOFError
         win32.ResetEvent(self._bell)
@@ -155,14 +155,14 @@ class Link:
 
 
 def interpreter(python: str) -> tuple[str, dict[str, str]]:
-    """The program to start in order to run that Python, and the variables that it needs."""
+    """Return the program that runs that Python, and the variables that it needs."""
     # A virtual environment's python.exe only starts the real one, which has to be our child.
     real = getattr(sys, "_base_executable", python) if python == sys.executable else python
     return real, {} if real == python else {"__PYVENV_LAUNCHER__": python}
 
 
 def describe_exit(status: int) -> str:
-    """How a process ended, as the rest of a sentence that starts with its name."""
+    """Say how a process ended, in words that follow its name, such as "exited with..."."""
     if status < 0x8000_0000:
         return f"exited with status {status}"
     return f"crashed with {_CRASHES.get(status, 'an exception')} (0x{status:08X})"

@@ -1,4 +1,4 @@
-"""The command that installs, repairs or removes a distribution, as the fix in a message."""
+"""Writes the command that installs, repairs or removes a package, as the fix in a message."""
 
 import os
 import sys
@@ -9,7 +9,7 @@ from uort._packs import catalog, distributions
 
 
 def install_command(*distributions: str, reinstall: bool = False) -> str:
-    """A command line that installs the distributions into this environment.
+    """Return a command line that installs the distributions into this environment.
 
     Each is a name, with extras or a version range if need be. `reinstall` replaces the files of
     what is installed and leaves its dependencies alone. Where no command can do the job, as in a
@@ -34,7 +34,7 @@ def install_command(*distributions: str, reinstall: bool = False) -> str:
 
 
 def uninstall_command(*distributions: str) -> str:
-    """A command line that removes the distributions from this environment."""
+    """Return a command line that removes the distributions from this environment."""
     if advice := sealed(f"uninstall {' and '.join(distributions)}"):
         return advice
     from uort._packs.supply import pip_command
@@ -43,7 +43,7 @@ def uninstall_command(*distributions: str) -> str:
 
 
 def uort_install(*packs: str) -> str:
-    """`uort install`, as it must be typed to reach this environment."""
+    """Return the command `uort install PACKS`, as it must be typed to reach this environment."""
     import importlib.util
     import shutil
 
@@ -57,7 +57,10 @@ def uort_install(*packs: str) -> str:
 
 
 def sealed(action: str = "change it") -> str | None:
-    """What to do instead, where UORT is part of something that no installer can change."""
+    """Say what to do instead, in a frozen app or a bundle, which no installer can change.
+
+    Anywhere else, return None.
+    """
     if getattr(sys, "frozen", False):
         return f"{action} where this application is built, and build it again"
     bundles = (folder for folder in Path(__file__).parents if folder.name == "onnxruntime")

@@ -1,4 +1,4 @@
-"""The GPUs and NPUs, and the smallest set of packs that would drive those that have none."""
+"""Finds the GPUs and NPUs, and the smallest set of packs that would drive those with none."""
 
 import itertools
 from collections.abc import Collection, Iterable, Sequence
@@ -29,7 +29,7 @@ class Accelerator:
 
 
 def accelerators() -> list[Accelerator]:
-    """Every GPU and NPU, with its driver."""
+    """List every GPU and NPU, with its driver."""
     listed = devices.devices()
     if not any(device.kind == "gpu" for device in listed):
         listed += [
@@ -69,13 +69,13 @@ def _as_nvml_sees(on_bus: list[Accelerator], driver: nvml.Driver) -> list[Accele
 
 
 def this_platform() -> str:
-    """This system and processor, as the catalog names them."""
+    """Name this system and processor as the catalog does, such as `linux-x86_64`."""
     name = "windows" if system.WINDOWS else "linux" if system.LINUX else "macos"
     return f"{name}-{system.machine()}"
 
 
 def drives(entry: Entry, device: Accelerator, platform: str) -> bool:
-    """Whether the pack would run on the device, with the driver that it has or with a new one."""
+    """Say whether the pack would run on the device, with its present driver or a new one."""
     if device.driver in entry.kernel_drivers:
         return True
     if device.kind not in entry.kinds or device.vendor_id not in entry.vendors:
@@ -95,7 +95,7 @@ def idle(
     platform: str,
     among: Iterable[Entry] = catalog.CATALOG,
 ) -> dict[Accelerator, list[Entry]]:
-    """The devices that none of these providers drives, each with the packs that would."""
+    """Map each device that none of these providers drives to the packs that would."""
     offered = [entry for entry in among if platform in entry.megabytes]
     installed = [entry for entry in catalog.CATALOG if entry.provider in providers]
     return {
@@ -107,7 +107,7 @@ def idle(
 
 
 def smallest(offers: Iterable[list[Entry]], platform: str) -> list[Entry]:
-    """The packs with the least to download that include one from each list."""
+    """Choose the set of packs with the least to download that includes one from each list."""
     lists = {tuple(entry.distribution for entry in entries) for entries in offers}
     covers = (
         [catalog.BY_DISTRIBUTION[n] for n in sorted({*names})]

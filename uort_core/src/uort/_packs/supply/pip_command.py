@@ -1,4 +1,4 @@
-"""A command line for pip or uv, with each of UORT's own distributions given by its location."""
+"""Writes command lines for pip or uv, giving each of UORT's own packages by its location."""
 
 import importlib.util
 import os
@@ -23,7 +23,10 @@ _UNKNOWN_FOLDER = "WHEELHOUSE"
 
 
 def install(requirements: Iterable[str], reinstall: bool) -> str:
-    """The command that installs them, or that replaces their files; else what to do first."""
+    """Return the command that installs or reinstalls the requirements.
+
+    If one of UORT's own packages is nowhere at hand, return a sentence on what to do first.
+    """
     wanted = [Requirement(text) for text in requirements]
     for each in wanted:
         each.name = distributions.canonical(each.name)
@@ -51,7 +54,7 @@ def install(requirements: Iterable[str], reinstall: bool) -> str:
 
 
 def line(verb: str, *arguments: str) -> str:
-    """A command of this environment's installer."""
+    """Return a command line for this environment's installer, such as `pip VERB ARGUMENTS`."""
     if prefers_uv():
         active = os.environ.get("VIRTUAL_ENV") == sys.prefix
         target = [] if active else ["--python", sys.executable]
@@ -65,7 +68,7 @@ def line(verb: str, *arguments: str) -> str:
 
 
 def prefers_uv() -> bool:
-    """Whether uv is on PATH, and either installed the core or is all there is."""
+    """Say whether uv is on PATH, and either installed the core or is all there is."""
     core = distributions.find(CORE)
     by_uv = core is not None and core.read("INSTALLER").strip() == "uv"
     return bool(shutil.which("uv")) and (by_uv or importlib.util.find_spec("pip") is None)
@@ -83,7 +86,7 @@ def _arguments(wanted: Requirement, place: Location | None) -> list[str]:
 def _when_absent(
     absent: list[Requirement], wanted: list[Requirement], folders: list[Path], options: list[str]
 ) -> str:
-    """What to do first, when no clone, repository or folder of wheels has what is wanted."""
+    """Return what to do first, when no clone, repository or folder of wheels has what is wanted."""
     listed = " and ".join(map(str, absent))
     core = provenance.origin(CORE)
     if (

@@ -1,4 +1,4 @@
-"""Where distributions came from, as their installers recorded it, and so where to find more."""
+"""Finds where installed packages came from, and so where more of UORT's packages may be."""
 
 import json
 import os
@@ -45,7 +45,7 @@ class Location:
         return self.path if self.path and self.path.suffix == ".whl" else None
 
     def sibling(self, own: str, other: str) -> "Location | None":
-        """The project of distribution `other` in the same repository, where this is `own`'s."""
+        """Given that this is the project of `own`, locate `other` in the same repository."""
         own, other = own.replace("-", "_"), other.replace("-", "_")
         if self.path and self.path.name == own and _is_project(self.path.with_name(other)):
             return replace(self, path=self.path.with_name(other))
@@ -54,20 +54,23 @@ class Location:
         return None
 
     def project_version(self) -> str | None:
-        """The release that the folder of one of UORT's projects holds now."""
+        """Return the release that the folder of one of UORT's projects holds now."""
         if self.path is None or not _is_project(self.path):
             return None
         return stock.assigned("__version__", self.path.parent / "uort_core/src/uort/_version.py")
 
 
 def version(name: str) -> str | None:
-    """The installed version of a distribution."""
+    """Return the installed version of a distribution."""
     found = distributions.find(name)
     return found.version if found else None
 
 
 def origin(name: str) -> Location | None:
-    """Where it came from, if that still exists. An index or `--find-links` leaves no trace."""
+    """Find where a package was installed from, if that still exists.
+
+    An index or `--find-links` leaves no trace.
+    """
     if name == CORE and _PACKAGE.parent.name == "src" and _is_project(_PACKAGE.parents[1]):
         return Location(path=_PACKAGE.parents[1], editable=True)
     try:
@@ -89,7 +92,11 @@ def origin(name: str) -> Location | None:
 
 
 def locate(wanted: Requirement, given: list[Path], others: list[Path]) -> Location | None:
-    """A wheel in the given folders; else its origin, or a neighbour's; else one in the others."""
+    """Find where a requirement can be installed from.
+
+    It tries the `given` folders, then where it or another of UORT's packages was installed from,
+    and then the `others`.
+    """
     if path := in_folders(wanted, given):
         return Location(path)
     if found := _by_origin(wanted):
@@ -110,7 +117,7 @@ def _by_origin(wanted: Requirement) -> Location | None:
 
 
 def in_folders(wanted: Requirement, folders: list[Path]) -> Path | None:
-    """A wheel that meets the requirement. Of several, the one that goes with what is installed."""
+    """Find a wheel that meets the requirement, preferring the version that is installed."""
     installed = SpecifierSet(f"=={version(wanted.name) or version(CORE) or 0}")
     for versions in [wanted.specifier] if wanted.specifier else [installed, SpecifierSet()]:
         for folder in folders:
@@ -120,7 +127,7 @@ def in_folders(wanted: Requirement, folders: list[Path]) -> Path | None:
 
 
 def wheel_folders(sources: Sources) -> list[Path]:
-    """The folders given, and others with a wheel of UORT's, where it may have come from."""
+    """List the folders that were given, and other likely ones that hold a wheel of UORT's."""
     origins = filter(None, map(origin, IN_REPOSITORY))
     named = [found.wheel.parent for found in origins if found.wheel]
     others = [*named, *sources.with_settings().folders(), *_nearby()]
@@ -129,7 +136,7 @@ def wheel_folders(sources: Sources) -> list[Path]:
 
 
 def wheel(folder: Path, name: str, versions: SpecifierSet) -> Path | None:
-    """The folder's newest wheel of a distribution that suits this interpreter."""
+    """Return the folder's newest wheel of a distribution that suits this interpreter."""
     ranks = {tag: -rank for rank, tag in enumerate(tags.sys_tags())}
     suitable = []
     for path in folder.glob(f"{name.replace('-', '_')}-*.whl"):
@@ -143,13 +150,13 @@ def wheel(folder: Path, name: str, versions: SpecifierSet) -> Path | None:
 
 
 def wheelhouse(wanted: list[Requirement], folders: list[Path]) -> Path | None:
-    """A wheelhouse that has all of these. A machine set up from one may have no network."""
+    """Find a wheelhouse that has all of these. A machine set up from one may be offline."""
     houses = (folder for folder in folders if (folder / distributions.MANIFEST).is_file())
     return next((f for f in houses if all(wheel(f, w.name, w.specifier) for w in wanted)), None)
 
 
 def _nearby() -> Iterator[Path]:
-    """The usual places for wheels, if they are this user's: nobody else's may be recommended."""
+    """Yield the usual folders for wheels, less any that another user could have filled."""
     for base in (Path(sys.prefix).parent, Path()):
         for name in ("wheelhouse", "dist", "."):
             try:

@@ -1,4 +1,4 @@
-"""Where wheels may come from: what the user asked for, and what pip and uv are set up with."""
+"""Says where wheels may come from: what the user asked for, and how pip and uv are set up."""
 
 import configparser
 import contextlib
@@ -28,7 +28,7 @@ class Sources:
     """The lines of a constraints file."""
 
     def with_settings(self) -> "Sources":
-        """These and both installers' settings, of which neither reads the other's."""
+        """Return these sources with pip's and uv's settings added, as neither reads the other's."""
         for link in self.find_links:
             if (path := local_path(link)) and not path.exists():
                 raise UsageError(f"--find-links names {path}, which does not exist")
@@ -50,33 +50,33 @@ class Sources:
         )
 
     def folders(self) -> list[Path]:
-        """The `find_links` that are on this machine."""
+        """Return the `find_links` that are on this machine."""
         return list(filter(None, map(local_path, self.find_links)))
 
     def wheels(self) -> list[Path]:
-        """The wheels in those folders."""
+        """Return the wheels in those folders."""
         return [wheel for folder in self.folders() for wheel in sorted(folder.glob("*.whl"))]
 
 
 def breaks_system_packages() -> bool:
-    """Whether pip or uv is set up to change an externally managed Python."""
+    """Say whether pip or uv is set up to change an externally managed Python."""
     values = _pip_settings().get("break-system-packages"), os.getenv("UV_BREAK_SYSTEM_PACKAGES")
     return any(map(uv_settings.is_on, values))
 
 
 def without_passwords(text: str) -> str:
-    """The text with the user and password of each web address in it masked."""
+    """Return the text with the user and password of each web address in it masked."""
     return re.sub(r"(https?://)[^/\s]*@", r"\1****@", text)
 
 
 def as_url(location: str) -> str:
-    """A path as a `file:` URL, which has no spaces and means the same in any folder."""
+    """Return a path as a `file:` URL, which has no spaces and means the same in any folder."""
     path = local_path(location)
     return path.as_uri() if path else location
 
 
 def local_path(location: str) -> Path | None:
-    """The file or folder that a path or a `file:` URL names; None for any other URL."""
+    """Return the file or folder that a path or a `file:` URL names; None for any other URL."""
     if not location.startswith("file:"):
         return None if "://" in location else Path(os.path.abspath(os.path.expanduser(location)))
     from urllib.request import url2pathname
@@ -87,7 +87,7 @@ def local_path(location: str) -> Path | None:
 
 
 def _pip_settings() -> dict[str, str]:
-    """Read without pip, which an environment that uv made does not have."""
+    """Read pip's settings without pip, which an environment that uv made does not have."""
     import platformdirs
 
     site = platformdirs.site_config_dir("pip", appauthor=False, multipath=True).split(os.pathsep)

@@ -1,4 +1,7 @@
-"""The catalog's second half: who supplies the libraries that packs load, and on what terms."""
+"""Tables of who supplies the libraries that packs load, and on what licence terms.
+
+The doctor uses them for its fixes, and bundles for their summary of licences.
+"""
 
 IN_WHEELS = {
     "libcublas*.so.13": "nvidia-cublas",

@@ -1,4 +1,4 @@
-"""The platform and Python that something is made for, in the terms that each tool wants."""
+"""Describes the platform and Python that something is made for, in each tool's own terms."""
 
 import functools
 import platform as host
@@ -37,7 +37,7 @@ class Target:
 
     @classmethod
     def parse(cls, platform: str | None = None, python: str | None = None) -> "Target":
-        """The target that a user named. What they left out is taken from this interpreter."""
+        """Parse the target that a user named. What they left out comes from this interpreter."""
         name = re.sub(r"[-.]", "_", (platform or _this_platform()).strip().lower())
         name = _SHORTHANDS.get(name, name)
         found = _PLATFORM.fullmatch(name)
@@ -62,7 +62,7 @@ class Target:
 
     @property
     def machine(self) -> str:
-        """`x86_64` or `aarch64`."""
+        """Its processor: `x86_64` or `aarch64`."""
         return "aarch64" if self.platform.endswith(("arm64", "aarch64")) else "x86_64"
 
     @property
@@ -72,16 +72,16 @@ class Target:
         return f"{system}-{self.machine}"
 
     def is_this_python(self) -> bool:
-        """Whether it has this interpreter's system, processor and version."""
+        """Say whether it has this interpreter's system, processor and version."""
         this = hardware.this_platform(), f"3.{sys.version_info.minor}"
         return (self.catalog_name, self.python) == this
 
     def build_settings(self) -> list[str]:
-        """The target, for a pack's build backend."""
+        """Return the settings that tell a pack's build backend the target."""
         return [f"platform={self.platform}", f"python-version={self.python}"]
 
     def markers(self) -> dict[str, str]:
-        """The values that environment markers have on the target."""
+        """Return the values that environment markers have on the target."""
         arm = self.machine == "aarch64"
         os_name, sys_platform, system, machine = {
             "win": ("nt", "win32", "Windows", "ARM64" if arm else "AMD64"),
@@ -98,7 +98,7 @@ class Target:
         }
 
     def rank(self, wheel: str) -> int | None:
-        """How well a wheel's file name suits the target: lower is better, None is not at all."""
+        """Rank a wheel's file name for the target: lower is better, and None is unusable."""
         try:
             offered = parse_wheel_filename(wheel)[3]
         except InvalidWheelFilename:
@@ -106,19 +106,19 @@ class Target:
         return min((self._tags[tag] for tag in offered if tag in self._tags), default=None)
 
     def uv_options(self) -> list[str]:
-        """The target, for `uv pip compile`."""
+        """Return the options that tell `uv pip compile` the target."""
         system = {"win": "pc-windows-msvc", "macosx": "apple-darwin"}.get(self._system)
         system = system or f"manylinux_2_{self._glibc if self._glibc > 30 else _OLDEST_GLIBC}"
         return [f"--python-platform={self.machine}-{system}", f"--python-version={self.python}"]
 
     def uv_variables(self) -> dict[str, str]:
-        """What `uv pip compile` takes only from the environment."""
+        """Return what `uv pip compile` takes only from environment variables."""
         if self._system != "macosx":
             return {}
         return {"MACOSX_DEPLOYMENT_TARGET": ".".join(self.platform.split("_")[1:3])}
 
     def pip_options(self) -> list[str]:
-        """The target, for `pip download`."""
+        """Return the options that tell `pip download` the target."""
         platforms = [f"--platform={platform}" for platform in self._platforms()]
         return [*platforms, f"--python-version={self.python}", "--implementation=cp"]
 
@@ -153,7 +153,7 @@ class Target:
 
 
 def _this_platform() -> str:
-    """Linux means any with the oldest supported glibc, as the result is for other machines."""
+    """Name this platform. Linux gets the oldest supported glibc, to suit other machines."""
     if host.system() == "Darwin":
         return f"macosx_{host.mac_ver()[0].partition('.')[0]}_0_{host.machine()}"
     return sysconfig.get_platform()

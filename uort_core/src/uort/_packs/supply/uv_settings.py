@@ -29,7 +29,7 @@ class UvSettings:
 
 
 def read(folder: Path) -> UvSettings:
-    """The settings of a uv that is run in `folder`."""
+    """Return the settings of a uv that is run in `folder`."""
     found = UvSettings()
     _add_variables(found, folder)
     for file in _files(folder):
@@ -38,7 +38,7 @@ def read(folder: Path) -> UvSettings:
 
 
 def is_on(value: str | None) -> bool:
-    """Whether pip and uv take a setting's text for true."""
+    """Say whether pip and uv take a setting's text for true."""
     return (value or "").lower() in ("1", "true", "yes", "on")
 
 

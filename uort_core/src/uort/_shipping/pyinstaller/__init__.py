@@ -4,5 +4,5 @@ import os
 
 
 def hook_folders() -> list[str]:
-    """The folders that hold the hooks."""
+    """Return the folders that hold the hooks."""
     return [os.path.dirname(__file__)]

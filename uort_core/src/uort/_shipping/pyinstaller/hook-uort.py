@@ -11,6 +11,7 @@ from uort._shipping import frozen
 
 
 def hook(hook_api: Any) -> None:
+    """Tell PyInstaller which modules and files UORT and the chosen packs need."""
     needs = frozen.needs(get_hook_config(hook_api, "uort", "packs"))
     hook_api.add_imports(*needs.modules)
     hook_api.add_datas(needs.files)
