@@ -31,9 +31,11 @@ def main() -> NoReturn:
     """Serve the parent's calls until it hangs up, and then end the process."""
     import json
 
-    from uort._host import ipc
+    from uort._host import ipc, resources
 
     setup = json.loads(os.environ.pop(SETUP_VARIABLE))
+    if setup["low_priority"]:
+        resources.lower_priority()
     link = ipc.Link.inherit(setup["handles"])
 
     from uort._worker.channel import Channel

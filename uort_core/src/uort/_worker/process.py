@@ -38,7 +38,8 @@ class Worker:
 
     `env` adds environment variables. The child's output goes to this process's standard error,
     unless `quiet`. The constructor does not wait for the child's imports; if they fail, calls do.
-    `native` chooses the C++ channel over the Python one.
+    `native` chooses the C++ channel over the Python one. `low_priority` makes the child give way
+    to other processes, from before its imports.
     """
 
     def __init__(
@@ -48,9 +49,10 @@ class Worker:
         env: Mapping[str, str] = {},
         quiet: bool = False,
         native: bool = NATIVE,
+        low_priority: bool = False,
     ) -> None:
         try:
-            self._connection = _Connection(target, env, quiet, native)
+            self._connection = _Connection(target, env, quiet, native, low_priority)
         except OSError as error:
             raise WorkerDied(f"a worker could not start: {error}") from error
 
@@ -110,7 +112,9 @@ class Worker:
 class _Connection:
     """A worker's process and channel, and the state of the conversation over it."""
 
-    def __init__(self, target: str, env: Mapping[str, str], quiet: bool, native: bool) -> None:
+    def __init__(
+        self, target: str, env: Mapping[str, str], quiet: bool, native: bool, low_priority: bool
+    ) -> None:
         self.lock = threading.Lock()
         self.end_reason: str | None = None  # Why no more calls can be made.
         self._owner = os.getpid()
@@ -118,9 +122,8 @@ class _Connection:
         self._link, far = ipc.Link.pair()
         try:
             self._channel = Channel(self._link, native)
-            self.child = ChildProcess(
-                self._link, far, {"target": target, "native": native}, env, quiet
-            )
+            setup = {"target": target, "native": native, "low_priority": low_priority}
+            self.child = ChildProcess(self._link, far, setup, env, quiet)
         except BaseException:
             self._link.close()
             raise
