@@ -60,7 +60,7 @@ def test_the_smallest_set(devices, platform, expected):
 
 def test_the_makers_provider_is_mentioned_beside_a_smaller_one():
     (finding,) = advise([device(0x10DE, 0x2684, "32.0.15.8129")], (), WINDOWS)
-    assert "is uort-pack-dml" in finding.problem
+    assert "install uort-pack-dml" in finding.problem
     assert finding.problem.endswith("The maker's own provider is in uort-pack-cuda (1.3 GB).")
 
 

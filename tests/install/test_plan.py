@@ -153,7 +153,7 @@ def test_a_pin_chooses_the_pack_that_meets_it(site):
 
 @pytest.mark.parametrize("versions", ["==1.31.0", "<1.24", ">1.32.0", " @ https://a.test/a.whl"])
 def test_a_pin_that_no_pack_meets_is_reported_with_its_holder(site, versions):
-    with pytest.raises(UortError, match=rf"^app 2\.0 requires onnxruntime-gpu{versions}, and"):
+    with pytest.raises(UortError, match=rf"^app 2\.0 requires onnxruntime-gpu{versions}, but"):
         with_gpu_build(site, versions).plan()
 
 
