@@ -34,14 +34,19 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument(
         "--python-version",
-        help="the target's, such as 3.12 (default: this one, or with --platform every one)",
+        help="the target's Python, such as 3.12 (default: this one; with --platform, every one)",
     )
-    parser.add_argument("--outdir", type=Path, default=repository.ROOT / "dist")
+    parser.add_argument(
+        "--outdir",
+        type=Path,
+        default=repository.ROOT / "dist",
+        help="where to put them (default: dist)",
+    )
     return parser
 
 
 def _plan(requirements: Sequence[str], targets: Sequence[Target]) -> list[tuple[str, Target]]:
-    """Each wheel to build, once however many of the targets it suits."""
+    """Return each wheel to build, once however many of the targets it suits."""
     for name in map(repository.name_in, requirements):
         if name not in repository.names():
             raise BuildError(f"There is no {name}. Choose from {', '.join(repository.names())}.")

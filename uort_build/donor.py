@@ -1,4 +1,4 @@
-"""Choosing a donor wheel for a target, and fetching it once."""
+"""Chooses the vendor's wheel (the donor) that suits a target, and downloads it once."""
 
 import hashlib
 import os
@@ -39,7 +39,7 @@ class Target:
 
     @classmethod
     def of(cls, settings: Settings) -> "Target":
-        """The target that a build's config settings name."""
+        """Return the target that a build's config settings name."""
         return cls(*map((settings or {}).get, cls.SETTINGS))
 
     def __post_init__(self) -> None:
@@ -58,7 +58,7 @@ class Target:
         return f"Python {python} on {self.platform or sysconfig.get_platform()}"
 
     def accepts(self, wheel_tags: str) -> bool:
-        """Whether a wheel with these tags, such as `py3-none-win_amd64`, installs there."""
+        """Say whether a wheel with these tags, such as `py3-none-win_amd64`, installs there."""
         return any(
             self._runs(tag.interpreter, tag.abi) and self._loads(tag.platform)
             for tag in tags.parse_tag(wheel_tags)
@@ -81,7 +81,7 @@ class Target:
 
 
 def _glibc(platform: str) -> tuple[str, float] | None:
-    """The architecture and the glibc minor version that a Linux platform tag names."""
+    """Return the architecture and the glibc minor version that a Linux platform tag names."""
     if match := re.fullmatch(r"(?:linux|manylinux_2_(\d+))_(\w+)", platform):
         return match[2], float(match[1] or "inf")
     return None
@@ -99,11 +99,11 @@ class Donor:
     """Each wheel's digest, by the tags in its file name."""
 
     def tags_for(self, target: Target) -> str | None:
-        """The tags of the wheel that suits the target, if there is one."""
+        """Return the tags of the wheel that suits the target, if there is one."""
         return next(filter(target.accepts, self.sha256), None)
 
     def fetch(self, wheel_tags: str) -> Path:
-        """The wheel with these tags, from the cache or else the user's package index."""
+        """Return the path of the wheel with these tags, downloading it unless it is cached."""
         name = f"{self.name.replace('-', '_')}-{self.version}-{wheel_tags}.whl"
         cached = cache_folder() / name
         if cached.exists() and _digest(cached) == self.sha256[wheel_tags]:
@@ -137,7 +137,7 @@ class Donor:
 
 
 def cache_folder() -> Path:
-    """Where donors are kept between builds."""
+    """Return where donors are kept between builds."""
     chosen = os.environ.get("UORT_BUILD_CACHE_DIR")
     if chosen:
         return _invocation_folder() / chosen / "donors"

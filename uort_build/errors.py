@@ -2,4 +2,4 @@
 
 
 class BuildError(SystemExit):
-    """A build that cannot go on. Being an exit, it reaches the user as a sentence, untraced."""
+    """A build cannot go on. It is an exit, so the user sees a sentence and no traceback."""

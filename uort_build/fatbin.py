@@ -1,4 +1,4 @@
-"""The GPU architectures that a CUDA library was compiled for, read from its fat binaries."""
+"""Reads which GPU architectures a CUDA library was compiled for, from its fat binaries."""
 
 import re
 import struct
@@ -14,7 +14,7 @@ _KINDS = {1: "ptx", 2: "sass"}
 
 
 def architectures(library: bytes) -> dict[str, list[int]]:
-    """Compute capabilities times ten, for machine code (`sass`) and for `ptx`.
+    """Return the compute capabilities, times ten, of its machine code (`sass`) and its `ptx`.
 
     There is one fat binary for each source file. Some hold kernels for one GPU generation alone,
     which do not make the library run there. The ordinary ones are those with the longest list.

@@ -1,4 +1,4 @@
-"""What a pack takes from its donor, and where each file goes."""
+"""Decides which files a pack takes from the vendor's wheel, and where each goes."""
 
 import fnmatch
 import json
@@ -43,7 +43,7 @@ def gather(project: Project, wheel: ZipFile, wheel_tags: str) -> Payload:
 
 
 def copies(project: Project, wheel: ZipFile) -> dict[str, str]:
-    """The donor's members that the project takes, by their new paths."""
+    """Return the donor's members that the project takes, by their new paths."""
     members = [member for member in wheel.namelist() if not member.endswith("/")]
     found = {path: member for member in members if (path := _destination(member, project.copies))}
     if not found:

@@ -1,4 +1,4 @@
-"""A distribution's source folder, in a checkout or an unpacked sdist."""
+"""Reads a distribution's source folder, in a checkout or an unpacked sdist."""
 
 import tomllib
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ _UNPACKED = ("donor.json", "lib/", "licenses/", "runtime/")
 
 @dataclass(frozen=True)
 class Project:
-    """What `pyproject.toml` says, and the files that it refers to."""
+    """One distribution's source: what its `pyproject.toml` says, and the files that it names."""
 
     root: Path
 
@@ -74,7 +74,7 @@ class Project:
         return Donor(table["name"], table["version"], table["platforms"], table["sha256"])
 
     def wheel_tags(self, target: Target) -> str:
-        """The tags of its wheel for the target, which are its donor's."""
+        """Return the tags of its wheel for the target, which are its donor's."""
         if not self.has_donor:
             return "py3-none-any"
         if wheel_tags := self.donor.tags_for(target):
@@ -111,21 +111,21 @@ class Project:
         return self.root / "src" / self.package
 
     def modules(self) -> dict[str, Path]:
-        """Its own files by their path in the package, less what an editable install unpacked."""
+        """Return its own files by path in the package, less what an editable install unpacked."""
         files = (file for pattern in _SOURCES for file in self.source.rglob(pattern))
         named = {file.relative_to(self.source).as_posix(): file for file in sorted(files)}
         return {name: file for name, file in named.items() if not name.startswith(_UNPACKED)}
 
     def licences(self) -> dict[str, Path]:
-        """Its own licence files, by name."""
+        """Return its own licence files, by name."""
         return {path.as_posix(): self.root / path for path in self.metadata.license_files or ()}
 
     def donor_licence_name(self, member: str) -> str:
-        """Where one of the donor's licence files goes, below a `licenses` folder."""
+        """Return where one of the donor's licence files goes, below a `licenses` folder."""
         return f"{self.donor.name}/{PurePosixPath(member).name}"
 
     def dist_info(self) -> dict[str, bytes]:
-        """The wheel's metadata files that are known without the donor, by their paths in it."""
+        """Return the metadata files that are known without the donor, by their paths."""
         message = self.metadata.as_rfc822()
         for member in self.donor_licences:
             message["License-File"] = self.donor_licence_name(member)

@@ -18,29 +18,29 @@ PYTHONS = ("3.11", "3.12", "3.13", "3.14")
 
 
 def names() -> list[str]:
-    """Every distribution's name."""
+    """Return every distribution's name."""
     return sorted(
         canonicalize_name(file.parent.name) for file in ROOT.glob("uort_*/pyproject.toml")
     )
 
 
 def folder(name: str) -> Path:
-    """A distribution's source folder."""
+    """Return a distribution's source folder."""
     return ROOT / name.replace("-", "_")
 
 
 def is_pack(name: str) -> bool:
-    """Whether the distribution is a pack."""
+    """Say whether the distribution is a pack."""
     return name.startswith("uort-pack-")
 
 
 def supports(name: str, target: Target) -> bool:
-    """Whether the distribution has a wheel for the target."""
+    """Say whether the distribution has a wheel for the target."""
     return not is_pack(name) or Project(folder(name)).donor.tags_for(target) is not None
 
 
 def needed(requirements: Iterable[str], target: Target) -> list[str]:
-    """The target's distributions that these requirements lead to. The core is always one."""
+    """Return the target's distributions that these requirements lead to. The core is always one."""
     found: list[str] = []
     queue = [CORE, *requirements]
     for name in map(name_in, queue):
@@ -51,12 +51,12 @@ def needed(requirements: Iterable[str], target: Target) -> list[str]:
 
 
 def name_in(requirement: str) -> str:
-    """The canonical name that a requirement such as `uort-all[full]` begins with."""
+    """Return the canonical name that a requirement such as `uort-all[full]` begins with."""
     return canonicalize_name(re.split(r"[^\w.-]", requirement.strip())[0])
 
 
 def settings(name: str, target: Target) -> list[str]:
-    """The config settings that build for the target. For another machine, the core is pure."""
+    """Return the config settings for the target. For another machine the core has no C++."""
     if name == CORE and target == Target():
         return [f"cpp.required={_can_compile()}"]
     chosen = {"platform": target.platform, "python-version": target.python}
@@ -64,7 +64,7 @@ def settings(name: str, target: Target) -> list[str]:
 
 
 def _can_compile() -> bool:
-    """Whether the tools are here, so that a failure to build the C++ is the source's fault."""
+    """Say whether the tools are here, so that a failure to build the C++ is the source's fault."""
     compiler = os.environ.get("CXX", "").split() or ["cl" if os.name == "nt" else "c++"]
     header = Path(sysconfig.get_path("include"), "Python.h")
     return bool(shutil.which(compiler[0])) and header.exists()

@@ -1,4 +1,4 @@
-"""An ONNX model's graph, without its weights. The field numbers are those of `onnx.proto`."""
+"""Reads an ONNX model's graph, without its weights. The field numbers are `onnx.proto`'s."""
 
 import functools
 import math
@@ -56,7 +56,7 @@ class Constant(NamedTuple):
 
 
 class Declared(NamedTuple):
-    """What a graph says of a value. A dimension is a size, a name, or None."""
+    """A value's declared type and shape. A dimension is a size, a name, or None."""
 
     type: str
     """Of the elements, for a sequence or an optional value too."""
@@ -64,7 +64,10 @@ class Declared(NamedTuple):
 
 
 class Node(NamedTuple):
-    """An operator. An attribute is a number, a string, a list, a `Constant` or a `Graph`."""
+    """One node of a graph.
+
+    An attribute is a number, a string, a list, a `Constant` or a `Graph`.
+    """
 
     op: str
     name: str
@@ -86,6 +89,7 @@ class Node(NamedTuple):
 
     @property
     def subgraphs(self) -> list["Graph"]:
+        """The graphs among its attributes, such as an If's branches."""
         if not self.attributes:
             return []
         return [value for value in self.attributes.values() if isinstance(value, Graph)]
@@ -132,7 +136,7 @@ class Graph:
         return list(graphlib.TopologicalSorter(needs).static_order())
 
     def walk(self) -> Iterator[Node]:
-        """Every node, after those of its subgraphs."""
+        """Yield every node, after those of its subgraphs."""
         for node in self.nodes:
             for subgraph in node.subgraphs:
                 yield from subgraph.walk()
@@ -140,7 +144,7 @@ class Graph:
 
 
 class Structure(NamedTuple):
-    """What UORT reads of a model."""
+    """The parts of a model that UORT reads."""
 
     ir_version: int
     opsets: dict[str, int]
@@ -160,7 +164,7 @@ def read(content: bytes | mmap) -> Structure:
 
 
 def type_name(number: int) -> str:
-    """An element type's name; empty for one that UORT does not know."""
+    """Return an element type's name; empty for one that UORT does not know."""
     return TYPES[number] if 0 <= number < len(TYPES) else ""
 
 
@@ -182,7 +186,10 @@ def _domain(name: str) -> str:
 
 @dataclass
 class _Reader:
-    """`given` holds the attributes of the function call that is being read, if any."""
+    """Reads one model.
+
+    In its methods, `given` holds the attributes of the function call, if any.
+    """
 
     functions: dict[tuple[str, str, str], Message]
     external_files: set[str] = field(default_factory=set)

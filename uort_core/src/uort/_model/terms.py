@@ -65,7 +65,7 @@ term = functools.lru_cache(1 << 14)(Term)
 
 
 def apply(operation: str, *operands: Bound) -> Bound:
-    """The result, which is a number wherever that can be told now."""
+    """Apply an operation to bounds. The result is a number wherever that can be told now."""
     if Term not in map(type, operands):
         return float(OPERATIONS[operation](*operands))
     first, last = operands[0], operands[-1]
@@ -89,7 +89,7 @@ def apply(operation: str, *operands: Bound) -> Bound:
 
 
 def _number(bound: Bound, operation: str, otherwise: float) -> float:
-    """The bound if it is a number, or the number of which it is the "min" or the "max"."""
+    """Return the bound if it is a number, or the number of which it is the "min" or the "max"."""
     if not isinstance(bound, Term):
         return bound
     operands = bound.operands if bound.operation == operation else ()
@@ -108,7 +108,7 @@ _ABSORBING = {
 
 
 def any_of(*conditions: Bound) -> Bound:
-    """The condition that one of these holds.
+    """Return the condition that one of these holds.
 
     A few alternatives make the same term in whatever order they came together, so that a model's
     layers share it. Many are left nested, since listing them all at each node would be quadratic.
@@ -125,7 +125,7 @@ def any_of(*conditions: Bound) -> Bound:
 
 
 def flatten(bounds: Iterable[Bound]) -> tuple[Program, dict[Bound, int]]:
-    """The steps that compute the bounds, and the place of each among them."""
+    """Turn bounds into a program of steps. Also return each bound's position in it."""
     program: Program = []
     places: dict[Bound, int] = {}
     pending = list(bounds)
@@ -148,7 +148,7 @@ def flatten(bounds: Iterable[Bound]) -> tuple[Program, dict[Bound, int]]:
 
 
 def evaluate(program: Sequence[Sequence[Any]], measure: Callable[[Any, str], float]) -> list[float]:
-    """The result of each step."""
+    """Run a program, and return each step's result. `measure` reads the call's inputs."""
     results: list[float] = []
     for step in program:
         operation = OPERATIONS.get(step[0])
@@ -162,12 +162,12 @@ def evaluate(program: Sequence[Sequence[Any]], measure: Callable[[Any, str], flo
 
 
 def measures(program: Sequence[Sequence[Any]]) -> list[tuple[str | int, str]]:
-    """What a program measures, and of which input."""
+    """Return what a program measures, and of which input."""
     return [(step[0], step[1]) for step in program if isinstance(step[-1], str)]
 
 
 def sources(program: Sequence[Sequence[Any]], results: Sequence[float], place: int) -> list[str]:
-    """The inputs that decided the result of the step in that place."""
+    """Return the inputs that decided the result of the step in that place."""
     pending, seen, names = [place], {place}, set()
     while pending:
         operation, *parts = program[place := pending.pop()]

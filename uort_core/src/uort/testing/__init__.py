@@ -1,6 +1,7 @@
-"""The contract suite that every pack should pass, and the sweep. See docs/writing-a-pack.md.
+"""Tests for a provider pack: the contract suite that every pack should pass, and the sweep.
 
-Subclass `PackContract` in a test module, or run `python -m uort.testing NAME`.
+Subclass `PackContract` in a test module, or run `python -m uort.testing NAME`. The sweep compares a
+provider with the CPU provider on thousands of small models. See docs/writing-a-pack.md.
 """
 
 from uort.testing._contract import PackContract

@@ -12,22 +12,48 @@ from uort.testing._proving import prove
 
 
 def main() -> int:
-    """Exit with 0 if every pack passes, 1 if one does not, and 2 if the sweep could not run."""
-    parser = argparse.ArgumentParser("python -m uort.testing", description="Test installed packs.")
+    """Run the command. Return 0 if every pack passes and 1 if not; exit with 2 on a mistake."""
+    parser = argparse.ArgumentParser(
+        "python -m uort.testing",
+        description="Test that installed packs keep to the contract, "
+        "or compare their providers with the CPU provider.",
+    )
     parser.add_argument(
-        "names", nargs="+", metavar="NAME", help="a name in the uort.packs group, or a provider"
+        "names",
+        nargs="+",
+        metavar="NAME",
+        help="a pack's name, such as openvino; with --sweep or --prove, a provider's",
     )
     parser.add_argument("--must-run", action="store_true", help="fail if a provider is unavailable")
     group = parser.add_argument_group("comparing providers with the CPU provider")
-    group.add_argument("--sweep", action="store_true", help="run the sweep, not the contract suite")
+    group.add_argument(
+        "--sweep",
+        action="store_true",
+        help="compare on many small models with extreme inputs, "
+        "instead of running the contract suite",
+    )
     group.add_argument("--sample", type=int, metavar="N", help="try only this many models")
-    group.add_argument("--match", default="", metavar="TEXT", help="only models that hold this")
-    group.add_argument("--seed", type=int, default=0)
+    group.add_argument(
+        "--match",
+        default="",
+        metavar="TEXT",
+        help="try only the models whose description has this, such as Gather",
+    )
+    group.add_argument("--seed", type=int, default=0, help="vary the sample and the inputs")
     group.add_argument("--json", action="store_true", help="print a line of JSON for each provider")
     group = parser.add_argument_group("making a provider's list of proved operators")
-    group.add_argument("--prove", type=Path, metavar="FILE", help="sweep, and write the list here")
     group.add_argument(
-        "--operators", nargs="+", default=(), metavar="OP", help="make only these entries again"
+        "--prove",
+        type=Path,
+        metavar="FILE",
+        help="sweep, and write the operators that the provider gets right to this file",
+    )
+    group.add_argument(
+        "--operators",
+        nargs="+",
+        default=(),
+        metavar="OP",
+        help="with --prove, redo only these operators",
     )
     arguments = parser.parse_args()
     if arguments.operators and not arguments.prove:

@@ -1,4 +1,4 @@
-"""How the sweep tells a wrong answer from one that differs by rounding."""
+"""Tells a wrong answer from one that differs only by rounding, for the sweep."""
 
 from collections.abc import Callable
 from typing import Any
@@ -25,7 +25,7 @@ _ROOT_OF_LARGEST = 2.0**64
 def problem(
     specimen: Specimen, feed: Feed, got: Any, want: Any, on_cpu: Callable[[list[Feed]], list[Any]]
 ) -> str | None:
-    """How an answer differs from the CPU provider's, by more than rounding explains."""
+    """Say how an answer differs from the CPU provider's, or return None if rounding explains it."""
     if got == CRASHED:
         return CRASHED
     if RAISED in (got, want) or _form(got) != _form(want):
@@ -68,7 +68,7 @@ def _is_undefined(
     theirs: Any,
     on_cpu: Callable[[list[Feed]], list[Any]],
 ) -> bool:
-    """Whether the CPU provider's own answer depends on the call before.
+    """Say whether the CPU provider's own answer depends on the call before.
 
     It leaves part of a Concat unwritten, for one, if an empty operand does not fit the others.
     """
@@ -93,7 +93,7 @@ def _is_undefined(
 
 
 def _flips_nan(before: Any, after: Any) -> bool:
-    """As when a variance that is a difference of two large means comes out below zero."""
+    """Say whether NaNs come or go, as when rounding takes a variance below zero."""
     return bool((np.isnan(before) != np.isnan(after)).any())
 
 
@@ -104,7 +104,7 @@ def _form(answer: Any) -> str:
 
 
 def _of_distribution(ours: Any, theirs: Any) -> str | None:
-    """Random numbers can only be compared by their mean and their spread."""
+    """Compare random numbers in the only way possible: by their mean and their spread."""
     ours, theirs = ours.astype(np.float64), theirs.astype(np.float64)
     if theirs.size < 100:
         return None
@@ -116,14 +116,14 @@ def _of_distribution(ours: Any, theirs: Any) -> str | None:
 
 
 def _gap(a: Any, b: Any, ignored: float = np.inf) -> float:
-    """The largest difference. A pair with a NaN or an infinity counts as `ignored`."""
+    """Return the largest difference. A pair with a NaN or an infinity counts as `ignored`."""
     with np.errstate(all="ignore"):
         gaps = np.abs(np.subtract(a, b, dtype=np.float64))
     return float(np.where(np.isfinite(gaps), gaps, ignored).max(initial=0))
 
 
 def _nudged(feed: Feed, way: int) -> Feed:
-    """Each float one step up or down: all alike for ways 0 and 1, and in turn for 2 and 3."""
+    """Move each float one step up or down: all alike for ways 0 and 1, in turn for 2 and 3."""
     moved = dict(feed)
     for name, array in feed.items():
         if array.dtype.kind == "f":

@@ -1,4 +1,4 @@
-"""The suite's tests. The pack's code runs in child processes, so that a crash is only a failure."""
+"""The contract suite. The pack's code runs in child processes, so a crash is only a failure."""
 
 import importlib.metadata
 import unittest
@@ -16,7 +16,10 @@ _TIME_LIMIT = 300
 
 
 class PackContract(unittest.TestCase):
-    """What the core relies on in a pack. Both pytest and unittest run a subclass."""
+    """Tests what the core relies on in a pack.
+
+    Subclass it and set `pack`. Both pytest and unittest run the subclass.
+    """
 
     pack: ClassVar[str]
     """The pack's name in the `uort.packs` entry-point group. It must be installed."""
@@ -27,6 +30,7 @@ class PackContract(unittest.TestCase):
 
     @classmethod
     def setUpClass(cls) -> None:
+        """Find the pack's entry point, and fail if it is not installed."""
         if cls is PackContract:
             raise unittest.SkipTest("only a subclass names a pack")
         entries = importlib.metadata.entry_points(group=ENTRY_POINT_GROUP)
@@ -36,21 +40,27 @@ class PackContract(unittest.TestCase):
         cls._entry = entries[cls.pack]
 
     def test_it_is_cheap_to_discover(self) -> None:
+        """Loading the pack prints nothing, and imports no runtime or framework."""
         self._check("discovery")
 
     def test_its_record_is_sound(self) -> None:
+        """The pack's names and ranks are valid, and its libraries are whole."""
         self._check("record")
 
     def test_it_explains_itself(self) -> None:
+        """Whatever the pack reports as not working has a reason and a fix."""
         self._check("explanations")
 
     def test_it_sets_up_sessions(self) -> None:
+        """Its default, cached and tuning set-ups are ones that the runtime accepts."""
         self._check_on_hardware("setups")
 
     def test_it_computes_a_convolution(self) -> None:
+        """Each available provider answers a test convolution rightly."""
         self._check_on_hardware("convolution")
 
     def test_it_is_additive(self) -> None:
+        """The pack overwrites no file of `onnxruntime` or of any other package."""
         ours = self._entry.dist
         required = {canonicalize_name(Requirement(line).name) for line in ours.requires or ()}
         problems = [] if "uort-core" in required else ["it does not depend on uort-core"]

@@ -1,4 +1,4 @@
-"""The inputs that the sweep gives one model: a harmless one, and then many odd ones."""
+"""Makes the inputs that the sweep gives one model: a harmless one, and then many odd ones."""
 
 import functools
 import random
@@ -32,7 +32,7 @@ _MOST_VARIED = 4
 
 
 def cases(specimen: Specimen, seed: int) -> Iterator[Case]:
-    """Inputs for one model, to be given in order to one session. The first is harmless."""
+    """Yield the inputs for one model, to give in order to one session. The first is harmless."""
     maker = _Maker(specimen, random.Random(f"{seed} {specimen.name}"))
     yield "harmless values", specimen.feed
     yield from maker.single_values()
@@ -54,7 +54,7 @@ class _Maker:
         self._data = [name for name in data if specimen.feed[name].dtype == types[0]]
 
     def single_values(self) -> Iterator[Case]:
-        """One odd element among ordinary ones."""
+        """Yield inputs with one odd element among ordinary ones."""
         specimen = self._specimen
         loops = any(node.op == "Loop" for node in specimen.nodes)
         for name in self._filled:
@@ -73,7 +73,7 @@ class _Maker:
                     yield f"{shorter.tolist()} for {name}", feed
 
     def whole_tensors(self) -> Iterator[Case]:
-        """Odd elements throughout: equal ones, ties, halves, and spreads from narrow to wide."""
+        """Yield inputs that are odd throughout: equal values, ties, halves and spreads."""
         if not self._data:
             return
         kind, numbers = self._specimen.feed[self._data[0]].dtype, self._numbers
@@ -102,7 +102,7 @@ class _Maker:
                 yield f"values from {least} to {most}", feed
 
     def sizes(self) -> Iterator[Case]:
-        """Other sizes along the open dimensions: odd ones, none at all, and very long ones."""
+        """Yield inputs of other sizes along the open dimensions: odd, empty and very long."""
         if not self._open:
             return
         for pair in _SIZES:
@@ -119,7 +119,7 @@ class _Maker:
                 yield f"{value} in a long row", feed | filled
 
     def mismatches(self) -> Iterator[Case]:
-        """One input with another size along one axis, so that it is at odds with the others."""
+        """Yield inputs of which one is at odds with the others along one axis."""
         harmless, dims = self._specimen.feed, self._specimen.dims
         shaped = [name for name in self._filled if dims.get(name)]
         for name in shaped[:_MOST_VARIED] if len(shaped) > 1 else ():
@@ -130,7 +130,7 @@ class _Maker:
                     yield f"{size} along axis {axis} of {name} alone", harmless | {name: odd}
 
     def _resized(self, sizes: dict[str, int]) -> Feed:
-        """A copy of the harmless input, with these sizes for its open dimensions."""
+        """Return a copy of the harmless input, with these sizes for its open dimensions."""
         feed = {}
         for name, array in self._specimen.feed.items():
             dims = zip(self._specimen.dims.get(name, array.shape), array.shape, strict=True)

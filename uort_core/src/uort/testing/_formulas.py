@@ -45,7 +45,7 @@ _OPSET = 20
 
 
 def specimen(formula: str, subject: str, *, is_chain: bool = False) -> Specimen:
-    """The formula as a model with open shapes. `subject` is the type under test."""
+    """Turn a formula into a model with open shapes. `subject` is the type under test."""
     tree = ast.parse(formula, mode="eval").body
     translator = _Translator(subject)
     output = translator.value(tree)
@@ -73,7 +73,7 @@ class _Translator:
         self.constants: Feed = {}
 
     def harmless(self, name: str) -> NDArray[Any]:
-        """An input on which no operator should have trouble."""
+        """Return an input on which no operator should have trouble."""
         kind, dims = INPUTS[name]
         kind, shape = self._types[kind], [int(_USUAL_SIZES.get(str(dim), dim)) for dim in dims]
         if name in _INDICES:

@@ -1,4 +1,4 @@
-"""ONNX's own node test cases, as seeds for the sweep. They come from the `onnx` package."""
+"""Turns ONNX's own node test cases, from the `onnx` package, into seeds for the sweep."""
 
 import functools
 import warnings
@@ -17,7 +17,7 @@ _WITHOUT_SIZES = {"Slice", "Concat", *operators.BROADCASTING, *operators.GATHERI
 
 @functools.cache
 def seeds() -> list[Specimen]:
-    """The cases whose inputs are small tensors of numbers. Raises ImportError without `onnx`."""
+    """List the cases whose inputs are small numeric tensors. Raises ImportError without `onnx`."""
     from onnx.backend.test.case import node
 
     with warnings.catch_warnings(action="ignore"):

@@ -1,4 +1,4 @@
-"""Making a pack's list of proved operators from what the sweep finds on its provider.
+"""Makes a pack's list of proved operators from what the sweep finds on its provider.
 
 An operator is proved with the traits of the models in which every case that the provider's
 weaknesses let through was right. A model that went wrong must then be outside the list. If all its
@@ -42,7 +42,7 @@ def prove(
     seed: int = 0,
     say: Callable[[str], object] = print,
 ) -> list[str]:
-    """Sweep a provider and write its list. Gives the wrong cases that the list still lets through.
+    """Sweep a provider and write its list. Return the wrong cases that the list lets through.
 
     With `operators`, only their entries are made again, and only the chains that hold them are run.
     """
@@ -78,7 +78,7 @@ def prove(
 
 
 def conclude(operator: str, found: Iterable[ModelResult]) -> Proof | None:
-    """The widest entry that holds none of the models that went wrong, if there is one."""
+    """Return the widest entry that covers none of the models that went wrong, or None."""
     right: list[Sequence[str]] = []
     wrong: list[Sequence[str]] = []
     for result in found:
@@ -106,7 +106,7 @@ def _share_wrong(trait: str, right: list[Sequence[str]], wrong: list[Sequence[st
 
 
 def entry(operator: str, covered: Collection[str]) -> Proof:
-    """The entry for these traits and versions. A version stands for each opset that has it."""
+    """Make the entry for these traits and versions. A version covers each opset that has it."""
     versions = {1: 1} if "." in operator else _variants.versions(operator)
     opsets = (opset for opset, version in versions.items() if f"version {version}" in covered)
     return Proof(frozenset(opsets), frozenset(t for t in covered if not t.startswith("version ")))
@@ -125,13 +125,16 @@ def _result(bench: Bench, specimen: Specimen) -> ModelResult | None:
 
 
 def weighed(traits: Sequence[str], faults: list[str]) -> ModelResult:
-    """The tolerance of float16 hides small faults, so a right model in it proves only its types."""
+    """Record a model's result. A right one in float16 proves only its types and version.
+
+    That is because the tolerance of float16 hides small faults.
+    """
     is_coarse = "float16" in traits[0] and not faults
     return ModelResult([traits[0], traits[-1]] if is_coarse else traits, faults)
 
 
 def _faults(bench: Bench, specimen: Specimen, listed: proofs.Proofs | None) -> list[str] | None:
-    """The cases that the guards let through and that went wrong. None if too few could be tried."""
+    """List the cases that passed the guards and went wrong. None if too few could be tried."""
     passed, _ = bench.screened(specimen, listed)
     if not passed or bench.safe.open("cpu", specimen.model):
         return None
@@ -147,7 +150,7 @@ def _faults(bench: Bench, specimen: Specimen, listed: proofs.Proofs | None) -> l
 
 
 def _mistyped(bench: Bench, specimen: Specimen) -> list[str]:
-    """The guards of later nodes rest on the types that the analysis gives this one's results."""
+    """List the results whose type the analysis gets wrong, since later guards rest on it."""
     visit = _variants.visit_of(specimen.model)
     (answer,) = bench.safe.answers("cpu", specimen.model, [specimen.feed])
     if visit is None or isinstance(answer, str):

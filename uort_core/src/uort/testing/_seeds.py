@@ -313,7 +313,7 @@ _CHAINS = {
 
 
 def formulas() -> list[Specimen]:
-    """Each formula in each of its types. Chains test operators together, and prove none."""
+    """List each formula in each of its types. Chains test operators together, and prove none."""
     return [
         _formulas.specimen(formula, kind, is_chain=table is _CHAINS)
         for table in (_OPERATORS, _CHAINS)

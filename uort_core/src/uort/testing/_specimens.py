@@ -55,12 +55,12 @@ class Specimen:
         return encode((1, _IR_VERSION), (7, _graph(graph)), *opsets)
 
     def varied(self, how: str, **changes: Any) -> "Specimen":
-        """A copy with some fields changed, and with `how` added to its name."""
+        """Return a copy with some fields changed, and with `how` added to its name."""
         return dataclasses.replace(self, name=f"{self.name}, {how}", **changes)
 
 
 def as_constant(array: NDArray[Any]) -> Constant:
-    """An array as an initializer or an attribute."""
+    """Convert an array to an initializer or an attribute."""
     return Constant(array.dtype.name, list(array.shape), array.tobytes())
 
 
@@ -89,7 +89,7 @@ def _node(node: Node) -> bytes:
 
 
 def _attribute(value: Any) -> bytes:
-    """The field that holds the value, and field 20, which says which one that is."""
+    """Return the field that holds the value, and field 20, which says which one that is."""
     match value:
         case float():
             return bytes([2 << 3 | 5]) + struct.pack("<f", value) + encode((20, 1))

@@ -1,4 +1,4 @@
-"""A pack under test, in a child process. Most methods return what the pack does wrong."""
+"""The child process's side of the contract suite. Most methods list what the pack does wrong."""
 
 import contextlib
 import importlib.metadata
@@ -23,17 +23,17 @@ _HEAVY = ("onnxruntime", "torch", "tensorflow", "jax")
 
 
 class Subject:
-    """Each method loads the pack afresh, as the core would. A breach of the contract raises."""
+    """Examines a pack. Each method loads it afresh, and raises if a hook breaks the contract."""
 
     def discovery(self, entry: Entry) -> list[str]:
-        """Every program that asks for providers pays for loading every pack."""
+        """Check that loading the pack is cheap, since every program that uses UORT does it."""
         with contextlib.redirect_stdout(io.StringIO()) as out, contextlib.redirect_stderr(out):
             _load(entry)
         problems = [f"loading it imports {name}" for name in _HEAVY if name in sys.modules]
         return problems + [f"loading it prints {out.getvalue()!r}"] * bool(out.getvalue())
 
     def record(self, entry: Entry) -> list[str]:
-        """The names must be usable, and the files whole."""
+        """Check that the pack's names are usable, and its files whole."""
         pack = _load(entry).pack
         problems = [problem for provider in pack.providers for problem in _of_provider(provider)]
         if pack.name != entry[0]:
@@ -53,7 +53,7 @@ class Subject:
         return problems
 
     def explanations(self, entry: Entry) -> list[str]:
-        """Whatever does not work has a reason and a fix."""
+        """Check that whatever does not work has a reason and a fix."""
         pack, problems = _load(entry), []
         for provider in pack.pack.providers:
             found = pack.availability(provider)
@@ -71,7 +71,7 @@ class Subject:
         return problems
 
     def availability(self, entry: Entry) -> list[tuple[str, str | None, str | None]]:
-        """Each provider's name and runtime, and why it is not available, if it is not."""
+        """List each provider's name and runtime, and why it is not available if it is not."""
         pack = _load(entry)
         found = {provider: pack.availability(provider) for provider in pack.pack.providers}
         _raise_fault(pack)
@@ -81,7 +81,7 @@ class Subject:
         ]
 
     def setups(self, entry: Entry, name: str) -> list[str]:
-        """The default set-up, the cached ones and each candidate must suit the runtime."""
+        """Check that the default set-up, the cached ones and each candidate suit the runtime."""
         pack = _load(entry)
         provider = next(provider for provider in pack.pack.providers if provider.name == name)
         request = Request(provider=provider)
@@ -116,7 +116,7 @@ class Subject:
         return problems
 
     def convolution(self, entry: Entry, name: str) -> list[str]:
-        """The provider must take a convolution and get it right."""
+        """Check that the provider takes a convolution and gets it right."""
         from uort._backends import probes
         from uort._sessions.api import Environment, backends_of
 

@@ -1,4 +1,4 @@
-"""The differential sweep: a provider against the CPU provider, on edge values."""
+"""The sweep: compares a provider with the CPU provider on many small models and extreme values."""
 
 import collections
 import contextlib
@@ -27,18 +27,21 @@ class SweepReport:
     """What `sweep` found. A case is one input to one model."""
 
     provider: str
+    """ONNX Runtime's name for the provider."""
     models: int = 0
-    """Those that both providers took."""
+    """How many models both providers loaded."""
     cases: int = 0
+    """How many cases were tried."""
     plain_wrong: int = 0
-    """Cases that the provider, with no safeguard, answered wrongly and in silence."""
+    """How many cases the provider silently got wrong, with no guard or check."""
     plain_crashed: int = 0
+    """How many cases it crashed on, with no guard or check."""
     kept_off: int = 0
-    """Cases that its proved operators and its weaknesses leave to the CPU provider."""
+    """How many cases its proved operators and weaknesses leave to the CPU provider."""
     missed: list[str] = field(default_factory=list)
-    """Cases that it got wrong or crashed on, and that those let through."""
+    """The cases that it got wrong or crashed on, and that those did not keep from it."""
     wrong: list[str] = field(default_factory=list)
-    """Cases that went wrong in a session that names the provider and nothing else."""
+    """The cases that went wrong in a session that prefers the provider."""
 
     @property
     def passed(self) -> bool:
@@ -46,7 +49,7 @@ class SweepReport:
         return not (self.missed or self.wrong)
 
     def to_dict(self) -> dict[str, Any]:
-        """The same as plain data, ready for JSON."""
+        """Return the report as plain data, ready for JSON."""
         return {"version": 1, **dataclasses.asdict(self), "passed": self.passed}
 
     def __str__(self) -> str:
@@ -75,7 +78,9 @@ def sweep(
     with Bench.open(provider, seed) as bench:
         chosen = [each for each in seeds() if match in each.name]
         if not chosen or (sample is not None and sample < 1):
-            raise UsageError("that leaves the sweep no model to try")
+            raise UsageError(
+                "the sweep has no model to try", "match more models, or sample 1 or more"
+            )
         listed = bench.provider.proved
         proved = proofs.parse(listed.read_bytes()) if listed else None
         report = SweepReport(bench.provider.name)
@@ -87,7 +92,7 @@ def sweep(
 
 
 def seeds() -> list[Specimen]:
-    """The formulas, and ONNX's node cases if the `onnx` package is installed."""
+    """List the models to grow variants from: the formulas, and ONNX's cases if it is installed."""
     found = _seeds.formulas()
     with contextlib.suppress(ImportError):
         found += _node_cases.seeds()
@@ -95,7 +100,7 @@ def seeds() -> list[Specimen]:
 
 
 def models(chosen: Iterable[Specimen], loads: Loads) -> Iterator[Specimen]:
-    """The models that grow from these seeds: operator by operator, and then the chains."""
+    """Yield the models that grow from these seeds: operator by operator, and then the chains."""
     by_operator = collections.defaultdict(list)
     chains: dict[object, Specimen] = {}
     for seed in chosen:
@@ -109,7 +114,7 @@ def models(chosen: Iterable[Specimen], loads: Loads) -> Iterator[Specimen]:
 
 
 def _sample(chosen: list[Specimen], count: int, seed: int, loads: Loads) -> Iterator[Specimen]:
-    """One variant each of some seeds."""
+    """Yield one variant each of some of the seeds."""
     rng = random.Random(seed)
     for picked in rng.sample(chosen, min(count, len(chosen))):
         if valid := _variants.loadable(picked, loads):
@@ -140,7 +145,7 @@ class Bench:
     @classmethod
     @contextlib.contextmanager
     def open(cls, provider: str, seed: int) -> Iterator["Bench"]:
-        """Raises ProviderError if the provider cannot run here."""
+        """Start the child processes. Raises ProviderError if the provider cannot run here."""
         registry = Registry()
         name = registry.resolve(provider)
         registry.require(name)
@@ -153,7 +158,7 @@ class Bench:
     def screened(
         self, specimen: Specimen, proved: proofs.Proofs | None
     ) -> tuple[list[Case], list[Case]]:
-        """The cases that the guards let through, and those that they keep off the provider."""
+        """Split a model's cases into those that the guards let through and those they keep off."""
         table = guards.weaknesses(self.provider)
         limits = screening.limits(table, proved, graph.read(specimen.model), "")
         guard = InputGuard(limits).check
@@ -164,7 +169,10 @@ class Bench:
         return passed, kept_off
 
     def compare(self, way: Way, specimen: Specimen, cases: list[Case]) -> list[CaseResult]:
-        """Give the cases in order to one session, but for those that crash the CPU provider."""
+        """Run the cases in order on one session, and compare each with the CPU provider.
+
+        Cases that crash the CPU provider are left out.
+        """
         on_cpu = functools.partial(self.safe.answers, "cpu", specimen.model)
         wanted = zip(cases, on_cpu([feed for _, feed in cases]), strict=True)
         valid = [(label, feed, want) for (label, feed), want in wanted if want not in _NO_ANSWER]
@@ -208,5 +216,5 @@ def _try_model(
 
 
 def faults(trials: Iterable[CaseResult]) -> list[str]:
-    """A line for each case that went wrong."""
+    """Return a line for each case that went wrong."""
     return [f"{trial.name}: {trial.problem}" for trial in trials if trial.problem]

@@ -1,4 +1,4 @@
-"""Running the sweep's models in a child process, where a crash is only one more answer."""
+"""Runs the sweep's models in a child process, where a crash is only one more answer."""
 
 import tempfile
 from typing import Any, Final, Literal, Self
@@ -13,7 +13,8 @@ from uort._worker.process import RemoteError, Worker, WorkerDied
 from uort.testing._specimens import Feed, Specimen
 
 Way = Literal["cpu", "plain", "checked"]
-"""On the CPU provider; on the bare provider; and as a program that names it has it."""
+"""How a model is run: on the CPU provider; on the provider with no guard or check; or as a program
+that names the provider would run it."""
 
 RAISED: Final = "an error"
 CRASHED: Final = "a crash"
@@ -24,7 +25,7 @@ _MOST_CRASHES = 1
 
 
 class Sessions:
-    """The child's side: one model's sessions."""
+    """Holds one model's sessions, in the child process."""
 
     def __init__(self) -> None:
         import onnxruntime
@@ -36,7 +37,7 @@ class Sessions:
         self._sessions: dict[Way, Any] = {}
 
     def open(self, way: Way, model: bytes, provider: str) -> list[str]:
-        """Gives the operators that the CPU provider runs."""
+        """Open a session, and list the operators that it leaves to the CPU provider."""
         import onnxruntime
 
         self._sessions.pop(way, None)
@@ -49,7 +50,7 @@ class Sessions:
         return [] if way == "cpu" else list(uort.explain(session).operators.get(CPU, ()))
 
     def load(self, model: bytes) -> None:
-        """Raises if the CPU provider cannot run the model."""
+        """Load a model on the CPU provider, to see whether that raises."""
         import onnxruntime
 
         options = onnxruntime.SessionOptions()
@@ -58,7 +59,7 @@ class Sessions:
         onnxruntime.InferenceSession(model, options, providers=[CPU])
 
     def run(self, way: Way, feeds: list[Feed]) -> list[Any]:
-        """For each input in turn, the outputs or RAISED."""
+        """Run each input in turn, and list its outputs or RAISED."""
         return [self._answer(way, feed) for feed in feeds]
 
     def _answer(self, way: Way, feed: Feed) -> Any:
@@ -69,7 +70,7 @@ class Sessions:
 
 
 class Child:
-    """The parent's side. It starts the child again after a crash."""
+    """The parent's handle on a child process, which it starts again after a crash."""
 
     def __init__(self, provider: Provider) -> None:
         self._provider = provider
@@ -80,7 +81,7 @@ class Child:
         """The operators that the provider did not take, in the session that was opened last."""
 
     def open(self, way: Way, model: bytes) -> str | None:
-        """What went wrong, if anything did."""
+        """Open a session in the child. Return RAISED or CRASHED if that fails."""
         if self._open.get(way) == model:
             return None
         self._open.pop(way, None)
@@ -91,11 +92,11 @@ class Child:
         return None
 
     def loads(self, specimen: Specimen) -> bool:
-        """Whether the CPU provider loads the model."""
+        """Say whether the CPU provider loads the model."""
         return self._call("load", specimen.model) is None
 
     def answers(self, way: Way, model: bytes, feeds: list[Feed]) -> list[Any]:
-        """For each input in turn, the model's outputs, or RAISED or CRASHED."""
+        """Run each input in turn, and list its outputs, or RAISED, CRASHED or UNTRIED."""
         reply = self.open(way, model) or self._call("run", way, feeds)
         if not isinstance(reply, str):
             return [_copied(answer) for answer in reply]
@@ -109,7 +110,7 @@ class Child:
         return answers
 
     def stop(self) -> None:
-        """The next call gets a new process."""
+        """End the process, so that the next call gets a new one."""
         if self._worker:
             self._worker.kill()
         self._worker, self._open = None, {}
@@ -139,5 +140,5 @@ class Child:
 
 
 def _copied(answer: Any) -> Any:
-    """Arrays may lie in the channel's memory: those of a reply, and an input that is handed on."""
+    """Copy an answer's arrays, since they may lie in the channel's shared memory."""
     return answer if isinstance(answer, str) else [np.array(output) for output in answer]

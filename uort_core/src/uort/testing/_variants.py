@@ -1,4 +1,4 @@
-"""From seeds to the models of the sweep: each seed as programs would hold it, in each of its types.
+"""Grows the sweep's models from its seeds, in other types, opsets, shapes and attributes.
 
 A provider has other kernels for constant operands, for open shapes, for each type and for each
 version of an operator. Trying every combination would take days, so a variant is kept only if its
@@ -27,7 +27,7 @@ _OLDEST_OPSET = 7
 
 
 def of_operator(seeds: Iterable[Specimen], loads: Loads) -> Iterator[Specimen]:
-    """The seeds of one operator, and those of their variants that add something."""
+    """Yield the seeds of one operator, and those of their variants that add something."""
     seen: set[object] = set()
 
     def is_new(specimen: Specimen, marks: Iterable[object]) -> bool:
@@ -53,7 +53,7 @@ def of_operator(seeds: Iterable[Specimen], loads: Loads) -> Iterator[Specimen]:
 
 
 def any_of(seed: Specimen) -> list[Specimen]:
-    """A seed and all its variants, whether or not they are valid."""
+    """Return a seed and all its variants, whether or not they are valid."""
     if seed.is_chain:
         return [seed]
     exported = _as_exported(seed)
@@ -61,20 +61,20 @@ def any_of(seed: Specimen) -> list[Specimen]:
 
 
 def loadable(seed: Specimen, loads: Loads) -> Specimen | None:
-    """The seed, in an older opset if its operands were once attributes. None if it is invalid."""
+    """Return the seed in an opset in which it loads, or None if it is invalid."""
     older = (seed.varied(f"in opset {n}", opset=n) for n in _OLDER_OPSETS if n < seed.opset)
     return seed if loads(seed) else next(filter(loads, older), None)
 
 
 def covered(specimen: Specimen) -> list[str]:
-    """The traits of the node under test, and last its operator's version. None for a constant."""
+    """List the traits of the node under test, and last its version; nothing for a constant."""
     visit = visit_of(specimen.model)
     return [*traits.of_node(visit), f"version {version(specimen)}"] if visit else []
 
 
 @functools.lru_cache(4096)
 def visit_of(model: bytes) -> Visit | None:
-    """What the analysis knows of a model's last node."""
+    """Return what the analysis knows of a model's last node."""
     main = graph.read(model).graph
     with contextlib.suppress(ArithmeticError, LookupError, TypeError, ValueError):  # It is invalid.
         visits = flow.follow(main, "").visits
@@ -84,13 +84,13 @@ def visit_of(model: bytes) -> Visit | None:
 
 
 def version(specimen: Specimen) -> int:
-    """The version of the operator under test."""
+    """Return the version of the operator under test."""
     return 1 if specimen.node.domain else versions(specimen.node.op).get(specimen.opset, 0)
 
 
 @functools.cache
 def versions(op: str) -> dict[int, int]:
-    """The version that each opset has of one of ONNX's operators. Empty without `onnx`."""
+    """Map each opset to its version of one of ONNX's operators. Empty without `onnx`."""
     with contextlib.suppress(ImportError):
         from onnx import defs
 
@@ -100,7 +100,7 @@ def versions(op: str) -> dict[int, int]:
 
 
 def _identity(seed: Specimen) -> object:
-    """What is equal for two seeds that differ only in their numbers."""
+    """Return what is equal for two seeds that differ only in their numbers."""
     operands = [*seed.feed.values(), *seed.constants.values()]
     ranks = tuple(array.ndim for array in operands)
     return seed.name if seed.dims else (frozenset(covered(seed)), ranks)
@@ -114,7 +114,7 @@ def _pairs(specimen: Specimen) -> list[object]:
 
 
 def _as_held(seed: Specimen) -> Iterator[Specimen]:
-    """With constants for some of its inputs, and with its shapes both fixed and open."""
+    """Yield the seed with constants for some inputs, and with fixed and open shapes."""
     names = list(seed.feed)
     forms = [_as_exported(seed), seed]
     if len(names) > 1:
@@ -142,7 +142,7 @@ def _with_constants(seed: Specimen, names: list[str]) -> Specimen:
 
 
 def _opened(seed: Specimen) -> Specimen:
-    """Dimensions of one size are taken to be the same dimension."""
+    """Make a seed's shapes open. Dimensions of one size are taken to be the same dimension."""
     dims = {
         name: tuple(f"size_{size}" for size in array.shape)
         for name, array in seed.feed.items()
@@ -152,14 +152,14 @@ def _opened(seed: Specimen) -> Specimen:
 
 
 def _versions_of(seed: Specimen) -> list[Specimen]:
-    """In each version of its operator."""
+    """List the seed in each version of its operator."""
     known = {} if seed.node.domain else versions(seed.node.op)
     opsets = sorted({max(since, _OLDEST_OPSET) for since in known.values()})
     return [seed.varied(f"in opset {opset}", opset=opset) for opset in opsets]
 
 
 def _others(seed: Specimen) -> Iterator[Specimen]:
-    """In other types, and with other attributes."""
+    """Yield the seed in other types, and with other attributes."""
     yield from _retyped(seed)
     node = seed.node
     is_onnx = not node.domain and seed.opset in versions(node.op)
@@ -169,7 +169,7 @@ def _others(seed: Specimen) -> Iterator[Specimen]:
 
 
 def _retyped(seed: Specimen) -> Iterator[Specimen]:
-    """With another type for its data, and with int32 for its indices."""
+    """Yield the seed with other types for its data, and with int32 for its indices."""
     arrays = seed.feed | seed.constants
     data = arrays.get(seed.node.inputs[seed.node.op == "Where"]) if seed.node.inputs else None
     changes = [(data.dtype, kind) for kind in _TYPES] if data is not None else []

@@ -1,4 +1,4 @@
-"""The range of the result of an operator that works on each element by itself."""
+"""Works out the range of the result of an operator that treats each element by itself."""
 
 import functools
 import math
@@ -21,7 +21,7 @@ _FOLDED: dict[str, Callable[[Span, Span], Span]] = {
 
 
 def arithmetic(step: Step, kind: str) -> Span | None:
-    """None for another kind of operator."""
+    """Return the span of an arithmetic node's result, or None for another kind of operator."""
     op, a, b = step.node.op, step(0).span, step(1).span
     if op in _FOLDED:
         return functools.reduce(_FOLDED[op], (operand.span for operand in step.given))
@@ -89,6 +89,7 @@ def arithmetic(step: Step, kind: str) -> Span | None:
 
 
 def comparison(step: Step, basis: Basis) -> Span:
+    """Return the span of a comparison's result, within 0 to 1."""
     op, a, b = step.node.op, step(0).span, step(1).span
     # Exporters write `Where(Equal(shape, -1), 1, shape)` for every Expand.
     if op == "Equal" and b.number == -1 and a.single and basis < Basis.DATA and a.number is None:
@@ -107,6 +108,7 @@ def comparison(step: Step, basis: Basis) -> Span:
 
 
 def power(a: Span, exponent: int) -> Span:
+    """Return the span of a value raised to a whole exponent that is not negative."""
     if exponent % 2 == 0:
         return abs(a).rising("power", float(exponent))
     above, below = (spans.greatest(side, ZERO).rising("power", float(exponent)) for side in (a, -a))
@@ -114,7 +116,7 @@ def power(a: Span, exponent: int) -> Span:
 
 
 def _remainder(a: Span, b: Span, whole: bool, fmod: bool) -> Span:
-    """It has the sign of the dividend for `fmod`, and otherwise of the divisor."""
+    """Return a remainder's span. It has the dividend's sign for `fmod`, else the divisor's."""
     most = apply("add", abs(b).high, -float(whole))
     sign = a if fmod else b
     low = apply("if", apply("at most", 0.0, sign.low), 0.0, apply("multiply", most, -1.0))

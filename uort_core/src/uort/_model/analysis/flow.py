@@ -1,4 +1,4 @@
-"""Following values through a graph, its subgraphs and the functions that it calls."""
+"""Follows values through a graph, its subgraphs and the functions that it calls."""
 
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, MutableMapping, Sequence
@@ -45,7 +45,7 @@ class Visit(NamedTuple):
 
 
 class Findings(NamedTuple):
-    """What following a graph finds."""
+    """The result of `follow`: what is known of each node and each value."""
 
     visits: list[Visit]
     """In order, without the nodes that the runtime folds into constants."""
@@ -123,11 +123,11 @@ class _Flow:
         return [scope.get(name) or values.unknown("", Basis.DATA) for name in graph.outputs]
 
     def shared(self, value: Value) -> Value:
-        """The one object that stands for all equal values."""
+        """Return the one object that stands for all equal values."""
         return self._values.setdefault(value, value)
 
     def computed(self, step: Step, decides_size: bool) -> _Outcome:
-        """The outcome of a node without subgraphs."""
+        """Return the outcome of a node without subgraphs."""
         node = step.node
         form = node.op, node.domain, repr(node.attributes), len(set(node.inputs)), decides_size
         key = (form, *map(bool, node.outputs), *map(id, step.operands))
@@ -179,7 +179,7 @@ class _Flow:
         return self.loop(step, graphs[0], scope)
 
     def loop(self, step: Step, body: Graph, scope: Scope) -> list[Value]:
-        """A Loop, a Scan, or another operator that runs its body on parts of its operands."""
+        """Follow a Loop, a Scan, or another operator that runs a body on parts of its operands."""
         fixed, rounds = [], UNTRACED
         if step.node.op == "Loop":
             # A loop that ends on a condition gives no number of rounds, or the largest integer.
@@ -242,7 +242,7 @@ def _counters(
 
 
 def _uses(graph: Graph) -> tuple[set[str], set[str]]:
-    """The values whose elements reach an output, and those whose elements decide a size."""
+    """Return the values whose elements reach an output, and those whose elements decide a size."""
     seen = set(graph.outputs)
     sizes: set[str] = set()
     for place in reversed(graph.order):
@@ -273,7 +273,7 @@ def _constant(node: Node) -> Constant:
 
 
 def _wrapped(value: Value) -> Value:
-    """An integer that leaves its type can be any of that type."""
+    """Widen an integer value that may overflow to the whole range of its type."""
     span, ends = value.span, INTEGERS.get(value.type)
     if ends is None or (span.basis < Basis.DATA and value.type in ("int32", "int64")):
         return value  # Sizes fit.
@@ -295,5 +295,5 @@ def _either(*choices: Value) -> Value:
 
 
 def _vague(value: Value) -> Value:
-    """The same elements, in any shape."""
+    """Forget a value's shape, and keep what is known of its elements."""
     return Value(value.type, value.span, specials=value.specials)

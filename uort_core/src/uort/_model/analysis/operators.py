@@ -1,4 +1,4 @@
-"""The kinds of ONNX operator that the analysis treats alike."""
+"""Sets of ONNX operators that the analysis treats alike."""
 
 COMPARING = {"Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "IsNaN", "IsInf"}
 LOGICAL = {"And", "Or", "Xor", "Not"}
@@ -60,5 +60,5 @@ MEASURING = {"Shape", "Size", "SequenceLength"}
 
 
 def steering(op: str) -> tuple[int, ...]:
-    """The places of the operands that hold sizes or axes, rather than elements."""
+    """Return the positions of the operands that hold sizes or axes, rather than elements."""
     return (1,) if op.startswith(("Reduce", "Cum")) else SIZE_OPERANDS.get(op, ())

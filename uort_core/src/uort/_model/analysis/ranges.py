@@ -1,4 +1,4 @@
-"""The type of a node's results, and the range of their elements before any wraps round."""
+"""Works out the type of a node's results, and the range of their elements before any overflow."""
 
 import functools
 
@@ -25,7 +25,7 @@ _TYPE_OF_OPERAND = {"Where": 1, "CastLike": 1, "DequantizeLinear": 1, "OneHot": 
 
 
 def type_of(step: Step, place: int) -> str:
-    """The element type of the result in that place."""
+    """Return the element type of the result in that place."""
     op = step.node.op
     if named := step.get("to") or step.get("dtype") or step.get("output_dtype"):
         return type_name(named)
@@ -53,7 +53,7 @@ def type_of(step: Step, place: int) -> str:
 
 
 def items_of(step: Step, kind: str) -> tuple[Span, ...] | None:
-    """Each element of the result, where a node works on a few integers such as a shape."""
+    """Return each element of the result, where a node works on a few integers such as a shape."""
     op, first = step.node.op, step(0).items
     if op == "Shape":
         return None if step(0).shape is None else shapes.measured(step)
@@ -87,7 +87,7 @@ def items_of(step: Step, kind: str) -> tuple[Span, ...] | None:
 
 
 def span_of(step: Step, place: int, kind: str) -> Span:
-    """The span of the result in that place, which is of that type."""
+    """Return the span of the result in that place, which is of that type."""
     op, first = step.node.op, step(0).span
     basis = max((operand.span.basis for operand in step.given), default=Basis.ASSUMED)
     if op in _POSITIONS or (op in _WITH_POSITIONS and place):
@@ -138,7 +138,7 @@ def _accumulated(step: Step) -> Span | None:
 
 
 def sums(step: Step) -> Span:
-    """The span of the sums that a reduction or a matrix product adds up."""
+    """Return the span of the sums that a reduction or a matrix product adds up."""
     op, each = step.node.op, step(0).span
     if op == "MatMulInteger":
         a, b = (
@@ -157,7 +157,7 @@ def sums(step: Step) -> Span:
 
 
 def _count(step: Step) -> Span:
-    """How many elements go into each of the result's."""
+    """Return how many elements go into each of the result's."""
     op, first = step.node.op, step(0)
     if op == "CumSum":
         axis = step(1).span.number
@@ -172,7 +172,7 @@ def _count(step: Step) -> Span:
 
 
 def _placed(step: Step) -> Span | None:
-    """For the operators that put given values side by side."""
+    """Return the span for an operator that puts given values side by side, or else None."""
     op, a, b = step.node.op, step(0).span, step(1).span
     match op:
         case "Where" if a.number is not None:

@@ -1,4 +1,4 @@
-"""The shape of a node's results. None stands for an unknown rank."""
+"""Works out the shapes of a node's results. None stands for an unknown rank."""
 
 import functools
 import itertools
@@ -22,7 +22,7 @@ class Window(NamedTuple):
     after: int
 
     def positions(self, ceil_mode: bool) -> Span:
-        """How many there are, with any that starts in the padding after the input."""
+        """Count the window's positions, with any that starts in the padding after the input."""
         room = spans.add(self.size, Span.of(self.before + self.after - self.reach))
         steps = spans.divide(room, Span.of(self.stride))
         if self.stride > 1:
@@ -31,7 +31,7 @@ class Window(NamedTuple):
 
 
 def windows(step: Step) -> Iterator[Window]:
-    """Nothing where the padding is chosen to fit."""
+    """Yield a node's window along each axis, or nothing where the padding is chosen to fit."""
     kernel = step.get("kernel_shape") or [dim.number or 1 for dim in (step(1).shape or ())[2:]]
     if step.get("auto_pad", "").startswith("SAME"):
         return
@@ -44,7 +44,7 @@ def windows(step: Step) -> Iterator[Window]:
 
 
 def reduced_axes(step: Step) -> list[int] | None:
-    """None if they are unknown."""
+    """List the axes that a node reduces, or return None if they are not known."""
     shape, axes = step(0).shape, step.numbers(1, "axes")
     if step.node.op.startswith("Arg"):
         axes = [step.get("axis", 0)]
@@ -55,7 +55,7 @@ def reduced_axes(step: Step) -> list[int] | None:
 
 
 def of_result(step: Step, place: int) -> Shape | None:
-    """The shape of the result in that place."""
+    """Return the shape of the result in that place."""
     shape = _shape(step) if place == 0 or step.node.op in ("Split", "TopK", "MaxPool") else None
     if step.node.op == "DynamicQuantizeLinear" and place:
         return ()
@@ -169,7 +169,7 @@ def _changed(step: Step, shape: Shape) -> Shape | None:
 
 
 def measured(step: Step) -> Shape:
-    """The dimensions that a Shape node gives."""
+    """Return the dimensions that a Shape node gives."""
     return (step(0).shape or ())[step.get("start", 0) : step.get("end")]
 
 
@@ -180,13 +180,13 @@ def _with(shape: Shape, axis: int, dim: Span) -> Shape:
 
 
 def _asked(step: Step, place: int) -> Shape | None:
-    """The shape that an operand holds."""
+    """Return the shape that an operand holds."""
     rank = step(place).size.number
     return step(place).items or (None if rank is None else (UNTRACED,) * rank)
 
 
 def broadcast(*shapes: Shape | None) -> Shape | None:
-    """The shape to which all these stretch."""
+    """Return the shape to which all these stretch."""
     known = [reversed(shape) for shape in shapes if shape is not None]
     if len(known) < len(shapes):
         return None
@@ -233,7 +233,10 @@ def _resized(step: Step, shape: Shape) -> Shape:
 
 
 def _spread(step: Step) -> list[Span]:
-    """The sizes that a ConvTranspose spreads its input to. Nothing where they are chosen to fit."""
+    """Return the sizes that a ConvTranspose spreads its input to.
+
+    Nothing where they are chosen to fit.
+    """
     sizes = []
     for axis, window in enumerate(() if step.get("output_shape") else windows(step)):
         extra = step.get("output_padding")[axis] if step.get("output_padding") else 0
@@ -259,7 +262,7 @@ def _sliced(step: Step, shape: Shape) -> Shape:
 
 
 def _position(index: Span, size: Span) -> Span:
-    """Where an index of a Slice falls, from 0 to the size."""
+    """Return where an index of a Slice falls, from 0 to the size."""
     if (index.number or 0) >= 2**31 - 1:
         return size
     ahead, behind = spans.least(index, size), spans.greatest(spans.add(index, size), ZERO)

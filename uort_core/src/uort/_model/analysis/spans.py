@@ -31,7 +31,7 @@ class Span(NamedTuple):
 
     @classmethod
     def of(cls, number: Bound, basis: Basis = Basis.EXACT) -> "Span":
-        """One number."""
+        """Return the span that holds just one number."""
         number = number if isinstance(number, Term) else float(number)
         return cls(number, number, basis)
 
@@ -48,17 +48,19 @@ class Span(NamedTuple):
 
     @property
     def bounded(self) -> bool:
+        """Whether both its ends are finite."""
         return self.low != -math.inf and self.high != math.inf
 
     def at_least(self, basis: Basis) -> "Span":
+        """Return it with its basis raised to `basis`, if it was lower."""
         return self if self.basis >= basis else self._replace(basis=basis)
 
     def within(self, low: Bound, high: Bound) -> Bound:
-        """Whether it lies between these."""
+        """Return the condition that it lies between these bounds."""
         return apply("and", apply("at most", low, self.low), apply("at most", self.high, high))
 
     def rising(self, operation: str, *others: Bound) -> "Span":
-        """Through a function that never falls."""
+        """Return the span of a function of it, for a function that never falls."""
         ends = (apply(operation, end, *others) for end in (self.low, self.high))
         return Span(next(ends), next(ends), self.basis)
 
@@ -74,41 +76,48 @@ ZERO, ONE = Span.of(0), Span.of(1)
 
 
 def anything(basis: Basis) -> Span:
+    """Return the span of a value about which nothing is known."""
     return Span(-math.inf, math.inf, max(basis, Basis.ASSUMED))
 
 
 def hull(*spans: Span) -> Span:
-    """The least span that holds them all."""
+    """Return the smallest span that holds them all."""
     return functools.reduce(lambda a, b: _ends("min", "max", a, b), spans)
 
 
 def least(a: Span, b: Span) -> Span:
+    """Return the span of the smaller of two values."""
     return _ends("min", "min", a, b)
 
 
 def greatest(a: Span, b: Span) -> Span:
+    """Return the span of the larger of two values."""
     return _ends("max", "max", a, b)
 
 
 def add(a: Span, b: Span) -> Span:
+    """Return the span of a sum of two values."""
     return _ends("add", "add", a, b)
 
 
 def total(parts: Iterable[Span]) -> Span:
+    """Return the span of a sum of any number of values."""
     return functools.reduce(add, parts)
 
 
 def subtract(a: Span, b: Span) -> Span:
+    """Return the span of a difference."""
     # The two may rise together, as in `i - i // 8 * 8`.
     return add(a, -b).at_least(Basis.EXACT if a.single or b.single else Basis.LOOSE)
 
 
 def multiply(a: Span, b: Span) -> Span:
+    """Return the span of a product."""
     return _corners("multiply", a, b)
 
 
 def divide(a: Span, b: Span) -> Span:
-    """Anything, where the divisor may be zero."""
+    """Return the span of a quotient, which is unbounded where the divisor may be zero."""
     quotient = _corners("divide", a, b)
     if b.single:
         return quotient
@@ -121,20 +130,22 @@ def divide(a: Span, b: Span) -> Span:
 
 
 def nonzero(a: Span) -> Bound:
-    """Whether zero lies outside it."""
+    """Return the condition that zero lies outside a span."""
     return apply("or", *(apply("at most", math.ulp(0), end) for end in (a.low, _negated(a.high))))
 
 
 def floor(a: Span) -> Span:
+    """Return the span once values are rounded down."""
     return a.rising("floor")
 
 
 def ceiling(a: Span) -> Span:
+    """Return the span once values are rounded up."""
     return -floor(-a)
 
 
 def truncated(a: Span) -> Span:
-    """Rounded towards zero."""
+    """Return the span once values are rounded towards zero."""
     return add(floor(greatest(a, ZERO)), ceiling(least(a, ZERO)))
 
 

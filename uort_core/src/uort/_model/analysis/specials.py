@@ -1,4 +1,4 @@
-"""How NaNs, infinities and empty axes pass from a node's operands to its results."""
+"""Works out how NaNs, infinities and empty axes pass from a node's operands to its results."""
 
 import math
 
@@ -28,7 +28,7 @@ _SCALING = {"Add", "Sub", "Mul", "Div", "Neg", "Abs", "Relu", "Clip", *operators
 
 
 def of_result(step: Step, kind: str, span: Span, shape: Shape | None) -> Specials:
-    """The special cases of a result of that type, span and shape."""
+    """Return the special cases of a result of that type, span and shape."""
     op = step.node.op
     if op in operators.MEASURING:
         return _NONE
@@ -59,7 +59,7 @@ def of_result(step: Step, kind: str, span: Span, shape: Shape | None) -> Special
 
 
 def merged(cases: list[Specials]) -> Specials:
-    """Each case that any of these has."""
+    """Combine special cases: the result has each case that any of these has."""
     distinct = [case for case in dict.fromkeys(cases) if case != _NONE]
     if len(distinct) < 2:
         return distinct[0] if distinct else _NONE
@@ -82,7 +82,7 @@ def _hidden_row(step: Step, kind: str) -> Bound:
 
 
 def _empty(step: Step, shape: Shape | None, inherited: Bound) -> Bound:
-    """When the result has no elements, given when an operand has none."""
+    """Return the condition that the result is empty, given that for an operand."""
     op = step.node.op
     if shape is not None and all(isinstance(dim.low, float) and dim.low > 0 for dim in shape):
         return 0.0
@@ -103,7 +103,7 @@ def _empty(step: Step, shape: Shape | None, inherited: Bound) -> Bound:
 
 
 def is_direct(step: Step) -> bool:
-    """Whether the result is still one input's elements: picked, summed, scaled or shifted."""
+    """Say whether the result is still one input's elements: picked, summed, scaled or shifted."""
     if step.node.op in operators.REARRANGING or step.node.op in ("Gather", "ReduceSum"):
         return step(0).direct
     variable = [operand for operand in step.given if not (operand.constant and operand.span.single)]
@@ -111,7 +111,7 @@ def is_direct(step: Step) -> bool:
 
 
 def _scales(step: Step) -> bool:
-    """Whether it multiplies or divides by a positive constant or by a size."""
+    """Say whether it multiplies or divides by a positive constant or by a size."""
 
     def is_factor(value: Value) -> bool:
         low = value.span.low
@@ -122,7 +122,7 @@ def _scales(step: Step) -> bool:
 
 
 def _outside_domain(step: Step) -> Bound:
-    """When an input's finite values give a result that is not finite."""
+    """Return the condition that an input's finite values give a result that is not finite."""
     op = step.node.op
     operand = step(1 if op == "Div" else 0)
     if not operand.direct:

@@ -1,4 +1,4 @@
-"""What is known of one value in a graph, and of the values that a graph starts from."""
+"""Describes what is known of one value in a graph, and of a graph's inputs and constants."""
 
 import math
 from collections.abc import Sequence
@@ -46,7 +46,7 @@ class Specials(NamedTuple):
 
 
 class Value(NamedTuple):
-    """A tensor, or each tensor of a sequence."""
+    """What is known of a tensor, or of each tensor in a sequence."""
 
     type: str
     span: Span
@@ -59,11 +59,13 @@ class Value(NamedTuple):
     """Whether it is one input's elements, scaled or shifted, so that it does reach its span."""
 
     def dim(self, axis: int) -> Span:
+        """Return the size along an axis, or UNTRACED if it is not known."""
         inside = self.shape is not None and -len(self.shape) <= axis < len(self.shape)
         return self.shape[axis] if self.shape and inside else UNTRACED
 
     @property
     def size(self) -> Span:
+        """The number of elements, or UNTRACED."""
         return UNTRACED if self.shape is None else product(self.shape)
 
 
@@ -74,33 +76,40 @@ class Step(NamedTuple):
     operands: list[Value | None]
 
     def operand(self, place: int) -> Value | None:
+        """Return the operand at that position, or None if it is left out."""
         return self.operands[place] if place < len(self.operands) else None
 
     def __call__(self, place: int) -> Value:
-        """An operand that the operator requires."""
+        """Return an operand that the operator requires."""
         return (self.operands[place] if place < len(self.operands) else None) or _MISSING
 
     @property
     def given(self) -> list[Value]:
+        """The operands that are not left out."""
         return [operand for operand in self.operands if operand]
 
     def get(self, attribute: str, default: Any = None) -> Any:
+        """Return one of the node's attributes."""
         return self.node.attributes.get(attribute, default)
 
     def items(self, place: int, attribute: str) -> Sequence[Span] | None:
-        """An operand that older opsets have as an attribute. Empty if it is left out."""
+        """Return the elements of an operand that older opsets have as an attribute.
+
+        They are empty if it is left out, and None if they are not known.
+        """
         if operand := self.operand(place):
             return operand.items
         return [Span.of(number) for number in self.get(attribute, ())]
 
     def numbers(self, place: int, attribute: str) -> list[int] | None:
-        """The same, if it is the same on every call."""
+        """Return `items` as integers if they are the same on every call, and otherwise None."""
         items = self.items(place, attribute)
         numbers = [item.number for item in items or () if item.number is not None]
         return numbers if items is not None and len(numbers) == len(items) else None
 
 
 def product(dims: Sequence[Span]) -> Span:
+    """Multiply dimensions. The result is UNTRACED if any of them is only assumed."""
     total = spans.ONE
     for dim in dims:
         if dim.basis == Basis.ASSUMED:
@@ -110,7 +119,7 @@ def product(dims: Sequence[Span]) -> Span:
 
 
 def unknown(kind: str, basis: Basis) -> Value:
-    """Any value of a type."""
+    """Describe a value of which only the type is known."""
     span = spans.anything(basis)
     return Value(kind, Span(*INTEGERS[kind], span.basis) if kind in INTEGERS else span)
 
@@ -119,7 +128,7 @@ _MISSING = unknown("", Basis.ASSUMED)
 
 
 def of_input(name: str, declared: Declared) -> Value:
-    """An input of the model, in terms of the measures that a guard takes of it."""
+    """Describe a model's input, in terms of what a guard will measure of it."""
     shape = None
     if declared.dims is not None:
         shape = tuple(
@@ -144,7 +153,7 @@ def of_input(name: str, declared: Declared) -> Value:
 
 
 def of_constant(constant: Constant, folder: str) -> Value:
-    """An initializer. `folder` holds the model's external data."""
+    """Describe an initializer. `folder` holds the model's external data."""
     shape = tuple(map(Span.of, constant.dims))
     array = _array(constant, folder)
     if array is None:
