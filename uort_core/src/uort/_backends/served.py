@@ -18,10 +18,8 @@ class Served:
 
     _backend: Backend
 
-    def start(self, packs: Any, cache_dir: str, preparing: bool, low_priority: bool) -> None:
+    def start(self, packs: Any, cache_dir: str, preparing: bool) -> None:
         """Take on the parent's packs and cache."""
-        if low_priority:
-            resources.lower_priority()
         self._store = Store(cache_dir, preparing=preparing)
         self._registry = plugin_probe.registry(packs, self._store)
 

@@ -51,11 +51,11 @@ class Launcher:
 
         variables = {"UORT_RUNTIME": runtime, "UORT_DISABLE": ""}
         try:
-            worker = Worker(target, env=variables, quiet=quiet)
+            worker = Worker(target, env=variables, quiet=quiet, low_priority=self._low_priority)
             self._started.add(worker)
             if self.closed:
                 worker.kill()
-            worker.call("start", *settings, self._low_priority, timeout=_START_LIMIT)
+            worker.call("start", *settings, timeout=_START_LIMIT)
         except (WorkerDied, RemoteError) as error:
             raise NoWorker(error.reason, "run `uort doctor`") from error
         return worker
