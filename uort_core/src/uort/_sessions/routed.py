@@ -29,6 +29,10 @@ class RoutedSession(Router):
         is_plain = run_options is None and type(input_feed) is dict
         if not (is_plain and (active := self.passes(input_feed, output_names))):
             return self.serve(ProgramCall(output_names, input_feed, run_options))
+        if active.guard and (reason := active.guard(input_feed)):
+            call = ProgramCall(output_names, input_feed, None)
+            call.route = self._divert(active, call, reason)
+            return self.serve(call)
         began = perf_counter()
         try:
             outputs = active.backend.run(output_names, input_feed, None)

@@ -78,17 +78,15 @@ class Router:
             self.observer(call)
 
     def passes(self, feed: Feed, output_names: Any) -> ActiveProvider | None:
-        """Return the active provider if nothing at all stands in a call's way. It changes nothing.
+        """Return the active provider if only its guard could stop a call. It changes nothing.
 
-        This is `run`'s short cut, for the calls that `decide` would simply pass.
+        This is `run`'s short cut, for the calls that `decide` would leave to the guard alone.
         """
         state = self._state.current
         active = state.active
         if state.phase != "running" or not active or active.needs_host_inputs:
             return None
         if state.retime_sizes and tensors.elements(feed) >= min(state.retime_sizes.values()):
-            return None
-        if active.guard and active.guard(feed):
             return None
         monitor = active.monitor
         if monitor and (monitor.looks_at_every_call or monitor.schedule.due(feed, output_names)):
