@@ -32,8 +32,8 @@ def _every_compiled_form_is_kept(monkeypatch):
 def test_weights_that_were_edited_through_a_memory_map_are_noticed(tmp_path, monkeypatch, prefer):
     path = graphs.save_with_external_data(tmp_path, FIRST)
     weights = np.memmap(tmp_path / "weights.bin", "f", "r+")
-    real = source._stamp  # Only the first write to a mapped page moves a file's times.
-    monkeypatch.setattr(source, "_stamp", lambda file: real(file)._replace(modified=0, changed=0))
+    real = source.stamp_of  # Only the first write to a mapped page moves a file's times.
+    monkeypatch.setattr(source, "stamp_of", lambda file: real(file)._replace(modified=0, changed=0))
     for _ in range(3):
         weights *= 0.5
         assert_matches_cpu(

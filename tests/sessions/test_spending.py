@@ -317,3 +317,37 @@ def test_close_frees_any_session_and_later_calls_say_so():
         with pytest.raises(uort.UsageError, match="the session is closed"):
             session.run(None, graphs.rows())
     assert not worker.is_running()
+
+
+def test_a_small_known_model_answers_on_the_cpu_provider_while_its_winner_loads(
+    script, monkeypatch
+):
+    calls_take(monkeypatch, 0.05)
+    assert settled(program(script, 20 * WORTH_PREPARING)) == {"delta": "running"}
+    session, timed = program(script, 0), script.events("time")
+    assert "loaded in the background after the next call" in reason(session, DELTA)
+    session.run(None, graphs.rows())
+    assert (settled(session), script.events("time")) == ({"delta": "running"}, timed)
+
+
+@pytest.mark.parametrize(("seconds", "runs"), [(1, 0), (0.05, 1)])
+def test_only_a_model_with_short_calls_is_warmed_up_beside_the_program(
+    script, monkeypatch, seconds, runs
+):
+    calls_take(monkeypatch, seconds)
+    session = program(script, 0, workers=True)
+    while not background_threads():
+        session.run(None, graphs.rows())
+    assert settled(session) == {"delta": "running"}
+    assert len(script.events("run", here=True)) == runs
+
+
+@pytest.mark.parametrize("chosen", [None, "5"])
+def test_the_cpu_providers_threads_spin_only_briefly_beside_another_provider(script, chosen):
+    options, key = ort.SessionOptions(), "session.intra_op.spin_duration_us"
+    if chosen:
+        options.add_session_config_entry(key, chosen)
+    script.env().create_session(MODEL, prefer="delta", quiet=True)
+    session = script.env().create_session(MODEL, options, prefer="cpu", quiet=True)
+    used = session._uort.chain.active.backend.stock.get_session_options()
+    assert used.get_session_config_entry(key) == (chosen or "1000")

@@ -18,6 +18,7 @@ from tests.support.sessions import (
     reason,
 )
 from uort._cache.store import Store
+from uort._guards.limits import InputGuard
 from uort._model import source
 from uort._sessions import api, records
 
@@ -162,3 +163,36 @@ def test_a_provider_on_the_processor_that_never_agrees_is_left(script, on_cpu, o
         assert_matches_cpu(session, model, {"a": b + np.float32(0.5 + step), "b": b})
     assert outcomes(session)["alpha"] == outcome
     assert not on_cpu or "it differed on each of 3 inputs" in reason(session, ALPHA)
+
+
+@pytest.mark.parametrize(("listed", "is_upstream"), [(True, True), (True, False), (False, True)])
+def test_a_check_raises_the_cpu_providers_error_only_where_stock_would(
+    script, monkeypatch, tmp_path, listed, is_upstream
+):
+    """CUDA answers an index that is out of range, where the CPU provider raises."""
+    header = "g (float[2] x, int64[1] i) => (float[1] y)"
+    strict = graphs.parse(header + "{ y = Gather(x, i) }")
+    (tmp_path / "lenient.onnx").write_bytes(graphs.parse(header + "{ y = ReduceMin(x) }"))
+    providers = [dataclasses.replace(each, upstream=is_upstream) for each in script.pack.PROVIDERS]
+    monkeypatch.setattr(script.pack, "PROVIDERS", tuple(providers))
+    script.say(alpha={"model": str(tmp_path / "lenient.onnx")})
+    names, feed = script.install(), {"x": np.float32([1, 2]), "i": np.int64([7])}
+    session = ort.InferenceSession(strict, None, names) if listed else uort.create_session(strict)
+    if listed and is_upstream:
+        assert session.run(None, feed)[0] == 1
+        assert uort.explain(session).check == "not checkable"
+    else:
+        with pytest.raises(Exception, match="out of data bounds"):
+            session.run(None, feed)
+    assert outcomes(session) == {"alpha": "running"}
+
+
+def test_a_diverted_call_is_measured_by_its_guard_once(script, monkeypatch):
+    measured, real = [], InputGuard.check
+    monkeypatch.setattr(InputGuard, "check", lambda *given: measured.append(1) or real(*given))
+    session = script.env().create_session(graphs.doubled(), prefer="gamma", quiet=True)
+    session.run(None, {"x": np.int64([1, 2])})
+    for _ in range(3):
+        measured.clear()
+        assert session.run(None, {"x": np.int64([1, 2**40])})[0].tolist() == [2, 2**41]
+        assert len(measured) == 1

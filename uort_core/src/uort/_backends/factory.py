@@ -1,15 +1,20 @@
-"""Opening a spec, in this process where it can be and in a worker where it must."""
+"""Opening a spec, in this process where it can be and in a worker where it must.
+
+Listing the providers needs this module, so it imports what opens a session only when one is opened.
+"""
 
 import copy
+from typing import TYPE_CHECKING
 
-from uort._backends import lifetime, logs, mistakes, pieces
-from uort._backends.backend import Backend
-from uort._backends.spec import SessionSpec
 from uort._backends.workers import Launcher
 from uort._cache.store import Record, Store
 from uort._errors import ProviderError
 from uort._packs import runtimes
 from uort._packs.registry import Registry
+
+if TYPE_CHECKING:
+    from uort._backends.backend import Backend
+    from uort._backends.spec import SessionSpec
 
 DEFAULT_TIME_LIMIT = 600
 TRIES = 2
@@ -34,9 +39,11 @@ class Backends:
         return other
 
     def open(
-        self, spec: SessionSpec, *, isolate: bool = False, tries: int = TRIES, quiet: bool = False
-    ) -> Backend:
+        self, spec: "SessionSpec", *, isolate: bool = False, tries: int = TRIES, quiet: bool = False
+    ) -> "Backend":
         """The running model. Raises whatever the runtime or the pack raises."""
+        from uort._backends import lifetime, logs, pieces
+
         spec = logs.muted(spec, self.registry)
         here, runtime = runtimes.loaded().name, self.runtime_for(spec)
         if not (isolate or runtime != here or lifetime.lost_in_fork(spec.provider)):
@@ -46,15 +53,17 @@ class Backends:
         start = self.launcher.starter(self.registry, self.store, runtime, quiet)
         return Remote(spec, self.registry, start, self.time_limit, tries)
 
-    def runtime_for(self, spec: SessionSpec) -> str:
+    def runtime_for(self, spec: "SessionSpec") -> str:
         """The runtime that serves the spec. Raises ProviderError if the model is too new for it."""
+        from uort._backends import mistakes
+
         here, bound = runtimes.loaded().name, self.registry.provider(spec.provider).runtime
         too_new = mistakes.too_new_for_carried(spec.model.original)
         if too_new and bound == here:
             raise ProviderError(too_new.reason, too_new.fix)
         return bound or (runtimes.STOCK if too_new else here)
 
-    def can_isolate(self, spec: SessionSpec) -> bool:
+    def can_isolate(self, spec: "SessionSpec") -> bool:
         """Whether all of the spec is sure to reach a worker."""
         addresses = self.registry.provider(spec.provider).process_options
         return (

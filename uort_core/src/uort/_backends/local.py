@@ -17,14 +17,11 @@ from uort._backends.spec import SessionSpec
 from uort._backends.stopwatch import Burst, burst
 from uort._cache.store import Store
 from uort._errors import ProviderError, UortError, UsageError
-from uort._host import resources
 from uort._model.source import Model
-from uort._packs.contract import Provider, Request, Setup, Shapes
+from uort._packs.contract import CPU, Provider, Request, Setup, Shapes
 from uort._packs.loaded import LoadedPack
 from uort._packs.registry import Registry
 from uort._upstream import sessions
-
-_THREADS = "intra_op_num_threads"
 
 _lost_devices: dict[str, str] = {}
 """Why each provider has lost its device. Calling into one of those can kill the process."""
@@ -146,15 +143,13 @@ def _make(
             'start child processes with multiprocessing.get_context("spawn")',
         )
     require_device(spec.provider)
-    options = spec.options
+    options = native.for_this_process(spec.options)
     provider, pack = registry.provider(spec.provider), registry.owner(spec.provider)
-    if limit := resources.thread_limit():
-        options = options.under({_THREADS: limit}, {})
     if spec.lean:
         options = options.over(
             {"enable_cpu_mem_arena": False}, {"session.force_spinning_stop": "1"}
         )
-    threads = int(options.attributes.get(_THREADS, 0))
+    threads = int(options.attributes.get(native.THREADS, 0))
     told = {name: tuple(shape) for name, shape in told.items()}
     request = Request(
         provider=provider, options=spec.provider_options, threads=threads, shapes=told
@@ -162,12 +157,19 @@ def _make(
     lifetime.note_started(provider.name, on_cpu=True)  # Another thread may fork while it loads.
     setup = pack.configure(request)
     lifetime.note_started(provider.name, on_cpu=setup.on_cpu)
+    if setup.on_cpu and provider.name != CPU:
+        native.sharing_processor.add(provider.name)
     companions = {}
     for name, given in spec.companions.items():
         with contextlib.suppress(ProviderError):  # Its turn to give a reason may come later.
             asked = Request(provider=registry.provider(name), options=given, threads=threads)
             companions[name] = registry.owner(name).configure(asked)
 
+    preloaded = spec.preloaded
+    if preloaded and not preloaded.serves(spec):
+        preloaded.free()
+    elif preloaded:
+        spec = spec._replace(cached=False)
     # Nothing of such a session is stored, and the model has only just been hashed.
     is_first_plain_load = spec.is_reference and not (
         spec.lean or (spec.cached and spec.fills_cache)
@@ -177,6 +179,8 @@ def _make(
         setups = {provider.name: chosen, **companions}
 
         def load(model: Model) -> Any:
+            if preloaded and (session := preloaded.take(model)):
+                return session
             return native.create(model, options, provider, setups, shapes, spec.keywords)
 
         # A compiled model holds all that it needs, so the original's files do not matter to it.

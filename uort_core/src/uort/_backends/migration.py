@@ -28,8 +28,8 @@ def as_released(registry: Registry) -> Registry:
 
 
 def registry_for(store: Store, registry: Registry) -> Registry:
-    """Return the registry whose keys fit a store. A prepared folder cannot be updated."""
-    records = [record for _, record in store.records("prepared")] if store.prepared else []
+    """Return the registry whose keys fit a prepared folder, which cannot be updated."""
+    records = [record for _, record in store.records("prepared")]
     is_old = records and not any("relies_on" in record for record in records)
     return as_released(registry) if is_old else registry
 

@@ -6,20 +6,31 @@ import functools
 import mmap
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from uort._backends import description, lifetime
+from uort._backends import lifetime
+from uort._backends.description import full_name
 from uort._backends.options import Options
 from uort._errors import ProviderError
-from uort._host import paths, system, variables
-from uort._model.source import Model
+from uort._host import paths, resources, system, variables
 from uort._packs import turns
 from uort._packs.contract import CPU, Provider, Setup, Shapes
 from uort._upstream import binding, sessions
 
+if TYPE_CHECKING:
+    from uort._model.source import Model
+
 DATA_FOLDER = "session.model_external_initializers_file_folder_path"
 NO_CPU = "session.disable_cpu_ep_fallback"
 RECORD_PLACEMENT = "session.record_ep_graph_assignment_info"
+THREADS = "intra_op_num_threads"
+WRITES_FILES = ("enable_profiling", "optimized_model_filepath")
+
+_BRIEF_SPINNING = {"session.intra_op.spin_duration_us": "1000"}
+"""Idle threads otherwise spin for some 50 ms, on a core that another provider's session needs."""
+
+sharing_processor: set[str] = set()
+"""The providers besides the CPU provider that compute on the processor in this process."""
 
 
 def turn(provider: Provider) -> contextlib.AbstractContextManager[Any]:
@@ -27,8 +38,31 @@ def turn(provider: Provider) -> contextlib.AbstractContextManager[Any]:
     return turns.turn(provider.name) if provider.serial else contextlib.nullcontext()
 
 
+def for_this_process(options: Options) -> Options:
+    """Return the options with their threads fitted to this process, where they leave that open."""
+    if limit := resources.thread_limit():
+        options = options.under({THREADS: limit}, {})
+    if sharing_processor:
+        options = options.under({}, _BRIEF_SPINNING)
+    return options
+
+
+def create_on_cpu(
+    source: str | bytes,
+    options: Options,
+    provider_options: Mapping[str, Any],
+    keywords: Mapping[str, Any],
+) -> Any:
+    """Return what `create` would for the CPU provider, from a model that has not been read."""
+    built = for_this_process(options).over({}, {RECORD_PLACEMENT: "1"}).build()
+    if isinstance(source, str) and not system.WINDOWS:
+        source = paths.narrow(Path(source))
+    given = {key: str(value) for key, value in provider_options.items()}
+    return _construct(source, built, [(CPU, given)], keywords)
+
+
 def create(
-    model: Model,
+    model: "Model",
     options: Options,
     provider: Provider,
     setups: Mapping[str, Setup],
@@ -65,16 +99,20 @@ def create(
         providers.append((CPU, {}))
     if isinstance(source, str) and (provider.plugin is not None or not system.WINDOWS):
         source = paths.narrow(Path(source))
-    construct = functools.partial(sessions.stock_class(), enable_fallback=0, **keywords)
     with turn(provider), variables.defaults(own.variables):
-        session = lifetime.guarded(construct)(source, built, providers or None)
+        session = _construct(source, built, providers or None, keywords)
     session.borrowed = borrowed
-    if provider.name not in map(description.full_name, session.get_providers()):
+    if provider.name not in map(full_name, session.get_providers()):
         raise ProviderError("the runtime could not start it", "run `uort doctor`")
     return session
 
 
-def _named_sizes(model: Model, shapes: Shapes) -> dict[str, int]:
+def _construct(source: str | bytes, built: Any, providers: Any, keywords: Mapping[str, Any]) -> Any:
+    construct = functools.partial(sessions.stock_class(), enable_fallback=0, **keywords)
+    return lifetime.guarded(construct)(source, built, providers)
+
+
+def _named_sizes(model: "Model", shapes: Shapes) -> dict[str, int]:
     """The size of each named dimension, unless the model uses the name for different sizes."""
     sizes: dict[str, set[int]] = collections.defaultdict(set)
     for name, shape in shapes.items():
@@ -84,7 +122,7 @@ def _named_sizes(model: Model, shapes: Shapes) -> dict[str, int]:
     return {dim: min(seen) for dim, seen in sizes.items() if len(seen) == 1}
 
 
-def _map_linked_data(model: Model, options: Any) -> list[mmap.mmap]:
+def _map_linked_data(model: "Model", options: Any) -> list[mmap.mmap]:
     """Hand over external data in memory, since a plugin finds only plain files beside the model."""
     files = model.data_files
     homes = [Path(model.data_folder).resolve()]

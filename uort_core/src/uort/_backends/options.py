@@ -2,14 +2,16 @@
 
 import contextlib
 from collections.abc import Collection, Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import onnxruntime
 
 from uort._errors import UsageError
-from uort._model import samples, source
 from uort._upstream import binding, recording
+
+if TYPE_CHECKING:
+    from uort._model.source import Model
 
 Attributes = Mapping[str, int | bool | str]
 
@@ -80,18 +82,20 @@ class Options(NamedTuple):
             setattr(base, name, getattr(onnxruntime.SessionOptions(), name))
         return Options(kept, config, self.calls, base)
 
-    def replaces_weights(self, model: source.Model) -> bool:
+    def replaces_weights(self, model: "Model") -> bool:
         """Say whether these options give the model other weights than its files hold."""
         adds = any(name.startswith(_ADD_WEIGHTS) for name, _, _ in self.calls)
         return adds or self.unseen_override(model) is not None
 
-    def unseen_override(self, model: source.Model) -> str | None:
+    def unseen_override(self, model: "Model") -> str | None:
         """A weight or data file that options with unknown `calls` replace.
 
         They cannot be listed, but the runtime refuses to be given one twice.
         """
         if self.base is None or model.digest is None:
             return None
+        from uort._model import source
+
         copy, byte = _true_copy(self.base), np.zeros(1, np.uint8)
         value = onnxruntime.OrtValue.ortvalue_from_numpy(byte)
         for name in (*source.initializer_names(model.source), *model.facts.external_files):
@@ -133,6 +137,8 @@ def _is_enum(kind: type) -> bool:
 
 
 def _true_copy(options: Any) -> Any:
+    from uort._model import samples
+
     return binding.copy_options(options, samples.identity())
 
 

@@ -7,7 +7,6 @@ import functools
 import time
 from collections.abc import Iterable
 
-from uort._backends import migration
 from uort._cache import digests
 from uort._cache.store import Store
 from uort._errors import ProviderError
@@ -24,7 +23,12 @@ _in_the_child = False  # Where a plugin's module may itself ask for the provider
 def registry(packs: Iterable[object] | None, store: Store) -> Registry:
     """The registry of these packs, with no plugin wheel in it that would end this process."""
     screen = None if _in_the_child else functools.partial(_require_survival, store)
-    return migration.registry_for(store, Registry(packs, screen))
+    found = Registry(packs, screen)
+    if not store.prepared:
+        return found
+    from uort._backends import migration
+
+    return migration.registry_for(store, found)
 
 
 def _require_survival(store: Store, wheel: distributions.Distribution) -> None:

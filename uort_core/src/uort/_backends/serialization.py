@@ -36,6 +36,7 @@ def pack_spec(spec: SessionSpec, model: source.Model) -> dict[str, Any]:
         "model": [model.source, model.data_folder],
         "reference": None,
         "accuracy": None,
+        "preloaded": None,
         "cut": json.dumps(spec.cut),
         "options": [options.attributes, options.config, tensors.packed(options.calls)],
     }

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from uort._backends.options import Options
+from uort._backends.preloading import Preloaded
 from uort._guards.limits import Cut
 from uort._model.handle import ModelHandle
 from uort._packs.contract import CPU, Form, Shapes
@@ -50,6 +51,8 @@ class SessionSpec(NamedTuple):
     """Whether it may be filled too, which makes this start slower."""
     lean: bool = False
     """Whether the session is seldom called, and so should hold no memory or processor meanwhile."""
+    preloaded: Preloaded | None = None
+    """A CPU session that was loaded before there was a plan, in case it is the one asked for."""
 
     # What is asked of the provider. These do not change the session, so they are in no key.
     named: bool = False

@@ -3,9 +3,7 @@
 import logging
 from typing import Any
 
-from uort._backends import mistakes
-from uort._dropin import offered, own_providers
-from uort._model import source
+from uort._dropin import offered
 from uort._packs.contract import CPU
 from uort._sessions import api
 from uort._sessions.opening import Opener
@@ -19,6 +17,8 @@ def route(session: Any, providers: Any, provider_options: Any, disabled: Any) ->
     opener, (_, options, _) = _opener(), sessions.arguments(session, None)
     registry = opener.backends.registry
     if not providers:
+        from uort._dropin import own_providers
+
         providers, provider_options = own_providers.as_list(registry, options), None
     elif has_own_providers(session):
         return False
@@ -36,6 +36,9 @@ def route(session: Any, providers: Any, provider_options: Any, disabled: Any) ->
 
 def rescue(session: Any, disabled: Any) -> bool:
     """Serve from a stock worker a model that the carried runtime has just refused as too new."""
+    from uort._backends import mistakes
+    from uort._model import source
+
     opener, (given, _, _) = _opener(), sessions.arguments(session, disabled)
     if not mistakes.too_new_for_carried(source.identify(given, opener.backends.store)):
         return False

@@ -4,7 +4,6 @@ import contextlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from uort._backends import probes
 from uort._dropin import offered
 from uort._errors import ProviderError, UortError
 from uort._packs import defaults, loaded, runtimes
@@ -55,6 +54,8 @@ def add_provider(
     stock: Callable[..., None], options: Any, name: str, provider_options: Mapping[str, Any]
 ) -> None:
     """`SessionOptions.add_provider`, which is how `ModelCompiler` is given a provider."""
+    from uort._backends import probes
+
     backends = backends_of(None)
     registry = backends.registry
     if not registry.has(name) or registry.is_builtin(name):
@@ -93,6 +94,8 @@ def _warn_of_broken_packs(registry: Registry) -> None:
 
 
 def _register_plugins() -> None:
+    from uort._backends import probes
+
     backends = backends_of(None)
     if not loaded.in_a_hook():
         for provider in backends.registry.providers():

@@ -6,25 +6,18 @@ The files are hashed at every start, as their timestamps miss what is written th
 import dataclasses
 import mmap
 import os
-import stat
 from pathlib import Path
 from typing import NamedTuple
 
-from uort._cache import digests
+from uort._cache import digests, sizes
 from uort._cache.store import Store
 from uort._errors import ModelError
+from uort._host.stamps import Stamp, stamp_of
 from uort._model import graph, wire
 from uort._model.facts import Facts
 from uort._version import __version__
 
 ModelLike = str | os.PathLike[str] | bytes
-
-
-class _Stamp(NamedTuple):
-    size: int
-    modified: int
-    changed: int
-    number: int
 
 
 class Model(NamedTuple):
@@ -38,7 +31,7 @@ class Model(NamedTuple):
     digest: str | None = None
     """Covers weights and external data. None if the model cannot be read."""
     size: int = 0
-    stamps: tuple[object, ...] = ()
+    stamps: tuple[Stamp, ...] = ()
     """The size, times and number of each of its files, from just before it was hashed."""
 
     @property
@@ -68,7 +61,7 @@ class Model(NamedTuple):
         Whoever reads them again must ask afterwards, before storing anything under the digest.
         """
         try:
-            return self.digest is None or self.stamps == tuple(map(_stamp, self.files))
+            return self.digest is None or self.stamps == tuple(map(stamp_of, self.files))
         except (OSError, ValueError):
             return False
 
@@ -76,23 +69,24 @@ class Model(NamedTuple):
 def identify(given: ModelLike, store: Store, data_folder: str = "") -> Model:
     """Look at a model. One that cannot be read is returned without a digest, not refused."""
     source = normalised(given)
+    sizes.note(store, source)
     beside = isinstance(source, str) and not data_folder
     folder = os.path.dirname(str(source)) if beside else os.path.abspath(data_folder)
     try:
         if isinstance(source, bytes):
             digest, size, stamps = digests.of_bytes(source), len(source), []
         else:
-            stamps = [_stamp(Path(source))]
+            stamps = [stamp_of(Path(source))]
             digest, size = digests.of_file(Path(source)), stamps[0].size
         model = Model(source, folder, _facts(source, digest, stamps, store))
-        data_stamps = [_stamp(file) for file in model.data_files]
-        sizes = [stamp.size for stamp in data_stamps]
-        data = list(zip(map(digests.of_file, model.data_files), sizes, strict=True))
+        data_stamps = [stamp_of(file) for file in model.data_files]
+        data_sizes = [stamp.size for stamp in data_stamps]
+        data = list(zip(map(digests.of_file, model.data_files), data_sizes, strict=True))
     except (OSError, ValueError, RecursionError):
         return Model(source, folder, Facts())
     return model._replace(
         digest=digests.of_value(digest, data),
-        size=size + sum(sizes),
+        size=size + sum(data_sizes),
         stamps=(*stamps, *data_stamps),
     )
 
@@ -136,20 +130,13 @@ def normalised(given: object) -> str | bytes:
     raise ModelError(f"a model is a path or bytes, not {type(given).__name__}{serialise}")
 
 
-def _facts(source: str | bytes, digest: str, stamps: list[_Stamp], store: Store) -> Facts:
+def _facts(source: str | bytes, digest: str, stamps: list[Stamp], store: Store) -> Facts:
     if head(source)[4:8] == b"ORTM":
         return Facts(precompiled=True)
     key = digests.of_value("facts", Facts.FORMAT, digest, __version__)
     if known := store.get("models", key):
         return Facts(**known)
     facts = Facts.of(read_graph(source))
-    if isinstance(source, bytes) or [_stamp(Path(source))] == stamps:  # It is what was hashed.
+    if isinstance(source, bytes) or [stamp_of(Path(source))] == stamps:  # It is what was hashed.
         store.put("models", key, dataclasses.asdict(facts))
     return facts
-
-
-def _stamp(path: Path) -> _Stamp:
-    status = path.stat()
-    if not stat.S_ISREG(status.st_mode):
-        raise OSError(f"{path} is not a file")
-    return _Stamp(status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)

@@ -35,6 +35,8 @@ _MOST_ROUNDS = 8
 _SAMPLES, _SAMPLE_SECONDS = 3, 0.1
 """A round has a few consecutive inputs, since a new shape has its cost, unless they take longer."""
 _POLL = 1.0
+_LONGEST_WARM_UP = 0.1
+"""On the program's own processor, a longer extra run delays its calls more than a cold start."""
 
 
 class _Cancelled(BaseException):
@@ -213,7 +215,8 @@ class BackgroundTask:
         active = self._ladder.open(self._index, self._timed_since)
         if active.guard:
             self._ladder.reference.load_if_kept()
-        if not (notices_extra_runs(spec) or spec.options.custom_operators):
+        holds_up_calls = spec.timed_aside and self._usage.typical_call > _LONGEST_WARM_UP
+        if not (holds_up_calls or notices_extra_runs(spec) or spec.options.custom_operators):
             self._doing = history.RUNNING
             for feed in samples:
                 if not (active.guard and active.guard(feed)):

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from uort._backends import faults, mistakes, probes
 from uort._backends.backend import Backend
 from uort._backends.factory import TRIES, TRIES_OF_THE_LAST, Backends
+from uort._backends.native import WRITES_FILES
 from uort._backends.spec import SessionSpec
 from uort._cache.verdicts import Verdict
 from uort._errors import ModelError, ProviderError, UortError, for_reader
@@ -26,7 +27,7 @@ from uort._sessions.reporter import Reporter
 from uort._sessions.state import PassedOver, State
 from uort._sessions.usage import Usage, load_seconds
 from uort._verify import admission, monitor
-from uort._verify.reference import WRITES_FILES, Reference
+from uort._verify.reference import Reference
 from uort._verify.rejection import Rejection
 
 PREPARING = "it is being compiled and checked in the background"
@@ -94,8 +95,7 @@ class Ladder:
         timing = monitor.timing_of(spec, verdict)
         if not (timing and history.is_ready(spec, verdict, self.backends)):
             return self.usage.repays_preparing_at()
-        is_loaded = spec.provider in defaults.registered
-        return self.usage.repays_loading_at(1 - timing.ratio, libraries_are_loaded=is_loaded)
+        return self.usage.repays_loading_at(1 - timing.ratio, _loads_libraries(spec))
 
     def open(self, index: int, timed_since: float) -> ActiveProvider:
         """Screen and probe a provider and open its session, whatever is on record."""
@@ -138,6 +138,7 @@ class Ladder:
                 open_twin if notices_extra_runs(spec) else None,
                 always=self.policy.verify == "always",
                 patient=self._patient,
+                is_stock=self._is_stock(spec),
                 prepared=backends.store.prepared,
                 timed_since=timed_since,
             )
@@ -222,7 +223,7 @@ class Ladder:
         if not spec.timed_aside:  # It is waited for, unless the session could stay where it is.
             return PREPARING if state.phase != "between" else None
         seconds = self.worth_starting_at(index)
-        if not has_answered and is_ready and seconds == 0:
+        if not has_answered and is_ready and seconds == 0 and not self._would_answer_later(index):
             return None
         if not has_answered and not is_ready and usage.urgency == "waited for":
             usage.note_preparation_done()
@@ -232,6 +233,18 @@ class Ladder:
             f"once this session has run for {seconds:.1f} s" if seconds else "after the next call"
         )
         return f"it will be {step} in the background {when}, so that a short run is not slowed"
+
+    def _would_answer_later(self, index: int) -> bool:
+        """Say whether a provider that is ready would give the first answer after the CPU one."""
+        spec = self.specs[index]
+        timing = monitor.timing_of(spec, self.verdict(index))
+        gain = 1 - timing.ratio if timing else 0
+        return _loads_libraries(spec) and not self.usage.first_call_repays_libraries(gain)
+
+    def _is_stock(self, spec: SessionSpec) -> bool:
+        """Say whether the program lists one of the runtime's own providers, and asks no check."""
+        is_own = self.backends.registry.provider(spec.provider).upstream and spec.form is None
+        return is_own and spec.provider in self.policy.listed and not self.policy.verify
 
     def _has_stand_in(self, index: int, state: State) -> bool:
         """The CPU provider stands in, or another device for one that takes minutes to build."""
@@ -252,6 +265,11 @@ def notices_extra_runs(spec: SessionSpec) -> bool:
     """Say whether UORT's own runs would fill the program's profile or use up its random numbers."""
     random = spec.model.original.facts.random_outputs
     return bool(random) or "enable_profiling" in spec.options.attributes
+
+
+def _loads_libraries(spec: SessionSpec) -> bool:
+    """Say whether this process has yet to load the libraries of a provider on the processor."""
+    return spec.provider not in defaults.registered
 
 
 def _defect_of(spec: SessionSpec) -> UortError | None:

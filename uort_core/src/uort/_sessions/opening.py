@@ -1,25 +1,30 @@
-"""Putting UORT behind an `InferenceSession` that is being created."""
+"""Putting UORT behind an `InferenceSession` that is being created.
 
-from typing import Any, NamedTuple
+A new model can start to load before most of UORT is imported, so this module must stay light.
+"""
+
+import contextlib
+import functools
+import threading
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import onnxruntime
 
-from uort._backends import mistakes, native
+from uort._backends import native, preloading
 from uort._backends.factory import Backends
 from uort._backends.options import Options
-from uort._backends.spec import SessionSpec
+from uort._cache import sizes
 from uort._errors import UsageError
-from uort._model.handle import ModelHandle
 from uort._packs import defaults
 from uort._packs.contract import CPU
-from uort._sessions import plan, prepared, records
-from uort._sessions.chain import FallbackChain
-from uort._sessions.ladder import Ladder
+from uort._sessions import plan
 from uort._sessions.plan import Given, Policy
-from uort._sessions.records import TuningRecord
 from uort._sessions.reporter import Reporter
-from uort._sessions.routed import RoutedSession
 from uort._upstream import binding, recording, sessions
+
+if TYPE_CHECKING:
+    from uort._backends.spec import SessionSpec
 
 
 class Opener(NamedTuple):
@@ -61,44 +66,69 @@ class Opener(NamedTuple):
     def open(self, session: Any, disabled_optimizers: Any) -> None:
         """Do for a session what upstream's `_create_inference_session` would."""
         sessions.detach(session)
+        preloaded = None
         try:
-            ladder, options = self._ladder(session, disabled_optimizers)
-            chain = FallbackChain(session, ladder, self.reporter)
-            chain.open_next()
-            if self.backends.store.prepared and (damage := chain.active.description.cache_fault):
-                prepared.missed(damage, self.reporter)
+            model, sess_options, keywords = sessions.arguments(session, disabled_optimizers)
+            options = Options.of(sess_options)
+            quiet = options.under({"log_severity_level": 4} if self.reporter.quiet else {}, {})
+            identify = functools.cache(lambda: self._identify(model, quiet, keywords))
+            if self._should_preload(model, quiet, keywords):
+                with _on_another_thread(identify):
+                    cpu_options = self.policy.provider_options.get(CPU, {})
+                    preloaded = preloading.Preloaded(model, quiet, cpu_options, keywords)
+            from uort._sessions.assembly import assemble
+
+            base = identify()._replace(preloaded=preloaded)
+            routed = assemble(session, base, self.backends, self.policy, self.reporter)
         except Exception:
             session.disable_fallback()  # Or upstream's constructor would try CPU in silence.
             raise
-        sessions.attach(session, RoutedSession(chain), options.build())
+        finally:
+            if preloaded:
+                preloaded.free()
+        sessions.attach(session, routed, options.build())
 
-    def _ladder(self, session: Any, disabled_optimizers: Any) -> tuple[Ladder, Options]:
-        """Identify the model and plan its providers. Also return the program's own options."""
-        registry, store = self.backends.registry, self.backends.store
-        given, sess_options, keywords = sessions.arguments(session, disabled_optimizers)
-        options = Options.of(sess_options)
-        handle = ModelHandle.of(given, store, options.config.get(native.DATA_FOLDER, ""))
-        model = handle.original
-        if model.digest is None and (mistake := mistakes.of_model(model, options)):
-            raise mistake
-        self.reporter.begin(model)
-        record = records.find(registry, store, model)
-        if isinstance(record, TuningRecord) and record.accuracy and not self._may_reduce():
-            record = records.FOR_THOSE_WHO_ASK
-        if isinstance(record, str):
-            self.reporter.set_aside(record)
-            record = None
-        quiet = options.under({"log_severity_level": 4} if self.reporter.quiet else {}, {})
-        base = SessionSpec(model=handle, reference=handle, options=quiet, keywords=keywords)
-        specs = plan.plan(base, registry, self.policy, record, prepared=store.prepared)
-        prepared.expect(self.backends, specs, self.reporter)
-        return Ladder(base, specs, self.policy, self.backends, self.reporter), options
+    def _should_preload(
+        self, model: str | bytes, options: Options, keywords: dict[str, Any]
+    ) -> bool:
+        """Say whether the session is likely to start with a plain load on the CPU provider."""
+        store = self.backends.store
+        return (
+            plan.starts_new_models_on_cpu(self.backends.registry, self.policy)
+            and preloading.suits(options, keywords)
+            and not (store.prepared or store.preparing)
+            and sizes.is_new(store, model)
+        )
 
-    def _may_reduce(self) -> bool:
-        """Say whether the program has asked for what was tuned, even if that is less precise."""
-        policy = self.policy
-        left_to_uort = policy.chooses and not (policy.offered or policy.prefer)
-        return left_to_uort or self.backends.store.prepared
+    def _identify(
+        self, model: str | bytes, options: Options, keywords: dict[str, Any]
+    ) -> "SessionSpec":
+        """Import all that a session needs, read the model, and return its plain CPU spec."""
+        import uort._sessions.assembly  # noqa: F401
+        from uort._backends.spec import SessionSpec
+        from uort._model.handle import ModelHandle
+
+        data_folder = options.config.get(native.DATA_FOLDER, "")
+        handle = ModelHandle.of(model, self.backends.store, data_folder)
+        return SessionSpec(model=handle, reference=handle, options=options, keywords=keywords)
+
+
+@contextlib.contextmanager
+def _on_another_thread(work: Callable[[], object]) -> Iterator[None]:
+    """Try some work while the block runs, and wait for it. The caller must redo what failed."""
+
+    def attempt() -> None:
+        with contextlib.suppress(Exception):
+            work()
+
+    thread = threading.Thread(target=attempt, name="uort-identify")
+    with contextlib.suppress(RuntimeError):  # There is no memory for a thread, or Python is ending.
+        thread.start()
+    try:
+        yield
+    finally:
+        if thread.ident is not None:
+            thread.join()
 
 
 class Session(onnxruntime.InferenceSession):  # type: ignore[misc]

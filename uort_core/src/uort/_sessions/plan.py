@@ -4,17 +4,19 @@ import dataclasses
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from uort._backends.native import NO_CPU
-from uort._backends.spec import ProviderOptions, SessionSpec
 from uort._errors import UsageError
 from uort._host import system
 from uort._packs.contract import CPU, Provider
 from uort._packs.registry import Registry
-from uort._sessions.records import TuningRecord
 
-Given = Mapping[str, ProviderOptions]
+if TYPE_CHECKING:
+    from uort._backends.spec import ProviderOptions, SessionSpec
+    from uort._sessions.records import TuningRecord
+
+Given = Mapping[str, "ProviderOptions"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,13 +69,13 @@ class Policy:
 
 
 def plan(
-    base: SessionSpec,
+    base: "SessionSpec",
     registry: Registry,
     policy: Policy,
-    record: TuningRecord | None = None,
+    record: "TuningRecord | None" = None,
     *,
     prepared: bool = False,
-) -> list[SessionSpec]:
+) -> list["SessionSpec"]:
     """The specs to try, in order. Nothing is loaded or stored."""
     if policy.chooses:
         names, named, whole = _chosen(base, registry, policy, record)
@@ -120,7 +122,21 @@ def plan(
     return specs
 
 
-def _is_optional(registry: Registry, spec: SessionSpec) -> bool:
+def starts_new_models_on_cpu(registry: Registry, policy: Policy) -> bool:
+    """Say whether every provider ahead of the CPU provider must first win in the background.
+
+    This needs no look at the model. It may say no where the plan would start on the CPU provider.
+    """
+    is_waited_for = policy.background is False or policy.strict or policy.verify is False
+    has_options = any(options for name, options in policy.provider_options.items() if name != CPU)
+    is_named = policy.prefer or has_options or os.environ.get("UORT_PROVIDERS")
+    if is_waited_for or is_named or policy.isolate or not policy.chooses:
+        return False
+    names = [name for name in registry.choosable() if name in policy.listed or not policy.offered]
+    return all(registry.provider(name).on_cpu for name in names)
+
+
+def _is_optional(registry: Registry, spec: "SessionSpec") -> bool:
     """Say whether a spec is UORT's own guess at something faster on the same processor."""
     is_guess = spec.timed and not (spec.tuned or spec.provider_options)
     return is_guess and registry.has(spec.provider) and registry.provider(spec.provider).on_cpu
@@ -146,7 +162,7 @@ def companions(registry: Registry, name: str, given: Given, listed: Sequence[str
 
 
 def _chosen(
-    base: SessionSpec, registry: Registry, policy: Policy, record: TuningRecord | None
+    base: "SessionSpec", registry: Registry, policy: Policy, record: "TuningRecord | None"
 ) -> tuple[list[str], set[str], set[str]]:
     """UORT's order, those in it that the user named, and those that must take every node."""
     ordered = resolved(registry, os.environ.get("UORT_PROVIDERS"), "UORT_PROVIDERS: ")
@@ -186,7 +202,7 @@ def _listed_gpus(registry: Registry, listed: Sequence[str]) -> list[str]:
     return gpus if gpus[:1] == list(listed[:1]) else []
 
 
-def _is_wanted(provider: Provider, options: ProviderOptions | None) -> bool:
+def _is_wanted(provider: Provider, options: "ProviderOptions | None") -> bool:
     """Options would be ignored if another went first, but those for a CPU displace no GPU."""
     return bool(options and (not provider.on_cpu or options.keys() & set(provider.device_options)))
 

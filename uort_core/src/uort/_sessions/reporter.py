@@ -7,11 +7,14 @@ import os
 import sys
 import warnings
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from uort._errors import FallbackWarning, for_reader
 from uort._host import system
-from uort._model.source import Model
-from uort._sessions.explanation import Attempt, Explanation
+
+if TYPE_CHECKING:
+    from uort._model.source import Model
+    from uort._sessions.explanation import Attempt, Explanation
 
 
 class Reporter:
@@ -25,7 +28,7 @@ class Reporter:
         self._model = ""
         self.notes: list[str] = []
 
-    def begin(self, model: Model) -> None:
+    def begin(self, model: "Model") -> None:
         """A session is being created, for the first time or by `set_providers`."""
         self._model, self.notes = model.name, []
 
@@ -45,7 +48,7 @@ class Reporter:
         text = system.printable(message)
         self._logger.log(level, "%s: %s", self._short, text, extra={"model": self._model, **data})
 
-    def left(self, attempt: Attempt, *, unexpected: bool) -> None:
+    def left(self, attempt: "Attempt", *, unexpected: bool) -> None:
         """The session passed over a provider, or stepped down from it."""
         self.log(str(attempt), attempt=dataclasses.asdict(attempt))
         if unexpected:
@@ -53,7 +56,7 @@ class Reporter:
         elif attempt.outcome != "unavailable" and self._announces:
             self._print(str(attempt))
 
-    def activated(self, explanation: Explanation, notes: Iterable[str]) -> None:
+    def activated(self, explanation: "Explanation", notes: Iterable[str]) -> None:
         """The session has a provider, for the first time or again."""
         if self._logger.isEnabledFor(logging.INFO):
             data = {"model": self._model, "explanation": explanation.to_dict()}

@@ -62,6 +62,11 @@ class Usage(Tally):
         """The seconds that the model has run, in this session and in all before it."""
         return float(self._record["seconds"]) + self.seconds - self._saved
 
+    @property
+    def typical_call(self) -> float:
+        """The seconds that a call takes in this session, or else took in an earlier one."""
+        return self.seconds / self.calls if self.seconds else float(self._record.get("call", 0))
+
     def save(self, **changes: float) -> None:
         """Add this session's time so far to the record."""
         seconds = self.seconds
@@ -73,15 +78,22 @@ class Usage(Tally):
             finally:
                 self._saving.release()
 
-    def repays_loading_at(self, gain: float, *, libraries_are_loaded: bool = False) -> float:
+    def repays_loading_at(self, gain: float, loads_libraries: bool = True) -> float:
         """Return how long this session must have run before a provider is worth loading.
 
         `gain` is the share of the time that it saves. The result is 0 if earlier sessions ran for
         long enough, as this one then probably will.
         """
-        cost = self._load if libraries_are_loaded else self._load + _LIBRARIES_SECONDS
+        cost = self._load + _LIBRARIES_SECONDS if loads_libraries else self._load
         needed = cost / gain if gain > 0 else math.inf
         return 0 if self._typical_run >= needed else needed
+
+    def first_call_repays_libraries(self, gain: float) -> bool:
+        """Say whether a provider makes up for loading its libraries by the first answer.
+
+        It saves the CPU provider's load, since its own is from the cache, and its gain on one call.
+        """
+        return self._load + gain * self.typical_call >= _LIBRARIES_SECONDS
 
     def repays_preparing_at(self) -> float:
         """Return how long this session must have run before a provider is worth preparing.
@@ -112,6 +124,7 @@ class Usage(Tally):
         runs = list((record["runs"] | {self._session: seconds}).items())[-_RUNS_KEPT:]
         total, self._saved = record["seconds"] + seconds - self._saved, seconds
         self._record = record | changes | {"seconds": total, "runs": dict(runs)}
+        self._record["call"] = self.typical_call
         if self._store:
             self._store.put("models", self._key, self._record)
 

@@ -73,6 +73,8 @@ class Monitor:
             given where extra runs would fill the program's profile or use up its random numbers.
         always: Compare every call.
         patient: The program has asked to wait for everything, so any call may be timed.
+        is_stock: The program would run on this very provider without UORT. So its answer stands
+            where the CPU provider rejects the input.
         prepared: The verdict comes from `uort prepare`, so that its timing stands.
         timed_since: A lost or disturbed timing from before this moment is made again.
     """
@@ -88,6 +90,7 @@ class Monitor:
         *,
         always: bool,
         patient: bool,
+        is_stock: bool,
         prepared: bool,
         timed_since: float,
     ) -> None:
@@ -97,7 +100,7 @@ class Monitor:
         self._agreed_blanks: set[Hashable] = set()
         self._unclear_inputs = 0
         self._tally, known = tally, verdict.known
-        self.always, self._patient = always, patient
+        self.always, self._patient, self._is_stock = always, patient, is_stock
         self.schedule = Schedule(description.signature, known, tally, warm=prepared)
         self.status: CheckStatus = "pending"
         self._reason = ""
@@ -181,8 +184,8 @@ class Monitor:
                 self._reference.run_aside,
                 skips=self._skips,
             )
-        except ProviderFault:  # The CPU provider rejects this input, so the program gets its error.
-            return Observation(trusted=False)
+        except ProviderFault:
+            return self._note_rejected_input(kind, outputs)
         result, reason = found.judgement
         trusted = result not in ("wrong", "unclear")
         if found.uninformative:
@@ -206,6 +209,14 @@ class Monitor:
         if (known := self._verdict.known).check == "wrong":  # As another process has found.
             return Observation(False, True, Rejection("wrong", known.reason))
         return Observation(trusted, True)
+
+    def _note_rejected_input(self, kind: Kind, outputs: Collection[str]) -> Observation:
+        """Give the program what it would get on stock: this answer, or the CPU provider's error."""
+        if not self._is_stock:
+            return Observation(trusted=False)
+        self.schedule.add(kind, outputs)  # Or each later input like this one would be checked.
+        self.give_up("the CPU provider rejects this program's inputs")
+        return Observation()
 
     def _note_uninformative(
         self, found: Admission, why: NoEvidence, kind: Kind, outputs: Collection[str]

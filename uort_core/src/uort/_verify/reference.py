@@ -14,12 +14,11 @@ from typing import Any
 from uort._backends import faults, lifetime
 from uort._backends.backend import Backend, Call, compute
 from uort._backends.factory import TRIES_OF_THE_LAST, Backends
-from uort._backends.native import NO_CPU
+from uort._backends.native import NO_CPU, WRITES_FILES
 from uort._backends.spec import SessionSpec
 from uort._errors import ProviderError
 from uort._host import resources
 
-WRITES_FILES = ("enable_profiling", "optimized_model_filepath")
 _WORTH_GIVING_BACK = 10e6
 _NOT_FOR_CPU = ("ep.", NO_CPU)
 
