@@ -48,7 +48,7 @@ def test_an_input_that_proves_nothing_settles_nothing(script, chosen, kind):
         session.run(None, NO_EVIDENCE[kind])
     found = uort.explain(session)
     assert (found.check, found.checked_calls, script.events("time")) == ("pending", 0, [])
-    assert f"Not checked yet: the input was {kind.split()[0]}" in found.notes
+    assert found.notes[0].startswith(f"Not checked yet: the input was {kind.split()[0]}")
     script.say(alpha={"run": "wrong"})
     for later in (session, script.env().create_session(MODEL, quiet=True)):
         assert_matches_cpu(later, MODEL, graphs.rows())
