@@ -74,7 +74,7 @@ def test_an_error_is_zero_for_equals_and_ignores_the_unit(metric, pair):
     got, want = pair
     assert size(metric, want, want) == 0
     assert 0 <= size(metric, got, want) < math.inf
-    if want.any():
+    if want.any() and metric != "kl":  # Logits have no unit.
         scaled = (np.asarray(x * np.float32(4)) for x in pair)
         assert size(metric, *scaled) == pytest.approx(size(metric, got, want))
 
@@ -90,3 +90,25 @@ def test_a_function_gets_the_wanted_outputs_first_and_its_failure_is_the_callers
     assert size(lambda want, got: math.nan, SCORES, SCORES) == math.inf
     with pytest.raises(uort.UsageError, match="function raised ZeroDivisionError"):
         size(lambda want, got: 1 / 0, SCORES, SCORES)
+
+
+def test_a_divergence_by_hand_is_the_mean_over_the_rows():
+    want, got = np.log([[0.5, 0.5], [0.9, 0.1]]), np.log([[0.25, 0.75], [0.9, 0.1]])
+    assert size("kl", got, want) == pytest.approx((0.5 * math.log(2) + 0.5 * math.log(2 / 3)) / 2)
+
+
+@given(arrays.arrays("d", (3, 5), elements=st.floats(-50, 50)), st.floats(-1000, 1000))
+def test_a_shift_of_all_logits_and_a_shared_mask_are_no_divergence(logits, shift):
+    logits[:, 0] = -np.inf
+    assert size("kl", logits + shift, logits) < 1e-9
+
+
+@pytest.mark.parametrize("metric", ["kl", {"logits": "kl"}])
+def test_beside_logits_a_kv_cache_need_only_be_roughly_right(metric):
+    cache, within = np.ones((1, 2, 3, 4), "f"), metrics.accuracy(0.01, metric, None)
+
+    def worst(factor):
+        found = metrics.errors(within, ["logits", "key"], [SCORES, cache * factor], [SCORES, cache])
+        return max(error.size for error in found)
+
+    assert (worst(1.2), worst(3), worst(np.nan)) == (0, math.inf, math.inf)

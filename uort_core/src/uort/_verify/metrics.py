@@ -14,10 +14,14 @@ from uort._verify.compare import Array
 Function = Callable[[Any, Any], float]
 Metric = str | Function | Mapping[str, str | Function]
 
-NAMES = ("max", "l2", "cosine", "top1")
+NAMES = ("max", "l2", "cosine", "top1", "kl")
 
 _STAND_IN_MARGIN = 2
 _LEAST_BOUND = 1e-4
+_CACHE_RANK = 4
+"""A decoder's keys and values have this many axes or more, and its logits have fewer."""
+_RUINED_CACHE = 0.5
+_VALUES_AT_ONCE = 1 << 18
 
 
 class MetricFailed(UsageError):
@@ -40,7 +44,7 @@ class Error(NamedTuple):
 
 
 def accuracy(tolerance: float, metric: Metric, outputs: Sequence[str] | None) -> Accuracy:
-    """What a user asked for. Raises UsageError for an unknown metric or output."""
+    """Return the error that each output may have. Raises UsageError for an unknown name."""
     given = metric if isinstance(metric, Mapping) else {ALL_OUTPUTS: metric}
     for output, one in given.items():
         if outputs and output not in (ALL_OUTPUTS, *outputs):
@@ -51,14 +55,14 @@ def accuracy(tolerance: float, metric: Metric, outputs: Sequence[str] | None) ->
 
 
 def named(metric: Metric) -> str:
-    """For people to read."""
+    """Name a metric, for people to read."""
     if isinstance(metric, Mapping):
         return ", ".join(f"{output}={named(one)}".lstrip("=") for output, one in metric.items())
     return metric if isinstance(metric, str) else "a function"
 
 
 def described(within: Accuracy) -> str:
-    """What is allowed, for people to read."""
+    """Describe the errors that are allowed, for people to read."""
     parts = [
         f"{one} up to {bound:.3g} on {name!r}" for name, (one, bound) in within.items() if name
     ]
@@ -69,21 +73,62 @@ def described(within: Accuracy) -> str:
 def errors(
     within: Accuracy, names: Sequence[str], got: Sequence[Any], want: Sequence[Any]
 ) -> list[Error]:
-    """The error of each output, or of all at once under a function of them all."""
+    """Measure the error of each output, or of all at once under a function of them all.
+
+    Beside logits that are judged by `kl`, a KV cache that has no metric of its own need only be
+    roughly right. Its values mean nothing by themselves: what counts is the logits that they give.
+    """
     found, (general, bound) = [], within[ALL_OUTPUTS]
     if callable(general):
         found.append(Error(ALL_OUTPUTS, general, _size(general, list(got), list(want)), bound))
+    is_decoder = bool(logits_among(within, names, want))
     for name, ours, theirs in zip(names, got, want, strict=True):
-        if name in within or not callable(general):
-            metric, bound = within.get(name, within[ALL_OUTPUTS])
+        if name not in within and callable(general):
+            continue
+        metric, bound = within.get(name, within[ALL_OUTPUTS])
+        if is_decoder and name not in within and getattr(theirs, "ndim", 0) >= _CACHE_RANK:
+            is_ruined = _size("l2", ours, theirs) > _RUINED_CACHE
+            found.append(Error(name, "l2", math.inf if is_ruined else 0.0, bound))
+        else:
             found.append(Error(name, metric, _size(metric, ours, theirs), bound))
     return found
+
+
+def logits_among(within: Accuracy, names: Sequence[str], outputs: Sequence[Any]) -> list[str]:
+    """Return the names of the outputs that are judged by `kl` and can be a decoder's logits."""
+    return [
+        name
+        for name, value in zip(names, outputs, strict=True)
+        if within.get(name, within[ALL_OUTPUTS])[0] == "kl"
+        and getattr(value, "ndim", _CACHE_RANK) < _CACHE_RANK
+    ]
+
+
+def divergence(got: Array, want: Array) -> float:
+    """Return the mean Kullback-Leibler divergence of one array of logits from another, in nats.
+
+    Each row along the last axis is one distribution. `want` is the true one.
+    """
+    total, width = 0.0, want.shape[-1]
+    ours, theirs = got.reshape(-1, width), want.reshape(-1, width)
+    step = max(1, _VALUES_AT_ONCE // width)
+    with np.errstate(all="ignore"):
+        for start in range(0, len(theirs), step):
+            log_q, log_p = (_log_softmax(rows[start : start + step]) for rows in (ours, theirs))
+            p = np.exp(log_p)  # It is 0 for a masked choice, and NaN where a whole row is masked.
+            total += float(np.sum(p * (log_p - log_q), where=p > 0))
+    return math.inf if math.isnan(total) else max(0.0, total / len(theirs))
+
+
+def _log_softmax(rows: Array) -> Array:
+    shifted = rows.astype(np.float64) - rows.max(-1, keepdims=True)
+    return np.asarray(shifted - np.log(np.exp(shifted).sum(-1, keepdims=True)))
 
 
 def stand_ins(
     within: Accuracy, names: Sequence[str], got: Sequence[Any], want: Sequence[Any]
 ) -> Accuracy:
-    """For the outputs that a function judges, which cannot be stored: bounds that can."""
+    """Return bounds that can be stored, for the outputs that a function judges."""
     found = {}
     for name, ours, theirs in zip(names, got, want, strict=True):
         if callable(within.get(name, within[ALL_OUTPUTS])[0]):
@@ -114,8 +159,11 @@ def _of_arrays(metric: str, got: Array, want: Array) -> float:
         return float(np.mean(got != want)) if metric == "top1" else math.inf
     if gap == math.inf:
         return gap
-    if metric == "top1" and want.ndim and want.shape[-1] > 1:
+    has_choices = want.ndim > 0 and want.shape[-1] > 1
+    if metric == "top1" and has_choices:
         return float(np.mean(got.argmax(-1) != want.argmax(-1)))
+    if metric == "kl" and has_choices:
+        return divergence(got, want)
     items = len(want) if metric == "cosine" and want.ndim > 1 else 1
     if metric == "l2" or (metric == "cosine" and want.size > items):
         pairs = zip(got.reshape(items, -1), want.reshape(items, -1), strict=True)
@@ -124,7 +172,7 @@ def _of_arrays(metric: str, got: Array, want: Array) -> float:
 
 
 def _of_vectors(metric: str, got: Array, want: Array) -> float:
-    """Masks and infinities that both have would hide every other value, and are left out."""
+    """Measure `l2` or `cosine`, without the masks that both have, which would hide all else."""
     ours = theirs = both = apart = 0.0
     for a, b in compare.pieces(got, want):
         a, b = a.astype(np.float64), b.astype(np.float64)
