@@ -282,3 +282,37 @@ def test_clearing_the_records_removes_their_forms(stored, cache_dir, capfd):
 def test_a_bad_destination_is_refused_before_any_tuning(model, capfd, name, cause):
     shown = command(capfd, "tune", model, "--output", model.parent / name, status=2)
     assert (cause in shown.err, "trying" in shown.err) == (True, False)
+
+
+@pytest.mark.parametrize("form", ["dynamic int8", "8-bit weights"])
+def test_the_layers_in_a_merged_decoders_branches_are_quantised(form):
+    branch = "= b () => (float[N, 64] z) { z = MatMul(x, w) }"
+    model = graphs.parse(
+        "g (float[N, 64] x, bool c) => (float[N, 64] y)"
+        f"{{ y = If<then_branch {branch}, else_branch {branch}>(c) }}",
+        w=np.random.default_rng(0).normal(0, 1, (64, 64)).astype("f"),
+    )
+    feed = UNSEEN | {"c": np.array(True)}
+    job = api.job_for(model, lambda _: feed, Goal(**COSINE), Options(), backends_of(None))
+    with contextlib.closing(Forms(job)) as forms:
+        made = forms.make(Candidate(label=form, form=form), 300).original.source
+        got, want = on_cpu(made, feed)[0], on_cpu(model, feed)[0]
+    assert 0 < np.abs(got - want).max() < 0.05 * np.abs(want).max()
+
+
+def test_refining_against_a_divergence_ignores_the_harm_to_a_kv_cache():
+    rng = np.random.default_rng(0)
+    weights = {name: rng.normal(0, 0.1, (64, 64)).astype("f") for name in ("to_logits", "to_key")}
+    model = graphs.parse(
+        "g (float[N, 64] x) => (float[N, 64] logits, float[1, 1, N, 64] key)"
+        "{ logits = MatMul(x, to_logits) k = MatMul(x, to_key) key = Unsqueeze(k, axes) }",
+        axes=np.array([0, 1]),
+        **weights,
+    )
+    goal = Goal(tolerance=1e-9, metric="kl")
+    job = api.job_for(model, lambda _: SAMPLES, goal, Options(), backends_of(None))
+    with contextlib.closing(Forms(job)) as forms:
+        forms.make(idea := Candidate(label="dynamic int8", form="dynamic int8"), 300)
+        made = forms.make(forms.refined(idea, {0: 1e-4}, 300), 300).original.source
+        (logits, key), want = on_cpu(made, UNSEEN), on_cpu(model, UNSEEN)
+    assert (np.array_equal(logits, want[0]), np.array_equal(key, want[1])) == (True, False)

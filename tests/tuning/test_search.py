@@ -11,12 +11,15 @@ from tests.cli.support import uort as command
 from tests.support import graphs
 from tests.support.scripted import ALPHA
 from tests.support.sessions import CPU, OPENVINO, needs_openvino
+from uort._backends import serialization
+from uort._backends.backend import Call
 from uort._backends.options import Options
 from uort._host import resources
 from uort._packs.contract import Candidate, Workload
 from uort._sessions.api import backends_of
 from uort._tuning import api, changes
 from uort._tuning.job import Goal
+from uort._tuning.served import ServedTrial
 from uort._verify import timing
 
 
@@ -167,3 +170,39 @@ def test_a_winner_is_not_stored_while_a_device_that_might_have_won_is_full(scrip
     result = uort.tune(graphs.dense(), graphs.rows(), providers="alpha", env=env, budget=60)
     assert result.record is None
     assert any("Nothing is stored, since Alpha" in note for note in result.notes)
+
+
+def test_a_short_retune_keeps_the_better_record_and_says_what_it_left_out(script):
+    script.say(float16={"seconds": 0.1})
+    goal = {"tolerance": 0.01, "providers": "alpha"}
+    assert tuned(script, **goal).winner.label == "float16"
+    env = script.env(workers=True)
+    again = uort.tune(graphs.dense(), graphs.rows(), env=env, budget=1e-3, **goal)
+    assert (again.winner.label, again.winner.speedup) == ("float16", pytest.approx(10))
+    assert any("budget ran out: Alpha: defaults" in note for note in again.notes)
+    assert uort.explain(env.create_session(graphs.dense(), quiet=True)).tuned == "float16"
+    script.say(float16={"seconds": 0.9})
+    assert tuned(script, **goal).winner.label == "defaults"
+
+
+def test_a_row_that_leads_within_noise_stands_below_the_winner_with_that_reason(script):
+    script.say(alpha={"seconds": 0.99})
+    result = tuned(script, providers="alpha")
+    (alpha,) = (row for row in result.rows if row.provider == ALPHA)
+    assert (result.rows[0], result.winner.provider) == (result.winner, CPU)
+    assert "within noise" in alpha.reason
+
+
+@needs_openvino
+def test_a_set_up_is_timed_with_its_guard():
+    backends = backends_of(None)
+    job = api.job_for(graphs.doubled(), lambda _: {"x": np.arange(3)}, Goal(), Options(), backends)
+    trial, guarded = ServedTrial(), []
+    trial.start(backends.registry.importable_packs(), str(backends.store.folder), False, False)
+    trial.open(
+        serialization.pack_spec(job.base._replace(provider=OPENVINO), job.base.model.original)
+    )
+    assert trial._guard({"x": np.array([2**40])})
+    trial._guard = guarded.append
+    trial.time(serialization.pack_call(Call(None, job.samples.feeds[0])), 0)
+    assert guarded

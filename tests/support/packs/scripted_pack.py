@@ -35,9 +35,11 @@ import onnxruntime
 import psutil
 
 from uort._backends import local, native, tensors
+from uort._backends.served import Served
 from uort._backends.stopwatch import Burst
 from uort._host import resources
 from uort._model import samples
+from uort._tuning.served import ServedTrial
 from uort._upstream import sessions, values
 from uort._verify import timing
 from uort.packs import Candidate, Failure, Pack, Provider, Setup, hookimpl
@@ -216,9 +218,13 @@ def timed_aside(backend, calls, real=timing._processor_seconds):
     return backend.time(calls[0], 0).least if "SCRIPT" in os.environ else real(backend, calls)
 
 
+def timed_in_trial(trial, call, seconds, real=ServedTrial.time):
+    return (Served.time if "SCRIPT" in os.environ else real)(trial, call, seconds)
+
+
 def is_busy(real=resources.is_busy):
     return script().get("busy", False) if "SCRIPT" in os.environ else real()
 
 
 native.create, local.Local.time, resources.is_busy = create, timed, is_busy
-timing._processor_seconds = timed_aside
+timing._processor_seconds, ServedTrial.time = timed_aside, timed_in_trial

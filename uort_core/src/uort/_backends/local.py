@@ -197,7 +197,9 @@ def _make(
     if not (compiling.suits(spec) and (key := keys.of_spec(registry, spec, shapes))):
         return compiling.CompiledSession.of(create(setup)), setup
     amend = functools.partial(pack.compile_cache, request, setup)
-    cache = compiling.CompileCache(store, key, spec.model.original.name, provider, amend, create)
+    cache = compiling.CompileCache(
+        store, key, spec.reference.original.name, provider, amend, create
+    )
     return cache.open(setup, fills=spec.fills_cache), setup
 
 

@@ -1,15 +1,11 @@
 """The worker's side of a session."""
 
-import dataclasses
-import functools
-import time
 from typing import Any
 
-from uort._backends import pieces, plugin_probe, serialization, stopwatch, tensors
+from uort._backends import pieces, plugin_probe, serialization, tensors
 from uort._backends.backend import Backend
 from uort._cache.store import Store
 from uort._host import resources
-from uort._packs.contract import Workload
 from uort._upstream import sessions
 
 
@@ -25,11 +21,9 @@ class Served:
 
     def open(self, packed: dict[str, Any]) -> dict[str, Any]:
         """Create the session, and describe it."""
-        self._idle_memory, began = resources.peak_memory(), time.perf_counter()
-        spec = serialization.unpack_spec(packed, self._store)
+        self._spec = spec = serialization.unpack_spec(packed, self._store)
         self._registry.require(spec.provider)
         self._backend = pieces.open_session(spec, self._registry, self._store)
-        self._startup = time.perf_counter() - began
         return self._backend.description.to_dict()
 
     def run(self, output_names: Any, feed: Any) -> Any:
@@ -45,11 +39,6 @@ class Served:
         """Repeat a call."""
         return list(self._backend.time(serialization.unpack_call(call), seconds))
 
-    def load(self, call: list[Any], callers: int, seconds: float) -> tuple[float, list[float]]:
-        """Repeat a call from several threads."""
-        run = functools.partial(self._backend.run, *serialization.unpack_call(call))
-        return stopwatch.load(run, callers, seconds)
-
     def settle(self) -> None:
         """The first run has succeeded."""
         self._backend.settle()
@@ -57,13 +46,3 @@ class Served:
     def invoke(self, name: str, args: list[Any]) -> Any:
         """Call a method of the runtime's session that takes and gives plain data."""
         return sessions.native_method(self._backend.attributes(), name)(*args)
-
-    def cost(self) -> tuple[float, int]:
-        """The seconds that the session took to create, and the most memory that it has added."""
-        return self._startup, resources.peak_memory() - self._idle_memory
-
-    def candidates(self, provider: str, workload: dict[str, Any]) -> list[dict[str, Any]]:
-        """What the provider's pack proposes. It is asked here, where its library is loaded."""
-        pack, record = self._registry.owner(provider), self._registry.provider(provider)
-        proposed = pack.candidates(record, Workload(**workload))
-        return [dataclasses.asdict(candidate) for candidate in proposed]

@@ -1,13 +1,13 @@
 """Everything that goes into one provider's session for one model."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from uort._backends.options import Options
 from uort._backends.preloading import Preloaded
 from uort._guards.limits import Cut
 from uort._model.handle import ModelHandle
-from uort._packs.contract import CPU, Form, Shapes
+from uort._packs.contract import CPU, Form, Precision, Shapes
 
 ProviderOptions = Mapping[str, Any]
 Accuracy = Mapping[str, tuple[Any, float]]
@@ -72,3 +72,9 @@ class SessionSpec(NamedTuple):
     def is_reference(self) -> bool:
         """Whether its answers count as right by definition."""
         return self.provider == CPU and self.form is None
+
+    def lowest_precision(self, of_provider: Precision) -> Precision | Literal["int8"]:
+        """Return the lowest precision that its session computes in, given the provider's own."""
+        if self.form == "float16 model":
+            return "float16"
+        return "int8" if self.form or self.model.original.facts.quantises else of_provider

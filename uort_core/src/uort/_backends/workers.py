@@ -23,20 +23,20 @@ class NoWorker(WorkerDied):
 class Launcher:
     """Starts workers that have this process's packs and cache, and can end them all."""
 
-    def __init__(self, *, low_priority: bool = False) -> None:
-        self._low_priority = low_priority
+    def __init__(self, *, low_priority: bool = False, target: str = _SERVED) -> None:
+        self._low_priority, self._target = low_priority, target
         self._started: weakref.WeakSet[Worker] = weakref.WeakSet()
         self.closed = False
 
     def starter(
-        self, registry: Registry, store: Store, runtime: str, quiet: bool, target: str = _SERVED
+        self, registry: Registry, store: Store, runtime: str, quiet: bool, target: str = ""
     ) -> Callable[[], "Worker"]:
         """Return a function that starts a worker under the named runtime, or raises NoWorker.
 
-        `target` is the class that it runs: `Served`, or a subclass.
+        `target` is the class that it runs: `Served` or a subclass, and by default the launcher's.
         """
         settings = registry.importable_packs(), str(store.folder), store.preparing
-        return functools.partial(self._start, target, runtime, settings, quiet)
+        return functools.partial(self._start, target or self._target, runtime, settings, quiet)
 
     def close(self) -> None:
         """Kill the workers, and start no more."""

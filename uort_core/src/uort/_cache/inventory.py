@@ -1,9 +1,10 @@
-"""What the cache holds, in words."""
+"""Listing what the cache holds, and forgetting what it holds about one model."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
+from uort._cache import compiled, forms
 from uort._cache.store import Record, Store, size_of
 from uort._cache.verdicts import WRONG, Evidence, Timing, Verdict
 
@@ -19,7 +20,7 @@ class Item(NamedTuple):
 
 
 def items(store: Store) -> Iterator[Item]:
-    """Probes, verdicts, tuning records and compiled models."""
+    """Yield the test convolutions, results of checks, tuning records and compiled models."""
     for _, probe in store.records("probes"):
         device = "".join(f" with {key}={value}" for key, value in probe["options"].items())
         yield Item("probes", probe["provider"], None, (probe["reason"] or "works") + device)
@@ -32,7 +33,7 @@ def items(store: Store) -> Iterator[Item]:
         yield Item("verdicts", mark["provider"], mark["model"], state)
     for _, record in store.records("tuning"):
         winner = record["report"]["winner"]
-        state = f"{winner['speedup']:.2f}x with {winner['label']}"
+        state = f"{winner['speedup']:.2f}x with {winner['label']}, in {_precision(record)}"
         yield Item("tuning", record["provider"], record["model"], state)
     for _, record in store.records("prepared"):
         yield Item("prepared", record["provider"], record["model"], "prepared")
@@ -42,6 +43,31 @@ def items(store: Store) -> Iterator[Item]:
         if facts.get("copy"):
             state = "a copy, for sessions that outlive its file"
         yield Item("compiled", facts["provider"], facts["model"], state, size)
+
+
+def forget(store: Store, names: Collection[str], kinds: Collection[str]) -> None:
+    """Delete what is remembered about one model, which went by these names."""
+    for key, record in store.records("tuning"):
+        if record["model"] in names and "tuning" in kinds:
+            forms.keep(store, key, None)
+            store.delete("tuning", key)
+    for kind in {"verdicts", "running", "prepared"}.intersection(kinds):
+        for key, record in store.records(kind):
+            if record.get("model") in names:
+                store.delete(kind, key)
+    for key, record in store.records("compiled") if "compiled" in kinds else ():
+        if record["facts"]["model"] in names:
+            compiled.discard(store, key)
+
+
+def _precision(record: Record) -> str:
+    """Return a tuning record's precision. Those from before version 0.2.0 only imply it."""
+    fields = record["variation"] | record.get("additions", {})
+    if fields.get("precision"):
+        return str(fields["precision"])
+    if fields.get("form"):
+        return "float16" if fields["form"] == "float16 model" else "int8"
+    return "reduced precision" if fields.get("tolerance") else "the model's own precision"
 
 
 def _verdict(known: Evidence, record: Record) -> str:

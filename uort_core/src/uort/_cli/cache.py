@@ -1,4 +1,6 @@
-"""`uort cache`."""
+"""`uort cache`, which lists or clears what UORT remembers."""
+
+from pathlib import Path
 
 from rich.padding import Padding
 
@@ -7,6 +9,7 @@ from uort._cache.store import KINDS, Store, size_of
 from uort._cli import output
 from uort._cli.parser import Parser
 from uort._errors import UortError, UsageError
+from uort._model import source
 
 
 def configure(parser: Parser) -> None:
@@ -18,6 +21,9 @@ def configure(parser: Parser) -> None:
         metavar="ACTION",
         help="What to do: list or clear. Default: %(default)s.",
     )
+    parser.add_argument(
+        "model", nargs="?", metavar="MODEL", help="Only this model: its path, or the end of that."
+    )
     parser.repeated(
         "--only",
         choices=["probes", "verdicts", "tuning", "compiled"],
@@ -27,17 +33,26 @@ def configure(parser: Parser) -> None:
     parser.json_flag()
 
 
-def command(action: str, only: list[str], as_json: bool) -> None:
-    """Show or clear what is remembered."""
+def command(action: str, model: str | None, only: list[str], as_json: bool) -> None:
+    """Show or clear what UORT remembers about models and this machine."""
     store = Store()
     if store.folder.exists() and not store.folder.is_dir():
         raise UsageError(f"the cache, {store.folder}, is not a folder", "change UORT_CACHE_DIR")
     kinds = {*only, *(["running"] * ("verdicts" in only))} if only else set(KINDS)
-    items = [item for item in inventory.items(store) if item.kind in kinds]
+    names = None if model is None else _find(store, model)
+
+    def chosen() -> list[inventory.Item]:
+        found = (item for item in inventory.items(store) if item.kind in kinds)
+        return [item for item in found if names is None or item.model in names]
+
+    items = chosen()
     if action == "clear":
-        for kind in kinds:
-            store.clear(kind)
-        if any(item.kind in kinds for item in inventory.items(store)):
+        if names is None:
+            for kind in kinds:
+                store.clear(kind)
+        else:
+            inventory.forget(Store(store.folder, preparing=True), names, kinds)
+        if chosen():
             raise UortError(f"some of {store.folder} is in use or read-only, and was not cleared")
     size = sum(size_of(store.folder / kind) for kind in KINDS)
     if as_json:
@@ -52,6 +67,23 @@ def command(action: str, only: list[str], as_json: bool) -> None:
         _show(items)
     limit = output.size(compiled.size_limit())
     console.print(output.text(f"{store.folder}: {output.size(size)} of {limit}"), soft_wrap=True)
+
+
+def _find(store: Store, given: str) -> set[str]:
+    """Return the names under which the cache knows a model, by its path and by its content."""
+    known = {item.model for item in inventory.items(store) if item.model}
+    if Path(given).is_file():
+        model = source.identify(given, store)
+        tuned = (r["model"] for _, r in store.records("tuning", model.digest or "-"))
+        same_file = (name for name in known if Path(name).resolve() == Path(given).resolve())
+        return {*same_file, *tuned}
+    ending = Path(given).parts
+    names = {name for name in known if Path(name).parts[-len(ending) :] == ending}
+    if not names:
+        raise UsageError(f"the cache holds nothing about {given}", "`uort cache` lists its models")
+    if len(names) > 1:
+        raise UsageError(f"{given} could be {' or '.join(sorted(names))}", "give more of its path")
+    return names
 
 
 def _show(items: list[inventory.Item]) -> None:

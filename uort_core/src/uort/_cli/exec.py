@@ -1,30 +1,31 @@
-"""`uort exec`."""
+"""`uort exec`. What it imports before the program starts adds to that program's time."""
 
 import argparse
 import collections
-import dataclasses
+import contextlib
 import os
-import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from uort._cli import goal, output
 from uort._cli.parser import Parser
-from uort._dropin import EXEC_VARIABLE
-from uort._errors import UortError, UsageError
-from uort._host import programs
-from uort._tuning.watch import Folder
+from uort._errors import UsageError
+from uort._host import programs, variables
+from uort._programs import trace as traces
+from uort._programs.trace import SessionReport, Trace
 
 _LONGEST_SUMMARY = 12
 
 
 def configure(parser: Parser) -> None:
-    parser.intermixed = False
-    parser.usage = "%(prog)s [OPTIONS] -- COMMAND..."
+    """Declare the command's arguments."""
+    parser.program()
     parser.add_argument(
-        "program", nargs="+", metavar="-- COMMAND...", help="The program and its arguments."
+        "--prepared", type=Path, metavar="DIR", help="Use this folder from `uort prepare`."
     )
-    parser.flag("--tune", "Record real inputs, and tune for them afterwards.")
-    goal.configure(parser)
+    parser.flag("--tune", "Record real inputs, and tune for them once the program has ended.")
+    goal.configure(parser, goal.BUDGET_OF_A_PROGRAM)
     parser.add_argument(
         "--background",
         action=argparse.BooleanOptionalAction,
@@ -34,79 +35,75 @@ def configure(parser: Parser) -> None:
 
 
 def command(
-    program: list[str], tune: bool, budget: float, background: bool | None, quiet: bool, **aim: Any
+    program: list[str],
+    prepared: Path | None,
+    tune: bool,
+    budget: float | None,
+    background: bool | None,
+    quiet: bool,
+    **aim: Any,
 ) -> int:
     """Run an unmodified program with UORT choosing the providers."""
-    if not 0 < budget < float("inf"):
-        raise UsageError(f"the budget must be a positive number, not {budget!r}")
-    goal.require_tuning(tune, **aim)
-    with tempfile.TemporaryDirectory(prefix="uort-exec-", ignore_cleanup_errors=True) as path:
-        folder = Folder(path)
+    goal.require_tuning(tune, budget, **aim)
+    settings = {variables.EXEC: "1"}
+    if background is not None:
+        settings["UORT_BACKGROUND"] = str(int(background))
+    if prepared:
         if tune:
-            from uort._cli.tune import goal_of
+            fix = "tune it with `uort prepare --tune`"
+            raise UsageError("a prepared folder is only read, so --tune could store nothing", fix)
+        settings["UORT_CACHE_DIR"] = prepared_folder(prepared)
+    if quiet and not tune:
+        return programs.end_like(_run(program, settings))
+    with _new_trace() as trace:
+        if tune:
+            from uort._cli import exec_tuning
 
-            wanted = dataclasses.replace(goal_of(**aim), shared=True)
-            folder.ask_for_samples(many=wanted.tolerance is not None)
-        variables = {EXEC_VARIABLE: path}
-        if background is not None:
-            variables["UORT_BACKGROUND"] = str(int(background))
-        try:
-            status = programs.run(program, variables)
-        except OSError as error:  # The statuses are a shell's.
-            _say(f"cannot run {program[0]}: {error.strerror}")
-            return 127 if isinstance(error, FileNotFoundError) else 126
-        reports = list(folder.reports())
+            wanted = exec_tuning.begin(trace, **aim)
+        status = _run(program, settings | {variables.TRACE: str(trace.path)})
         if not quiet:
-            _summarise(reports)
+            _summarise(trace.reports())
         if tune:
             with programs.interruptible():
-                for report in {report["digest"]: report for report in reports}.values():
-                    _tune(folder, report, wanted, budget, quiet)
+                exec_tuning.tune(trace, wanted, budget, quiet=quiet)
     return programs.end_like(status)
 
 
-def _summarise(reports: list[dict[str, Any]]) -> None:
+def prepared_folder(folder: Path) -> str:
+    """Return a prepared folder's absolute path. Raises UsageError if it is no such folder."""
+    if not any(folder.glob("prepared/*.json")):
+        fix = "make one with `uort prepare --out DIR -- PROGRAM`"
+        raise UsageError(f"{folder} is not a folder that `uort prepare` has filled", fix)
+    return os.path.abspath(folder)
+
+
+def _run(program: list[str], settings: dict[str, str]) -> int:
+    try:
+        return programs.run(program, settings)
+    except OSError as error:
+        output.say(f"cannot run {program[0]}: {error.strerror}")
+        raise SystemExit(
+            127 if isinstance(error, FileNotFoundError) else 126
+        ) from None  # As shells.
+
+
+@contextlib.contextmanager
+def _new_trace() -> Iterator[Trace]:
+    import tempfile
+
+    with tempfile.TemporaryDirectory(prefix="uort-exec-", ignore_cleanup_errors=True) as path:
+        yield Trace(path)
+
+
+def _summarise(reports: Sequence[SessionReport]) -> None:
+    names = traces.short_names(reports)
     lines = collections.Counter(
-        "; ".join([f"{os.path.basename(r['model'])} ran on {r['place']}", *r["left"]])
-        for r in reports
+        "; ".join([f"{names[report.model]} ran on {report.place}", *report.passed_over])
+        for report in reports
     )
     for line, count in list(lines.items())[:_LONGEST_SUMMARY]:
-        _say(f"{line} ({count} sessions)" if count > 1 else line)
+        output.say(f"{line} ({count} sessions)" if count > 1 else line)
     if len(lines) > _LONGEST_SUMMARY:
-        _say(f"and {len(lines) - _LONGEST_SUMMARY} more")
+        output.say(f"and {len(lines) - _LONGEST_SUMMARY} more")
     if not lines:
-        _say(
-            "no session was seen: the program created none with this environment's onnxruntime "
-            "package. UORT cannot reach a copy of ONNX Runtime that a program carries itself"
-        )
-
-
-def _tune(folder: Folder, report: dict[str, Any], wanted: Any, budget: float, quiet: bool) -> None:
-    from uort._backends.options import Options
-    from uort._cli import tune
-    from uort._sessions.api import backends_of
-    from uort._tuning import api, arrays
-
-    name, kept = os.path.basename(report["model"]), folder.model(report["digest"])
-    samples = [arrays.read_npz(file) for file in folder.samples(report["digest"])]
-    if not samples:
-        _say(f"{name} was not tuned: no real input of it could be recorded")
-        return
-    try:
-        model = kept.read_bytes() if kept.exists() else report["model"]
-        job = api.job_for(
-            model, lambda _: samples, wanted, Options(*report["options"]), backends_of(None)
-        )
-        result = tune.with_progress(job, budget, None)
-    except UortError as error:
-        _say(f"{name} was not tuned: {error}")
-        return
-    winner = result.winner
-    cost = f", with an error of {winner.error:.2g}" if wanted.tolerance and winner.error else ""
-    gain = f"is tuned: {winner.speedup:.2f}x on {winner.provider} ({winner.label}){cost}"
-    for line in () if quiet else (f"{name} {gain}", *result.notes):
-        _say(line)
-
-
-def _say(message: str) -> None:
-    output.console(stderr=True).print(output.text(f"uort: {message}"), soft_wrap=True)
+        output.say(traces.NO_SESSION)

@@ -1,17 +1,22 @@
 """The options that say what to tune for, which `tune`, `exec` and `prepare` share."""
 
+import math
+
 from uort._cli.parser import Parser
 from uort._errors import UsageError
 
+BUDGET_OF_A_PROGRAM = (
+    "About how many seconds to tune for, shared among the models by their time. "
+    "Default: as long as the largest decisions take."
+)
 
-def configure(parser: Parser) -> None:
-    """Declare them. The command receives `budget`, `tolerance`, `metrics` and `callers`."""
-    parser.add_argument(
-        "--budget",
-        type=float,
-        default=60,
-        help="About how many seconds to tune a model for. Default: %(default)s.",
-    )
+
+def configure(parser: Parser, budget: str) -> None:
+    """Declare the options, with this help for `--budget`.
+
+    The command receives `budget`, `tolerance`, `metrics` and `callers`.
+    """
+    parser.add_argument("--budget", type=float, metavar="SECONDS", help=budget)
     parser.add_argument(
         "--tolerance", type=float, help="Allow reduced precision, with up to this error."
     )
@@ -19,7 +24,7 @@ def configure(parser: Parser) -> None:
         "--metric",
         dest="metrics",
         metavar="[OUTPUT=]METRIC",
-        help="What the error is: max (the default), l2, cosine or top1.",
+        help="What the error is: max (the default), l2, cosine, top1, or kl for logits.",
     )
     parser.add_argument(
         "--callers",
@@ -30,7 +35,11 @@ def configure(parser: Parser) -> None:
     )
 
 
-def require_tuning(tune: bool, tolerance: float | None, metrics: list[str], callers: int) -> None:
-    """Refuse options that would be ignored."""
+def require_tuning(
+    tune: bool, budget: float | None, tolerance: float | None, metrics: list[str], callers: int
+) -> None:
+    """Refuse a budget that is no length of time, and options that would be ignored."""
+    if budget is not None and not 0 < budget < math.inf:
+        raise UsageError(f"the budget must be a positive number, not {budget!r}")
     if not tune and (tolerance is not None or metrics or callers != 1):
         raise UsageError("--tolerance, --metric and --callers are for tuning", "add --tune")

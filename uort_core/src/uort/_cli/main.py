@@ -22,6 +22,7 @@ COMMANDS = (
     "uninstall",
     "run",
     "doctor",
+    "compare",
     "tune",
     "prepare",
     "exec",

@@ -4,23 +4,34 @@ import io
 import json
 import sys
 from collections.abc import Mapping
-
-from rich.console import Console
-from rich.text import Text
+from typing import TYPE_CHECKING
 
 from uort._host import system
+
+if TYPE_CHECKING:  # It is slow to import, and `uort exec` must start its program at once.
+    from rich.console import Console
+    from rich.text import Text
 
 JSON_FORMAT = 1
 
 
-def console(*, stderr: bool = False) -> Console:
+def console(*, stderr: bool = False) -> "Console":
     """Return a console that reads no markup, so that names and paths are shown as they are."""
+    from rich.console import Console
+
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
 
 
-def text(value: object, style: str = "") -> Text:
+def text(value: object, style: str = "") -> "Text":
     """Make a value from outside, such as a file name, safe to show on a terminal."""
+    from rich.text import Text
+
     return Text(system.printable(value), style=style)
+
+
+def say(message: object) -> None:
+    """Write one line of progress or advice to standard error."""
+    print(system.printable(f"uort: {message}"), file=sys.stderr, flush=True)
 
 
 def write_json(report: Mapping[str, object]) -> None:

@@ -24,6 +24,12 @@ class Parser(argparse.ArgumentParser):
         """Declare an option whose values are gathered in a list."""
         self.add_argument(*names, action="append", default=[], **settings)
 
+    def program(self) -> None:
+        """Declare the program to run, which takes all the words that follow its name."""
+        self.intermixed, self.usage = False, "%(prog)s [OPTIONS] -- PROGRAM..."
+        help = "The program and its arguments, such as `python app.py`."
+        self.add_argument("program", nargs="+", metavar="-- PROGRAM...", help=help)
+
     def json_flag(self) -> None:
         """Declare `--json`, which the command receives as `as_json`."""
         help = "Write the report as JSON, for programs to read."

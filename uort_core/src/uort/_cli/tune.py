@@ -15,7 +15,7 @@ from uort._cli.parser import Parser
 from uort._sessions.api import backends_of
 from uort._tuning import api, export
 from uort._tuning.job import Goal, Job
-from uort._tuning.results import Result, Row
+from uort._tuning.results import Result
 
 _BAR = 12
 
@@ -23,7 +23,7 @@ _BAR = 12
 def configure(parser: Parser) -> None:
     parser.add_argument("model", type=Path, metavar="MODEL", help="The model's file.")
     feeds.configure(parser)
-    goal.configure(parser)
+    goal.configure(parser, "About how many seconds to take. Default: 60.")
     parser.repeated(
         "--provider", "-p", dest="providers", metavar="PROVIDER", help="Try only these, beside CPU."
     )
@@ -42,7 +42,7 @@ def command(
     model: Path,
     inputs: list[str],
     shapes: list[str],
-    budget: float,
+    budget: float | None,
     providers: list[str],
     destination: Path | None,
     as_json: bool,
@@ -70,15 +70,16 @@ def command(
 
 
 def goal_of(tolerance: float | None, metrics: list[str], callers: int) -> Goal:
-    """What the options of `goal.configure` ask for. Raises UsageError."""
+    """Return the goal that the options of `goal.configure` ask for. Raises UsageError."""
     by_output = dict(text.rpartition("=")[::2] for text in metrics)
     metric = by_output if by_output.keys() - {""} else by_output.get("", "max")
     api.check(found := Goal(tolerance=tolerance, metric=metric, callers=callers))
     return found
 
 
-def with_progress(job: Job, budget: float, providers: str | None, *hooks: Any) -> Result:
+def with_progress(job: Job, seconds: float | None, providers: str | None, *hooks: Any) -> Result:
     """Tune with a bar on a terminal, or else with a line for each candidate."""
+    budget = api.DEFAULT_BUDGET if seconds is None else seconds
     console, began, trying = output.console(stderr=True), time.monotonic(), [""]
 
     def bar() -> Table:
@@ -105,12 +106,13 @@ def _table(result: Result, block: str) -> Table:
     crowded = result.callers > 1
     for title in ("Speed", "Error", *["Median", "95%"] * crowded, "Start", "Memory"):
         table.add_column(title, justify="right", no_wrap=True)
-    timed = sorted((row for row in result.rows if row.speedup), key=lambda row: -(row.speedup or 0))
+    timed = [row for row in result.rows if row.speedup]
+    fastest = max(row.speedup or 1 for row in timed)
     for row in timed:
         mark = "*" if row == result.winner else "!" if row.reason else " "
         table.add_row(
-            output.text(f"{mark} {_name(row)}"),
-            block * max(1, round(_BAR * (row.speedup or 0) / (timed[0].speedup or 1))),
+            output.text(f"{mark} {row.name}"),
+            block * max(1, round(_BAR * (row.speedup or 0) / fastest)),
             f"{row.speedup:.2f}x",
             "?" if row.error is None else f"{row.error:.2g}",
             *(output.duration(wait or 0) for wait in [row.latency, row.latency_p95] * crowded),
@@ -123,7 +125,7 @@ def _table(result: Result, block: str) -> Table:
 
 def _remarks(result: Result, *, generated: bool) -> list[str]:
     winner = result.winner
-    lines = [f"Rejected {_name(row)}: {row.reason}" for row in result.rows if row.reason]
+    lines = [f"Rejected {row.name}: {row.reason}" for row in result.rows if row.reason]
     seconds = result.baseline / (winner.speedup or 1), result.baseline
     if result.callers > 1:
         ours, default = (f"{1 / one:,.{0 if one < 0.1 else 1}f}" for one in seconds)
@@ -131,18 +133,10 @@ def _remarks(result: Result, *, generated: bool) -> list[str]:
     else:
         ours, default = map(output.duration, seconds)
         gain = f"{ours} a call"
-    lines += [f"\nChose {_name(winner)}: {gain}, against {default} by default.", *result.notes]
-    if winner != result.rows[0]:
-        lines.append("Other rows above it are within noise of it, or did not hold their lead.")
-    if result.untried:
-        lines.append(f"{result.untried} candidates were left untried; a larger --budget has room.")
+    lines += [f"\nChose {winner.name}: {gain}, against {default} by default.", *result.notes]
     if generated:
         lines.append(
             "The inputs were generated. So each session checks and times its first real one."
         )
     unsaved = "No record was saved. If no note above says why, `uort doctor` does."
     return [*lines, f"Sessions will use it: {result.record}" if result.record else unsaved]
-
-
-def _name(row: Row) -> str:
-    return f"{row.provider.removesuffix('ExecutionProvider')}: {row.label}"

@@ -11,7 +11,7 @@ from typing import Any
 
 from uort._dropin import conflicts, debug_info
 from uort._errors import FallbackWarning, UortError
-from uort._host import system
+from uort._host import system, variables
 from uort._packs import runtimes, stock
 from uort._upstream import builds
 
@@ -33,6 +33,16 @@ def enable(packs_dir: str | os.PathLike[str] | None = None) -> None:
 
 
 def find_spec() -> ModuleSpec | None:
+    """Return the spec of `onnxruntime`, which also times its sessions if a command watches them."""
+    spec = _spec_of_runtime()
+    if spec and spec.loader and variables.TRACE in os.environ:
+        from uort._dropin.watching import WatchingLoader
+
+        spec.loader = WatchingLoader(spec.loader)  # type: ignore[assignment]
+    return spec
+
+
+def _spec_of_runtime() -> ModuleSpec | None:
     """The spec of the runtime that an import gives, with a loader that attaches the packs.
 
     A build that is too old for UORT keeps Python's own spec, as every build does while UORT is off.

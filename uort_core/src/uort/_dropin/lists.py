@@ -14,7 +14,7 @@ from uort._upstream import sessions
 
 def route(session: Any, providers: Any, provider_options: Any, disabled: Any) -> bool:
     """Open the session, unless it needs nothing from UORT."""
-    opener, (_, options, _) = _opener(), sessions.arguments(session, None)
+    opener, (_, options, _) = new_opener(), sessions.arguments(session, None)
     registry = opener.backends.registry
     if not providers:
         from uort._dropin import own_providers
@@ -39,7 +39,7 @@ def rescue(session: Any, disabled: Any) -> bool:
     from uort._backends import mistakes
     from uort._model import source
 
-    opener, (given, _, _) = _opener(), sessions.arguments(session, disabled)
+    opener, (given, _, _) = new_opener(), sessions.arguments(session, disabled)
     if not mistakes.too_new_for_carried(source.identify(given, opener.backends.store)):
         return False
     opener.with_list({CPU: {}}).open(session, disabled)
@@ -52,7 +52,7 @@ def has_own_providers(session: Any) -> bool:
     return options is not None and bool(options.has_providers())
 
 
-def _opener() -> Opener:
-    """An unmodified program gets warnings, and no line for each session."""
+def new_opener() -> Opener:
+    """Return what opens an unmodified program's sessions: with warnings, but no line for each."""
     reporter = Reporter(logging.getLogger("uort"), quiet=False, announces=False)
     return Opener(api.backends_of(None), Policy(), reporter)

@@ -11,8 +11,8 @@ from typing import Any
 
 import uort
 from uort import _upstream
-from uort._dropin import EXEC_VARIABLE
 from uort._errors import FallbackWarning
+from uort._host import variables
 from uort._packs import runtimes
 from uort._upstream import patching, recording, sessions
 
@@ -67,7 +67,7 @@ def _create_inference_session(
     disabled_optimizers: Any = None,
 ) -> None:
     sessions.detach(session)
-    if EXEC_VARIABLE in os.environ:
+    if variables.EXEC in os.environ:
         from uort._dropin import takeover
 
         if takeover.route(session, providers, provider_options, disabled_optimizers):

@@ -1,8 +1,15 @@
-"""Sets environment variables for one library's sake, and only for a moment."""
+"""The environment variables that UORT sets: for the programs that it runs, and for libraries."""
 
 import contextlib
 import os
 from collections.abc import Iterator, Mapping
+
+EXEC = "UORT_EXEC"
+"""Set by `uort exec`, so that UORT chooses the provider of every session."""
+TRACE = "UORT_TRACE"
+"""The folder in which a program tells the `uort` command that runs it about its sessions."""
+PREPARING = "UORT_PREPARING"
+"""Set by `uort prepare`, so that sessions choose as they will from the folder that they fill."""
 
 
 @contextlib.contextmanager

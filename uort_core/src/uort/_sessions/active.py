@@ -38,10 +38,7 @@ class ActiveProvider:
     @property
     def precision(self) -> Precision | Literal["int8"]:
         """The lowest precision that it computes in."""
-        if self.spec.form == "float16 model":
-            return "float16"
-        quantised = self.spec.form or self.spec.model.original.facts.quantises
-        return "int8" if quantised else self.description.precision
+        return self.spec.lowest_precision(self.description.precision)
 
     def without_session(self) -> "ActiveProvider":
         """Return what is left to describe the provider by, once its session has been freed."""

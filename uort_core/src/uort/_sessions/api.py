@@ -201,10 +201,11 @@ def backends_of(env: Environment | None) -> "Backends":
         from uort._backends import plugin_probe
         from uort._backends.factory import Backends
         from uort._cache.store import Store
+        from uort._host import system, variables
 
         with env._finding:
             if env._backends is None:
-                store = Store(env._cache_dir)
+                store = Store(env._cache_dir, preparing=system.flag(variables.PREPARING))
                 registry = plugin_probe.registry(env._packs, store)
                 env._backends = Backends(registry, store, env._time_limit)
     return env._backends

@@ -1,7 +1,7 @@
 """What a folder from `uort prepare` holds, and why it does not serve a session."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from uort._backends import keys
 from uort._backends.factory import Backends
@@ -10,31 +10,41 @@ from uort._cache import digests
 from uort._cache.store import Store
 from uort._errors import UortError
 from uort._host import system
+from uort._model.source import Model
 from uort._sessions import records
-from uort._sessions.explanation import Explanation
 from uort._sessions.reporter import Reporter
 
 _KIND = "prepared"
 _REQUIRED = "UORT_REQUIRE_PREPARED"
 
 
-def save(backends: Backends, tried: Sequence[SessionSpec], result: Explanation) -> bool:
-    """Note that a model is prepared. The last spec is the one that it runs on."""
-    registry, model = backends.registry, tried[-1].reference.original
-    machine = records.machine(registry, result.provider, None)
+def key_of_plan(backends: Backends, specs: Sequence[SessionSpec]) -> str | None:
+    """Return what tells a session's plan from others: the key of its first usable set-up."""
+    registry = backends.registry
+    usable = (spec for spec in specs if registry.availability(spec.provider).available)
+    return next((keys.of_spec(registry, spec) for spec in usable), None)
+
+
+def save(
+    backends: Backends, model: Model, plans: Iterable[str | None], provider: str, place: str
+) -> bool:
+    """Note that a model is prepared for these plans too, and say if that reached the disk."""
+    machine = records.machine(backends.registry, provider, None)
+    key = f"{model.digest}.{digests.of_value(machine)[:12]}"
+    earlier = backends.store.get(_KIND, key) or {"specs": []}
     record = {
         "model": model.name,
-        "provider": result.provider,
-        "place": result.place,
+        "provider": provider,
+        "place": place,
         "machine": machine,
-        "specs": [keys.of_spec(registry, spec) for spec in _available(backends, tried)],
+        "specs": list(dict.fromkeys([*earlier["specs"], *plans])),
         "relies_on": _records_of(backends.store, model.name),
     }
-    return backends.store.put(_KIND, f"{model.digest}.{digests.of_value(machine)[:12]}", record)
+    return backends.store.put(_KIND, key, record)
 
 
 def expect(backends: Backends, specs: Sequence[SessionSpec], reporter: Reporter) -> None:
-    """Before anything is compiled: report if the plan is not one that was prepared."""
+    """Report a plan that was not prepared, before anything is compiled."""
     store = backends.store
     expected = store.prepared or (system.flag(_REQUIRED) and not store.preparing)
     if expected and (cause := _miss(backends, specs)):
@@ -64,14 +74,14 @@ def _miss(backends: Backends, specs: Sequence[SessionSpec]) -> str | None:
         if not (changed := [part for part in now if record["machine"][part] != now[part]]):
             if any(store.get(kind, key) is None for kind, key in record.get("relies_on", ())):
                 return f"{store.folder} has lost some of its files"
-            first = _available(backends, specs)[:1]
-            same = all(keys.of_spec(registry, spec) in record["specs"] for spec in first)
-            return None if same else "its options or its providers are not the prepared ones"
+            if key_of_plan(backends, specs) in record["specs"]:
+                return None
+            return "its options or its providers are not the prepared ones"
     return f"the model was prepared with other {' and '.join(changed)}"
 
 
 def _records_of(store: Store, model: str) -> list[tuple[str, str]]:
-    """The kind and the key of each verdict, tuning record and compiled form of a model."""
+    """Return the kind and the key of each record about a model that sessions rely on."""
     found = []
     for kind in ("verdicts", "tuning", "compiled"):
         for key, record in store.records(kind):
@@ -79,7 +89,3 @@ def _records_of(store: Store, model: str) -> list[tuple[str, str]]:
             if facts.get("model") == model and facts.get("pays", True):
                 found.append((kind, key))
     return found
-
-
-def _available(backends: Backends, specs: Sequence[SessionSpec]) -> list[SessionSpec]:
-    return [spec for spec in specs if backends.registry.availability(spec.provider).available]

@@ -46,9 +46,11 @@ class TuningRecord(NamedTuple):
     form: Form | None = None
     model: ModelHandle | None = None
     """The model in that form. Its digest is stored."""
+    precision: str = ""
+    """The lowest that it computes in. Records from before version 0.2.0 do not say."""
 
     def applied_to(self, spec: SessionSpec, provider: Provider) -> SessionSpec:
-        """The spec with these settings under the caller's; unchanged if the two cannot combine."""
+        """Return the spec with these settings under the caller's, if the two can be combined."""
         given = spec.provider_options
         overridden = {
             k for k, value in self.options.items() if str(given.get(k, value)) != str(value)
@@ -97,7 +99,7 @@ def save(
 
 
 def find(registry: Registry, store: Store, model: Model) -> TuningRecord | str | None:
-    """The record that holds here, or the reason why the one there is does not, or None."""
+    """Return the record that holds here, or why the one that exists does not, or None."""
     if model.digest is None:
         return None
     reason, similar = None, None
@@ -124,7 +126,7 @@ def find(registry: Registry, store: Store, model: Model) -> TuningRecord | str |
 
 
 def machine(registry: Registry, winner: str, cpus: int | None) -> dict[str, Any]:
-    """Digests of what a choice holds for. It also lapses when a new provider arrives."""
+    """Return digests of the hardware and libraries, which a new provider changes too."""
     names = sorted({*registry.choosable(), winner})
     prints = [keys.fingerprint(registry, name, cpus) for name in names]
     return {

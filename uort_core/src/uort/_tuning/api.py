@@ -5,15 +5,15 @@ import dataclasses
 import math
 import statistics
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
-from uort._backends import mistakes, tensors
+from uort._backends import mistakes, native, tensors
 from uort._backends.backend import Feed
 from uort._backends.description import Argument
 from uort._backends.factory import Backends
 from uort._backends.options import Options
-from uort._backends.spec import SessionSpec
+from uort._backends.spec import ALL_OUTPUTS, SessionSpec
 from uort._errors import InputError, UsageError
 from uort._model import source
 from uort._model.handle import ModelHandle
@@ -21,8 +21,8 @@ from uort._sessions import plan, records
 from uort._sessions.api import Environment, backends_of
 from uort._sessions.records import TuningRecord
 from uort._tuning.forms import Forms
-from uort._tuning.job import Goal, Job
-from uort._tuning.results import Result
+from uort._tuning.job import Budget, Goal, Job
+from uort._tuning.results import Result, Row
 from uort._tuning.samples import MOST_SAMPLES, Samples
 from uort._tuning.search import Progress, Search
 from uort._verify import metrics
@@ -31,7 +31,27 @@ from uort._verify.metrics import Metric
 
 _MOST_CALLERS = 1024
 _ENOUGH_TO_TRUST = 8
+_UNTRIED_NAMED = 8
+DEFAULT_BUDGET = 60
 _BUSY = "The machine was busy with other work, so the timings are less sure. Tune it when idle."
+
+
+class Contender(NamedTuple):
+    """A set-up that was timed: as it would be stored, and with its figures."""
+
+    record: TuningRecord
+    row: Row
+
+
+class SearchOutcome(NamedTuple):
+    """What a search found."""
+
+    winner: TuningRecord
+    result: Result
+    contenders: list[Contender]
+    """Every set-up that was timed, including those that missed the tolerance."""
+    is_complete: bool
+    """Whether all took part that could have won, so that the winner may be stored."""
 
 
 def tune(
@@ -53,8 +73,8 @@ def tune(
         inputs: One feed, or a list of feeds with the shapes that the program really uses.
         budget: About how many seconds to take.
         tolerance: Allow reduced precision and quantisation, with up to this error on any sample.
-        metric: What the error is: `max`, `l2`, `cosine`, `top1`, or a function of the wanted and
-            the obtained outputs, as two lists. A dict gives one for each output, by name.
+        metric: What the error is: `max`, `l2`, `cosine`, `top1`, `kl`, or a function of the wanted
+            and the obtained outputs, as two lists. A dict gives one for each output, by name.
         callers: How many threads will call at once. With several, the goal is calls a second.
         providers: The providers to try beside the CPU provider. By default, all that are available.
         sess_options: The `SessionOptions` that the program will use.
@@ -86,10 +106,13 @@ def job_for(
     options: Options,
     backends: Backends,
 ) -> Job:
-    """Look for the caller's mistakes before any time is spent."""
+    """Put a job together, and look for the caller's mistakes before any time is spent."""
     check(goal)
-    found = source.identify(model, backends.store)
+    found = source.identify(model, backends.store, options.config.get(native.DATA_FOLDER, ""))
     wanted, outputs = mistakes.arguments_of(found, options)
+    if goal.lossy:
+        logits = {name: "kl" for name in outputs if "logits" in name.lower()}
+        goal = dataclasses.replace(goal, metric={ALL_OUTPUTS: "l2", **logits})
     known = None if goal.shared else outputs
     accuracy = metrics.accuracy(goal.tolerance, goal.metric, known) if goal.tolerance else None
     inputs = inputs_for(wanted)
@@ -119,30 +142,54 @@ def run(
 ) -> Result:
     """Search, and store the record. `on_winner` is called while the winner's model exists."""
     require_positive("budget", budget)
+    with searched(job, Budget(budget, budget), providers, progress) as found:
+        result = store(job, found)
+        on_winner(found.winner, found.result)
+    return result
+
+
+@contextlib.contextmanager
+def searched(
+    job: Job, budget: Budget, providers: str | Iterable[str] | None, progress: Progress
+) -> Iterator[SearchOutcome]:
+    """Search, and yield what was found. The quantised models last until the block ends."""
     registry, goal = job.backends.registry, job.goal
     names = plan.resolved(registry, providers)
     for name in names:
         registry.require(name)
+    stored = records.find(registry, job.backends.store, job.base.reference.original)
     with contextlib.closing(Forms(job)) as forms:
         search = Search(job, forms, budget, progress)
-        winner = search.run(names or registry.choosable())
+        earlier = stored if isinstance(stored, TuningRecord) else None
+        winner = search.run(names or registry.choosable(), earlier)
+        forms.stop()
         record = winner.record._replace(callers=goal.callers)
         result = Result(
             winner=winner.row,
-            rows=search.rows,
+            rows=search.rows(winner),
             baseline=statistics.median(search.baseline.times),
-            untried=search.untried,
+            untried=len(search.untried),
             tolerance=goal.tolerance,
             metric=metrics.named(goal.metric),
             callers=goal.callers,
             notes=tuple(_notes(job, search, record)),
         )
-        model = job.base.reference.original
-        path = None
-        if not search.absent:
-            path = records.save(registry, job.backends.store, model, record, result.to_dict())
-        on_winner(record, result)
-    return dataclasses.replace(result, record=path)
+        contenders = [
+            Contender(trial.record._replace(callers=goal.callers), trial.row)
+            for trial in search.trials
+            if trial.row.speedup
+        ]
+        yield SearchOutcome(record, result, contenders, not search.absent)
+
+
+def store(job: Job, found: SearchOutcome) -> Result:
+    """Store the winner for later sessions, and return the result with the record's path."""
+    if not found.is_complete:
+        return found.result
+    backends, model = job.backends, job.base.reference.original
+    report = found.result.to_dict()
+    path = records.save(backends.registry, backends.store, model, found.winner, report)
+    return dataclasses.replace(found.result, record=path)
 
 
 def require_positive(name: str, value: object) -> None:
@@ -157,7 +204,12 @@ def _notes(job: Job, search: Search, winner: TuningRecord) -> Iterable[str]:
         yield f"Nothing is stored, since {row.provider} could not take part: {row.reason}."
     for obstacle, forms in search.left_out.items():
         yield f"Not tried, because {obstacle}: {', '.join(dict.fromkeys(forms))}."
-    if winner.accuracy and job.base.accuracy:
+    if untried := search.untried:
+        names = [row.name for row in untried[:_UNTRIED_NAMED]]
+        if len(untried) > len(names):
+            names.append(f"and {len(untried) - len(names)} more")
+        yield f"Not tried, because the budget ran out: {'; '.join(names)}. Raise --budget."
+    if winner.accuracy and job.base.accuracy and not job.goal.lossy:
         calibrated = len(job.samples.calibration) * Forms.calibrates(winner.form)
         if (unseen := len(job.samples.real) - calibrated) < _ENOUGH_TO_TRUST:
             yield (

@@ -5,19 +5,20 @@ from typing import Any
 
 from uort._packs.contract import Candidate, Shapes
 from uort._sessions.records import TuningRecord
+from uort._tuning.forms import StoredSetUp
 
 Changes = tuple[Candidate, ...]
 
 
 def plus(changes: Changes, candidate: Candidate) -> Changes:
-    """With one more change, which replaces any that sets the same thing."""
+    """Add one more change, which replaces any that sets the same thing."""
     return (*(old for old in changes if not _settings(old) & _settings(candidate)), candidate)
 
 
 def combined(
     provider: str, changes: Changes, shapes: tuple[Shapes, ...], signature: dict[str, Any] | None
 ) -> TuningRecord:
-    """The changes as one. `shapes` and `signature` are used where one of them needs it."""
+    """Combine the changes into a record, with `shapes` and `signature` if one needs them."""
     merged: dict[str, Any] = {}
     for change in changes:
         merged = _merged(merged, _parts(change))
@@ -30,8 +31,25 @@ def combined(
     return TuningRecord(provider, ", ".join(one.label for one in changes) or "defaults", **merged)
 
 
+def of_record(record: TuningRecord) -> Changes:
+    """Return the changes that give a stored record's set-up again, for the present samples."""
+    if not (record.options or record.session or record.config or record.shapes or record.form):
+        return ()
+    everything = StoredSetUp(
+        label=record.label,
+        options=record.options,
+        session=record.session,
+        config=record.config,
+        fixed_shapes=bool(record.shapes),
+        within_samples=bool(record.bounds),
+        form=record.form,
+        model=record.model,
+    )
+    return (everything,)
+
+
 def sets_any(candidate: Candidate, options: Collection[str]) -> bool:
-    """Whether it gives one of these provider options a plain value."""
+    """Say whether a candidate gives one of these provider options a plain value."""
     return any(("options", name) in _settings(candidate) for name in options)
 
 

@@ -40,6 +40,13 @@ class PartialForm(Candidate):
     in_float: tuple[str, ...]
 
 
+@dataclass(frozen=True, kw_only=True)
+class StoredSetUp(Candidate):
+    """All the changes of an earlier tuning's winner, with the form that was made then."""
+
+    model: ModelHandle | None
+
+
 class Forms:
     """Makes each form once, in a worker, so that the tools' imports and crashes stay there."""
 
@@ -52,11 +59,11 @@ class Forms:
 
     @staticmethod
     def calibrates(form: Form | None) -> bool:
-        """Whether a form is fitted to samples."""
+        """Say whether a form is fitted to samples."""
         return form in _CALIBRATED
 
     def obstacle(self, form: Form) -> str | None:
-        """Why a form cannot be tried, if it cannot."""
+        """Say why a form cannot be tried, if it cannot."""
         samples = self._job.samples
         if not all(map(importlib.util.find_spec, ("onnx", *_NEEDS.get(form, ())))):
             return "the extra uort-core[quantize] is not installed"
@@ -73,7 +80,9 @@ class Forms:
         return None
 
     def make(self, idea: Candidate, time_limit: float) -> ModelHandle | None:
-        """The model for a candidate; None if it has no layer for that form. Raises on a failure."""
+        """Return a candidate's model, or None if no layer suits its form. Raises on a failure."""
+        if isinstance(idea, StoredSetUp):
+            return idea.model
         in_float = getattr(idea, "in_float", ())
         if (idea.form, in_float) not in self._made:
             self._start(time_limit)
@@ -88,17 +97,25 @@ class Forms:
         return self._made[idea.form, in_float]
 
     def refined(self, idea: Candidate, errors: Errors, time_limit: float) -> PartialForm | None:
-        """The form with the layers in float that do most harm for their work, if enough is left."""
+        """Return the form with the layers in float that do the most harm for their work.
+
+        The result is None if too little would stay quantised.
+        """
         before, goal = getattr(idea, "in_float", ()), self._job.goal
         seen = self._job.samples.calibration or self._job.samples.real
         feed = max(seen, key=lambda feed: errors.get(id(feed), 0))
         self._start(time_limit)
         path = self._made[idea.form, before].original.source
-        found = self._call("sensitivity", path, feed, time_limit=time_limit)
+        # A function cannot go to the worker, where only `kl` makes a difference.
+        allowed = (self._job.base.accuracy or {}).items()
+        accuracy = {name: ("kl" if metric == "kl" else "l2", 0) for name, (metric, _) in allowed}
+        found = self._call(
+            "sensitivity", path, feed, accuracy, self._job.output_names, time_limit=time_limit
+        )
         layers = {name: _Layer(*figures) for name, figures in found.items() if name not in before}
-        # Harm is a squared error, as one minus a cosine is.
+        # Harm grows as a squared error does, and so do a divergence and one minus a cosine.
         share = (goal.tolerance or 1) / max(errors.values())
-        power = 1 if goal.metric == "cosine" else 2
+        power = 1 if goal.metric == "cosine" or ("kl", 0) in accuracy.values() else 2
         rooms = (min(aim * share, _AIMS[0]) ** power for aim in _AIMS)
         if not (kept := next(filter(None, (_fitting(layers, room) for room in rooms)), None)):
             return None
@@ -107,10 +124,14 @@ class Forms:
         fields: dict[str, Any] = {**vars(idea), "label": label, "in_float": in_float}
         return PartialForm(**fields)
 
-    def close(self) -> None:
-        """End the worker, and delete what was made."""
+    def stop(self) -> None:
+        """End the worker, and keep what it made."""
         if self._worker:
             self._worker.kill()
+
+    def close(self) -> None:
+        """End the worker, and delete what it made."""
+        self.stop()
         self._made.clear()
         self._scratch.cleanup()
 
@@ -135,7 +156,7 @@ class Forms:
 
 
 def _fitting(layers: dict[str, _Layer], share: float) -> set[str]:
-    """The most work that stays within a share of the harm; nothing if that is too little to pay."""
+    """Choose the most work that stays within a share of the harm, if that is enough to pay."""
     room, kept = share * sum(layer.harm for layer in layers.values()), set()
     for name, layer in sorted(layers.items(), key=lambda item: item[1].harm / item[1].work):
         if layer.harm < room:

@@ -1,6 +1,7 @@
 """What is being tuned, and for what."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from uort._backends.factory import Backends
 from uort._backends.spec import SessionSpec
@@ -17,13 +18,25 @@ class Goal:
     callers: int = 1
     shared: bool = False
     """Whether it is for several models, so that `metric` may name outputs that this one lacks."""
+    lossy: bool = False
+    """Whether a program's own output decides, so that `tolerance` only steers the search."""
+
+
+class Budget(NamedTuple):
+    """How long a search may take."""
+
+    seconds: float
+    longest: float
+    """The largest decisions may go on until this many seconds have passed."""
 
 
 @dataclass
 class Job:
-    """`base` is the default CPU session's spec, with the accuracy that the goal allows."""
+    """One model to tune. `base` is its default CPU session, with the accuracy that is allowed."""
 
     backends: Backends
     base: SessionSpec
     samples: Samples
     goal: Goal
+    output_names: list[str] | None = None
+    """The outputs that the program asks for, if not all."""

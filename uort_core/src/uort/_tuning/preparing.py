@@ -26,11 +26,19 @@ _PASSES = 6
 """A close or a disturbed timing goes on with each checked call. These are enough to end it."""
 
 
-def backends_for(folder: Path) -> Backends:
-    """Raises UsageError unless the folder is new, empty, or a cache that can be written."""
-    store = Store(folder, preparing=True)
-    if others := sorted(set(names_in(store.folder)) - set(KINDS)):
+def require_usable(folder: Path) -> None:
+    """Raise UsageError unless a folder is new, empty or a cache, and can be written."""
+    if others := sorted(set(names_in(folder)) - set(KINDS)):
         raise UsageError(f"{folder} holds other files, such as {others[0]}", "give a new folder")
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise UsageError(f"{folder} cannot be written: {nearest} is a file, or is read-only")
+
+
+def backends_for(folder: Path) -> Backends:
+    """Return what opens sessions that fill a folder. Raises UsageError if that cannot be used."""
+    require_usable(folder)
+    store = Store(folder, preparing=True)
     try:
         store.directory("models")
     except OSError as error:
@@ -41,7 +49,7 @@ def backends_for(folder: Path) -> Backends:
 
 
 def require_real_inputs(job: Job) -> None:
-    """Only evidence is remembered, so nothing could be prepared from other inputs."""
+    """Raise InputError unless a sample can prove something, as only that is remembered."""
     lacks = [evidence.why_uninformative(feed) for feed in job.samples.feeds]
     if all(lacks) and lacks[0]:
         name = job.base.reference.original.name
@@ -67,7 +75,9 @@ def prepare(job: Job) -> Explanation:
         chain.active.backend.session()  # For the shapes that tuning did not fix.
     result: Explanation = chain.explain()
     _require_whole(job, result)
-    if not prepared.save(job.backends, chain.ladder.specs[: chain.active.index + 1], result):
+    model, specs = job.base.reference.original, chain.ladder.specs
+    plans = [prepared.key_of_plan(job.backends, specs[at:]) for at in range(chain.active.index + 1)]
+    if not prepared.save(job.backends, model, plans, result.provider, result.place):
         raise UortError(f"{job.backends.store.folder} could not be written", "is the disk full?")
     return result
 
@@ -93,15 +103,15 @@ def _require_whole(job: Job, result: Explanation) -> None:
         compiled_for = (record["facts"] for _, record in on_disk.records("compiled"))
         wanted = {"model": model.name, "provider": result.provider, "pays": True}
         if not any(wanted.items() <= facts.items() for facts in compiled_for):
-            _require_room(store.folder, 2 * model.size)
+            require_room(store.folder, 2 * model.size)
     except OSError as error:
         reason = f"{model.name} is not prepared, as {store.folder} could not be written"
         fix = "make room on its disk, and run this again"
         raise UortError(f"{reason}: {error.strerror or error}", fix) from error
 
 
-def _require_room(folder: Path, size: int) -> None:
-    """Where there is no compiled model, tell a disk that had no room from a model that has none."""
+def require_room(folder: Path, size: int) -> None:
+    """Raise OSError unless a file of that size fits, to tell a full disk from nothing to store."""
     if shutil.disk_usage(folder).free < size:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
     with tempfile.TemporaryFile(dir=folder) as file:

@@ -3,7 +3,7 @@
 import copy
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -13,6 +13,7 @@ import onnxruntime
 from onnx import parser, version_converter
 
 from uort._backends.backend import Feed
+from uort._backends.spec import Accuracy
 from uort._packs.contract import CPU
 from uort._tuning import sensitivity
 
@@ -43,11 +44,14 @@ class Quantizer:
         unfused = {"disabled_optimizers": ["MatMulAddFusion"]}
         onnxruntime.InferenceSession(model.SerializeToString(), options, [CPU], **unfused)
         model = onnx.load(_PREPARED)
-        for number, node in enumerate(model.graph.node):
+        graphs = list(_with_subgraphs(model.graph))
+        nodes = [node for graph in graphs for node in graph.node]
+        for number, node in enumerate(nodes):
             node.name = f"{node.op_type}_{number}"
         onnx.save(model, _PREPARED)
-        weights = {one.name for one in model.graph.initializer if one.data_type == one.FLOAT}
-        layers = (node for node in model.graph.node if node.op_type in _LAYERS)
+        tensors = (tensor for graph in graphs for tensor in graph.initializer)
+        weights = {tensor.name for tensor in tensors if tensor.data_type == tensor.FLOAT}
+        layers = (node for node in nodes if node.op_type in _LAYERS)
         self._layers = [copy.deepcopy(node) for node in layers if weights & set(node.input[:2])]
         return [layer.op_type for layer in self._layers]
 
@@ -62,9 +66,22 @@ class Quantizer:
         }[form]
         maker(onnx.load(_PREPARED), in_float, samples, path)
 
-    def sensitivity(self, path: str, feed: Feed) -> dict[str, list[float]]:
-        """For each layer of a form, the harm that it does and the work that it is."""
-        return sensitivity.measure(onnx.load(_PREPARED), onnx.load(path), self._layers, feed)
+    def sensitivity(
+        self, path: str, feed: Feed, accuracy: Accuracy, outputs: list[str] | None
+    ) -> dict[str, list[float]]:
+        """Return, for each layer of a form, the harm that it does and the work that it is."""
+        original, form = onnx.load(_PREPARED), onnx.load(path)
+        outputs = outputs or [output.name for output in original.graph.output]
+        return sensitivity.measure(original, form, self._layers, feed, accuracy, outputs)
+
+
+def _with_subgraphs(graph: Any) -> Iterator[Any]:
+    """Yield a graph and all within it. A merged decoder has its layers in an If's branches."""
+    yield graph
+    for node in graph.node:
+        for attribute in node.attribute:
+            if attribute.type == attribute.GRAPH:
+                yield from _with_subgraphs(attribute.g)
 
 
 def _saturates() -> bool:
@@ -89,6 +106,7 @@ def _dynamic(model: Any, in_float: list[str], _: Sequence[Feed], path: str) -> N
         per_channel=True,
         reduce_range=_saturates(),
         nodes_to_exclude=excluded,
+        extra_options={"EnableSubgraph": True},
     )
 
 

@@ -12,9 +12,9 @@ class Row:
     provider: str
     label: str
     speedup: float | None = None
-    """Over the default CPU session."""
+    """Its speed, as a multiple of the default CPU session's."""
     error: float | None = None
-    """From the CPU provider's answers, by the metric, on the worst sample."""
+    """Its distance from the CPU provider's answers, by the metric, on the worst sample."""
     startup: float | None = None
     """Seconds to create the session, without the compile cache."""
     memory: int | None = None
@@ -23,11 +23,17 @@ class Row:
     latency: float | None = None
     """With several callers: the median seconds that one of them waits for a call."""
     latency_p95: float | None = None
+    """With several callers: the seconds within which 95% of the calls are answered."""
+
+    @property
+    def name(self) -> str:
+        """The provider and its settings, in a few words."""
+        return f"{self.provider.removesuffix('ExecutionProvider')}: {self.label}"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
-    """The set-ups that were tried, fastest first and rejected ones last, and the one to use."""
+    """The set-up to use, and all that were tried: the winner first, and the rejected ones last."""
 
     winner: Row
     rows: tuple[Row, ...]
@@ -44,7 +50,7 @@ class Result:
     """What was not tried, and how far to trust the result."""
 
     def to_dict(self) -> dict[str, Any]:
-        """The same as plain data, ready for JSON."""
+        """Return the same as plain data, ready for JSON."""
         return dataclasses.asdict(self)
 
     def __str__(self) -> str:

@@ -1,11 +1,13 @@
 """The user's inputs, and the part that each plays in tuning."""
 
 import collections
-from collections.abc import Sequence
-from typing import Any
+import copy
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from uort._backends import tensors
 from uort._backends.backend import Feed
 from uort._cache import digests
 from uort._packs.contract import Shapes
@@ -15,45 +17,94 @@ MOST_SAMPLES = 1024
 
 _FEW = 2
 _MOST_SHAPES = 4
+_MOST_KINDS = 3
 _MOST_TO_CALIBRATE = 32
 
 
-class Samples:
-    """Each distinct feed once, since a copy of a calibration sample would be no unseen input."""
+class _Weighted(NamedTuple):
+    feed: Feed
+    calls: float
 
-    def __init__(self, feeds: Sequence[Feed]) -> None:
-        self.feeds = list({identity(feed): feed for feed in feeds}.values())
-        self.real = [feed for feed in self.feeds if not evidence.why_uninformative(feed)]
-        groups: dict[str, list[Feed]] = collections.defaultdict(list)
-        for feed in self.feeds:
-            groups[repr(_shapes(feed))].append(feed)
-        alike = sorted(groups.values(), key=len, reverse=True)
+
+class Samples:
+    """Holds each distinct feed once, since a copy of a calibration sample would be no unseen input.
+
+    Args:
+        calls: For feeds that were recorded from a program, how many of its calls each stands for.
+    """
+
+    def __init__(self, feeds: Sequence[Feed], calls: Sequence[float] = ()) -> None:
+        names = [identity(feed) for feed in feeds]
+        distinct = dict(zip(names, feeds, strict=True))
+        self.feeds = list(distinct.values())
+        weighted = [_Weighted(feed, 1) for feed in self.feeds]
+        if calls:
+            weighted = [_Weighted(distinct[name], n) for name, n in zip(names, calls, strict=True)]
+        alike = _grouped(weighted, repr)
         common = alike[:_MOST_SHAPES]
-        others = [feed for group in alike[_MOST_SHAPES:] for feed in group]
-        timed = [*common, *[others] * bool(others)]
-        self.timed = [(group[len(group) // 2], len(group) / len(self.feeds)) for group in timed]
-        """A feed for each common shape and one for the rest, with the share that it stands for."""
-        shapes = [_shapes(group[0]) for group in common]
+        if calls and len(alike) > 1:  # A shape that a program used just once will not come again.
+            common = [group for group in common if len(group) > 1]
+        others = [one for group in alike if not any(group is it for it in common) for one in group]
+        kinds = _grouped(others, lambda shapes: kind_of(shapes.values()))
+        while len(kinds) > _MOST_KINDS:
+            rarest = kinds.pop()
+            kinds[-1] += rarest
+        self.timed = [(_median(g), _calls(g) / _calls(weighted)) for g in (*common, *kinds)]
+        """A feed for each common shape and for each kind of the rest, with its share of calls."""
+        self.recur = 2 * _calls(others) <= _calls(weighted)
+        """Whether most calls have one of the common shapes, so that fixing those can pay."""
+        shapes = [_shapes(g[0].feed) for g in (common if self.recur else alike[:_MOST_SHAPES])]
         usable = all(map(_shapes, self.feeds))
         self.shapes = tuple(one for one in shapes if usable and one.keys() == shapes[0].keys())
         """The commonest shapes; none if some input is no tensor."""
-        self.recur = 2 * len(others) <= len(self.feeds)
-        """Whether those are the shapes of most samples, so that fixing them can pay."""
+        self.real = [feed for feed in self.feeds if not evidence.why_uninformative(feed)]
 
     @property
     def calibration(self) -> list[Feed]:
-        """Half of the real ones at most, so that a form is always judged on others too."""
+        """The feeds to calibrate on: half of the real ones at most, so that others judge too."""
         return self.real[1::2][:_MOST_TO_CALIBRATE]
 
     @property
     def few(self) -> list[Feed]:
-        """Enough for a first check of a set-up that should be exact."""
+        """Enough feeds for a first check of a set-up that should be exact."""
         chosen = [*self.feeds[:_FEW], *(feed for feed, _ in self.timed)]
         return list({id(feed): feed for feed in chosen}.values())
 
     def thinned(self, count: int) -> "Samples":
-        """That many, evenly spread."""
-        return Samples([self.feeds[at * len(self.feeds) // count] for at in range(count)])
+        """Return that many of them, evenly spread. Those that are timed take the first places."""
+        spread = (self.feeds[at * len(self.feeds) // count] for at in range(count))
+        wanted = dict.fromkeys(map(id, (*(feed for feed, _ in self.timed), *spread)))
+        kept, fewer = list(wanted)[:count], copy.copy(self)
+        fewer.feeds = [feed for feed in self.feeds if id(feed) in kept]
+        fewer.real = [feed for feed in self.real if id(feed) in kept]
+        return fewer
+
+
+def kind_of(shapes: Iterable[Sequence[int]]) -> Hashable:
+    """Return which axes are empty and which have length one.
+
+    That tells a decoder's first step, with many tokens and an empty cache, from its later ones.
+    """
+    return tuple(tuple(min(length, 2) for length in shape) for shape in shapes)
+
+
+def _grouped(
+    samples: Iterable[_Weighted], key: Callable[[Shapes], Hashable]
+) -> list[list[_Weighted]]:
+    """Group samples by something about their shapes. The group with the most calls is first."""
+    groups: dict[Hashable, list[_Weighted]] = collections.defaultdict(list)
+    for sample in samples:
+        groups[key(_shapes(sample.feed))].append(sample)
+    return sorted(groups.values(), key=_calls, reverse=True)
+
+
+def _calls(group: Iterable[_Weighted]) -> float:
+    return sum(sample.calls for sample in group)
+
+
+def _median(group: list[_Weighted]) -> Feed:
+    feeds = sorted((sample.feed for sample in group), key=tensors.elements)
+    return feeds[len(feeds) // 2]
 
 
 def _shapes(feed: Feed) -> Shapes:
@@ -62,13 +113,13 @@ def _shapes(feed: Feed) -> Shapes:
 
 
 def identity(feed: Feed) -> str:
-    """Equal for feeds with the same content."""
+    """Return a digest that is equal for feeds with the same content."""
     return digests.of_value(type(feed), {name: _content(value) for name, value in feed.items()})
 
 
 def _content(value: Any) -> object:
     if not isinstance(value, np.ndarray):
         return id(value)
-    return value.shape, value.tolist() if value.dtype.hasobject else digests.of_bytes(
-        value.tobytes()
-    )
+    if value.dtype.hasobject:
+        return value.shape, value.tolist()
+    return value.shape, digests.of_bytes(value.tobytes())

@@ -9,30 +9,46 @@ import onnxruntime
 from onnx import helper
 
 from uort._backends.backend import Feed
-from uort._verify import compare
+from uort._backends.spec import Accuracy
+from uort._verify import compare, metrics
 
 _OURS = "uort:"
+_WORST_KL = 100.0
 
 
-def measure(original: Any, form: Any, layers: Sequence[Any], feed: Feed) -> dict[str, list[float]]:
-    """For each layer: the squared relative error when it alone is quantised, and its work.
+def measure(
+    original: Any,
+    form: Any,
+    layers: Sequence[Any],
+    feed: Feed,
+    accuracy: Accuracy,
+    outputs: list[str],
+) -> dict[str, list[float]]:
+    """Return, for each layer, the harm that it does when it alone is quantised, and its work.
+
+    The harm is the divergence of the logits where `kl` judges any, and otherwise the squared
+    relative error.
 
     Making the form anew for each would take minutes, so one model gets a switch for every layer.
     """
-    outputs = [output.name for output in original.graph.output]
     switched = list(_add_switches(original, form, layers))
     session = onnxruntime.InferenceSession(form.SerializeToString(), None, ["CPUExecutionProvider"])
     exact = {_OURS + layer.name: np.array(True) for layer in switched}
     want = session.run(outputs, {**feed, **exact})
     shapes = session.run([f"{name}.shape" for name in exact], {**feed, **exact})
     weights = {tensor.name: tensor.dims for tensor in original.graph.initializer}
+    logits = [outputs.index(name) for name in metrics.logits_among(accuracy, outputs, want)]
     found = {}
     for layer, switch, shape in zip(switched, exact, shapes, strict=False):
         got = session.run(outputs, {**feed, **exact, switch: np.array(False)})
         dims = weights.get(layer.input[1]) or weights[layer.input[0]]
         channels = shape[1 if layer.op_type.startswith("Conv") else -1]
         work = np.prod(shape, dtype=float) * np.prod(dims, dtype=float) / max(channels, 1) + 1
-        found[layer.name] = [max(map(_squared_error, *_flat(got, want)), default=0), float(work)]
+        if logits:
+            harm = min(max(metrics.divergence(got[at], want[at]) for at in logits), _WORST_KL)
+        else:
+            harm = max(map(_squared_error, *_flat(got, want)), default=0)
+        found[layer.name] = [harm, float(work)]
     return found
 
 

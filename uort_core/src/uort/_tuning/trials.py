@@ -29,6 +29,7 @@ from uort._verify import admission, metrics
 from uort._verify.rejection import Rejection
 from uort._verify.schedule import Schedule, Tally
 
+_SERVED = "uort._tuning.served:ServedTrial"
 _BURST = 0.04
 _BURST_OF_CALLERS = 0.15
 _ANSWERS_KEPT = 2**30
@@ -43,9 +44,10 @@ class TrialFailed(Exception):
 
 
 class Trial:
-    """Every method raises TrialFailed if the set-up crashes, hangs, fails or is wrong.
+    """Starts, checks and times one set-up.
 
-    One that only misses the tolerance has a reason too, but can still be timed.
+    Every method raises TrialFailed if the set-up crashes, hangs, fails or is wrong. One that
+    only misses the tolerance has a reason too, but can still be timed.
     """
 
     description: Description
@@ -67,7 +69,7 @@ class Trial:
         self._latencies: list[float] = []
         self._answers: dict[int, Any] = {}
         self._room = _ANSWERS_KEPT * bool(job.base.reference.original.facts.nodes)
-        self._backends = job.backends.using(Launcher(), job.backends.time_limit)
+        self._backends = job.backends.using(Launcher(target=_SERVED), job.backends.time_limit)
 
     @property
     def on_device(self) -> bool:
@@ -75,12 +77,18 @@ class Trial:
         chooses_one = not self.record.options.keys().isdisjoint(self.provider.device_options)
         return chooses_one or not self.provider.on_cpu
 
+    @property
+    def output_names(self) -> list[str]:
+        """The outputs that it is checked on."""
+        every_output = [output.name for output in self.description.signature.outputs]
+        return self._job.output_names or every_output
+
     def start(self, time_limit: float, form: ModelHandle | None, *, final: bool = False) -> None:
         """Create the session and check its answers. A final start fills the cache with both."""
         job, name = self._job, self.provider.name
         self.stop()
         limit = job.backends.time_limit if self.provider.slow_build else time_limit
-        self._backends = job.backends.using(Launcher(), limit)
+        self._backends = job.backends.using(Launcher(target=_SERVED), limit)
         self.record = self.record._replace(model=form)
         companions = plan.companions(job.backends.registry, name, {})
         spec = job.base._replace(provider=name, companions=companions, cached=final)
@@ -93,9 +101,12 @@ class Trial:
             self.backend = self._backends.open(spec, isolate=True, tries=1, quiet=True)
             self.description = self.backend.description
             admission.require_nodes(self.provider, self.description)
+        self.record = self.record._replace(
+            precision=spec.lowest_precision(self.description.precision)
+        )
         with self.judged("during a run"):
             if self._baseline is None:
-                self.answer(Call(None, job.samples.feeds[0]))
+                self.answer(Call(job.output_names, job.samples.feeds[0]))
                 self.note(error=0.0, speedup=1.0)
             else:
                 unstored = Verdict(job.backends.store, None)
@@ -108,17 +119,17 @@ class Trial:
                 self.note(startup=startup, memory=memory)
 
     def answer(self, call: Call) -> Any:
-        """Return all outputs. Those of the samples are remembered, as far as there is room."""
+        """Return the job's outputs. Those of the samples are remembered, while there is room."""
         feed = call.feed
         if (outputs := self._answers.get(id(feed))) is None:
-            outputs = self.backend.run(None, feed, None)
+            outputs = self.backend.run(self.output_names, feed, None)
             if self._room > 0 and any(feed is sample for sample in self._job.samples.feeds):
                 self._room -= sum(getattr(output, "nbytes", 0) for output in outputs)
                 self._answers[id(feed)] = outputs
         return outputs
 
     def time(self) -> float:
-        """Seconds for each call, averaged over the samples, from a short burst of calls."""
+        """Return the seconds for a call, averaged over the samples, from a short burst of calls."""
         if self._backends.launcher.closed and not self.row.reason:  # It made room on its device.
             return statistics.median(self.times)
         with self.judged("during a run"):
@@ -130,7 +141,7 @@ class Trial:
         return self.times[-1]
 
     def candidates(self, workload: Workload) -> list[Candidate]:
-        """What its pack proposes, less what the samples rule out."""
+        """Return what its pack proposes, less what the samples rule out."""
         with self.judged("to propose candidates"):
             found = self.backend.ask("candidates", self.provider.name, dataclasses.asdict(workload))
         proposed = [Candidate(**fields) for fields in found]
@@ -166,15 +177,16 @@ class Trial:
             raise TrialFailed(self, error) from error
 
     def _burst(self, feed: Feed, share: float) -> float:
+        call = Call(self._job.output_names, feed)
         if (callers := self._job.goal.callers) == 1:
-            return float(self.backend.time(Call(None, feed), _BURST * share).median)
-        call = serialization.pack_call(Call(None, feed))
-        seconds, latencies = self.backend.ask("load", call, callers, _BURST_OF_CALLERS * share)
+            return float(self.backend.time(call, _BURST * share).median)
+        packed = serialization.pack_call(call)
+        seconds, latencies = self.backend.ask("load", packed, callers, _BURST_OF_CALLERS * share)
         self._latencies += latencies
         return float(seconds)
 
     def _lacks_headroom(self) -> bool:
-        """Quantisation error has a long tail, which a few samples only hint at."""
+        """Say whether other inputs may well miss the tolerance, as errors have a long tail."""
         worst, usual = max(self.errors.values()), statistics.median(self.errors.values())
         return worst + 2 * (worst - usual) > 1.5 * (self._job.goal.tolerance or 0)
 
@@ -191,7 +203,8 @@ class Trial:
         accuracy = spec.accuracy or {ALL_OUTPUTS: ("max", math.inf)}
         stored = {name: limit for name, limit in accuracy.items() if not callable(limit[0])}
         schedule = Schedule(self.description.signature, verdict.known, Tally(), warm=False)
-        names = [output.name for output in self.description.signature.outputs]
+        names = self.output_names
+        unasked = {output.name for output in self.description.signature.outputs} - set(names)
         self.errors, worst, real = {}, 0.0, False
         end = time.monotonic() + self._backends.time_limit
         for feed in self._job.samples.feeds if reduced or final else self._job.samples.few:
@@ -220,7 +233,7 @@ class Trial:
             if result != "unclear" and not (found.uninformative or self.row.reason):
                 # A later check will not find the CPU provider's answer waiting.
                 seconds = time.perf_counter() - began + min(baseline.times, default=0)
-                verdict.note_check(result, reason, schedule.kind(feed), seconds)
+                verdict.note_check(result, reason, schedule.kind(feed), seconds, unasked)
         if spec.form and worst and not self.row.reason and self._lacks_headroom():
             self.note(reason="its error varies too much for other inputs to keep to the tolerance")
         self.record = self.record._replace(checked=real)

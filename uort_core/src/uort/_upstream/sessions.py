@@ -39,7 +39,7 @@ _stock: dict[str, Callable[..., Any]] = {}
 
 def route(onnxruntime: Any, kind: Any) -> None:
     """Send the calls of `InferenceSession`, or of a subclass of it, to `_uort` where it is set."""
-    for name in ("_create_inference_session", *RUN_METHODS):
+    for name in ("__init__", "_create_inference_session", *RUN_METHODS):
         _stock.setdefault(name, getattr(onnxruntime.InferenceSession, name))
     if not hasattr(kind, "_uort"):
         kind._uort = None
