@@ -103,13 +103,13 @@ def by_hand(
     for key, value in (config or {}).items():
         settings.add_session_config_entry(key, value)
     if provider == OPENVINO:
-        _add_plugin(settings, feed if fixed else {}, options or {})
+        add_plugin(settings, feed if fixed else {}, options or {})
         providers = []
     made = ort.InferenceSession(model, settings, providers or None)
     return lambda feed: made.run(None, feed), made
 
 
-def _add_plugin(settings: Any, fixed: Feed, options: dict[str, Any]) -> None:
+def add_plugin(settings: Any, fixed: Feed, options: dict[str, Any]) -> None:
     import onnxruntime as ort
 
     from uort_pack_openvino import processor

@@ -4,11 +4,13 @@ from typing import Any
 
 import nncf
 import onnx
-from onnxruntime.quantization import QuantType, quantize_dynamic
+from onnxruntime.quantization import quantize_dynamic
 from onnxruntime.quantization.matmul_nbits_quantizer import (
     DefaultWeightOnlyQuantConfig,
     MatMulNBitsQuantizer,
 )
+
+from uort._host import resources
 
 PER_CHANNEL_OPSET = 13
 QUANTISED = ("MatMulInteger", "MatMulNBits", "DequantizeLinear")
@@ -23,9 +25,9 @@ class Quantiser:
         before = _quantised_nodes(model)
         try:
             if form == "dynamic":
-                quantize_dynamic(
-                    source, target, ["MatMul"], per_channel=True, weight_type=QuantType.QInt8
-                )
+                settings = {"per_channel": True, "extra_options": {"EnableSubgraph": True}}
+                overflows = "vnni" not in resources.instruction_sets()  # Then 7 bits are advised.
+                quantize_dynamic(source, target, ["MatMul"], reduce_range=overflows, **settings)
             elif form == "weights":
                 onnx.save(_weights(model), target)
             else:
@@ -51,4 +53,5 @@ def _static(model: Any, samples: list[Any], transformer: bool) -> Any:
 
 
 def _quantised_nodes(model: Any) -> int:
-    return sum(node.op_type in QUANTISED for node in model.graph.node)
+    branches = (one.g for node in model.graph.node for one in node.attribute)
+    return sum(node.op_type in QUANTISED for it in (model.graph, *branches) for node in it.node)

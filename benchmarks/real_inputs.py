@@ -140,7 +140,7 @@ def spectrogram(index: int) -> Feed:
 
 
 @functools.cache
-def _paragraphs() -> list[str]:
+def paragraphs() -> list[str]:
     from pydoc_data.topics import topics
 
     found = {" ".join(part.split()) for topic in topics.values() for part in topic.split("\n\n")}
@@ -150,7 +150,7 @@ def _paragraphs() -> list[str]:
 
 
 def _words(index: int) -> list[str]:
-    words = " ".join(_paragraphs()).split()
+    words = " ".join(paragraphs()).split()
     share = len(words) // _COUNT
     return words[index * share : (index + 1) * share]
 
