@@ -5,7 +5,6 @@ from typing import Any
 from uort._backends import pieces, plugin_probe, serialization, tensors
 from uort._backends.backend import Backend
 from uort._cache.store import Store
-from uort._host import resources
 from uort._upstream import sessions
 
 

@@ -39,7 +39,7 @@ def items(store: Store) -> Iterator[Item]:
         yield Item("prepared", record["provider"], record["model"], "prepared")
     for _, record in store.records("compiled"):
         facts, size = record["facts"], size_of(store.folder / "compiled" / record["folder"])
-        state = "compiled" if facts["pays"] else "starts as fast without a compiled form"
+        state = "compiled" if facts["pays"] else "not stored: it loads as fast as it is"
         if facts.get("copy"):
             state = "a copy, for sessions that outlive its file"
         yield Item("compiled", facts["provider"], facts["model"], state, size)
@@ -81,4 +81,4 @@ def _verdict(known: Evidence, record: Record) -> str:
         record.get("slower"),  # As release 0.1.0 wrote it.
         known.death and f"avoided {ban}: {known.death}",
     ]
-    return "; ".join(filter(None, parts)) or "ran"
+    return "; ".join(filter(None, parts)) or "ran, not checked"

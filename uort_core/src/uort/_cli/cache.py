@@ -13,6 +13,7 @@ from uort._model import source
 
 
 def configure(parser: Parser) -> None:
+    """Declare the command's arguments."""
     parser.add_argument(
         "action",
         nargs="?",
@@ -28,13 +29,13 @@ def configure(parser: Parser) -> None:
         "--only",
         choices=["probes", "verdicts", "tuning", "compiled"],
         metavar="KIND",
-        help="Only probes, verdicts, tuning or compiled.",
+        help="Only this kind: probes (device tests), verdicts (check results), tuning or compiled.",
     )
     parser.json_flag()
 
 
 def command(action: str, model: str | None, only: list[str], as_json: bool) -> None:
-    """Show or clear what UORT remembers about models and this machine."""
+    """Show or clear what UORT has stored: check results, tuning records and compiled models."""
     store = Store()
     if store.folder.exists() and not store.folder.is_dir():
         raise UsageError(f"the cache, {store.folder}, is not a folder", "change UORT_CACHE_DIR")

@@ -29,7 +29,8 @@ def configure(parser: Parser) -> None:
     parser.add_argument(
         "--background",
         action=argparse.BooleanOptionalAction,
-        help="Prepare every provider in the background at once, or wait for every one.",
+        help="Compile providers in the background from the start, or wait for each before the "
+        "first call. Default: in the background, once a model has run long enough to repay it.",
     )
     parser.flag("--quiet", "Leave out the summary.")
 

@@ -7,7 +7,7 @@ from uort._errors import UsageError
 
 BUDGET_OF_A_PROGRAM = (
     "About how many seconds to tune for, shared among the models by their time. "
-    "Default: as long as the largest decisions take."
+    "Default: until the settings that matter most have been tried."
 )
 
 
@@ -18,20 +18,22 @@ def configure(parser: Parser, budget: str) -> None:
     """
     parser.add_argument("--budget", type=float, metavar="SECONDS", help=budget)
     parser.add_argument(
-        "--tolerance", type=float, help="Allow reduced precision, with up to this error."
+        "--tolerance",
+        type=float,
+        help="Allow lower precision, such as int8, if the outputs' error stays under this.",
     )
     parser.repeated(
         "--metric",
         dest="metrics",
         metavar="[OUTPUT=]METRIC",
-        help="What the error is: max (the default), l2, cosine, top1, or kl for logits.",
+        help="How that error is measured: max (the default), l2, cosine, top1, or kl for logits.",
     )
     parser.add_argument(
         "--callers",
         type=int,
         default=1,
         metavar="N",
-        help="Tune for calls a second, from this many threads.",
+        help="Tune for calls a second with this many threads calling, not for the time of one call.",
     )
 
 

@@ -1,4 +1,4 @@
-"""`uort tune`."""
+"""`uort tune`, which searches for one model's fastest set-up."""
 
 import functools
 import time
@@ -21,11 +21,16 @@ _BAR = 12
 
 
 def configure(parser: Parser) -> None:
+    """Declare the command's arguments."""
     parser.add_argument("model", type=Path, metavar="MODEL", help="The model's file.")
     feeds.configure(parser)
     goal.configure(parser, "About how many seconds to take. Default: 60.")
     parser.repeated(
-        "--provider", "-p", dest="providers", metavar="PROVIDER", help="Try only these, beside CPU."
+        "--provider",
+        "-p",
+        dest="providers",
+        metavar="PROVIDER",
+        help="Try only this provider and the CPU provider. Repeatable.",
     )
     parser.add_argument(
         "--output",
@@ -136,7 +141,8 @@ def _remarks(result: Result, *, generated: bool) -> list[str]:
     lines += [f"\nChose {winner.name}: {gain}, against {default} by default.", *result.notes]
     if generated:
         lines.append(
-            "The inputs were generated. So each session checks and times its first real one."
+            "The inputs were generated, so each session will check the set-up again on its first "
+            "real input. To tune on real ones, give --input."
         )
     unsaved = "No record was saved. If no note above says why, `uort doctor` does."
     return [*lines, f"Sessions will use it: {result.record}" if result.record else unsaved]

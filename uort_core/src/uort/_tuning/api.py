@@ -1,4 +1,4 @@
-"""`uort.tune`."""
+"""Tuning one model: `uort.tune`, and the steps of it that the commands share."""
 
 import contextlib
 import dataclasses
@@ -93,7 +93,7 @@ def check(goal: Goal) -> None:
     if goal.tolerance is not None:
         require_positive("tolerance", goal.tolerance)
     elif goal.metric != "max":
-        raise UsageError("a metric needs a tolerance", "add one, such as 0.01")
+        raise UsageError("a metric needs a tolerance", "add a tolerance, such as 0.01")
     metrics.accuracy(1, goal.metric, None)
     if type(goal.callers) is not int or not 0 < goal.callers <= _MOST_CALLERS:
         raise UsageError(f"callers must be 1 to {_MOST_CALLERS}, not {goal.callers!r}")
@@ -213,8 +213,8 @@ def _notes(job: Job, search: Search, winner: TuningRecord) -> Iterable[str]:
         calibrated = len(job.samples.calibration) * Forms.calibrates(winner.form)
         if (unseen := len(job.samples.real) - calibrated) < _ENOUGH_TO_TRUST:
             yield (
-                f"Its error is from too few samples to trust: {unseen} that are real and unseen, "
-                f"where {_ENOUGH_TO_TRUST} or more would do."
+                f"Its error is from too few samples to trust: {unseen} real ones that it was not "
+                f"calibrated on, where {_ENOUGH_TO_TRUST} or more would do."
             )
         if any(callable(metric) for metric, _ in job.base.accuracy.values()):
             later = metrics.described(winner.accuracy)

@@ -115,7 +115,12 @@ def _weights(model: Any, in_float: list[str], _: Sequence[Feed], path: str) -> N
 
     compute_in_int8 = 4
     tool = MatMulNBitsQuantizer(
-        model, bits=8, is_symmetric=True, accuracy_level=compute_in_int8, nodes_to_exclude=in_float
+        model,
+        bits=8,
+        block_size=32,
+        is_symmetric=True,
+        accuracy_level=compute_in_int8,
+        nodes_to_exclude=in_float,
     )
     tool.process()
     onnx.save(tool.model.model, path)

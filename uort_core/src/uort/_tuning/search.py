@@ -157,7 +157,9 @@ class Search:
                 errors = metrics.errors(accuracy, names, again, want)
                 if any(error.size > error.bound for error in errors):
                     self._reduces = False
-                    self.notes.append("Precision was not reduced, as the answers vary by chance.")
+                    self.notes.append(
+                        "Precision was not reduced, as the model gives random answers."
+                    )
         self._open_lane(baseline)
 
     def _defend(self, stored: TuningRecord) -> None:
@@ -225,7 +227,7 @@ class Search:
         if won and _THREADS in idea.session and self._job.goal.callers < resources.usable_cpus():
             self.busy = self.busy or resources.is_busy()
             if self.busy:
-                trial.note(reason="fewer threads win on a busy machine whatever the model")
+                trial.note(reason="the machine was busy, which favours fewer threads")
         if trial.row.reason:
             self._misses.append((trial, idea, lane))
         elif earlier := lane.near_misses.get(idea.label):
