@@ -28,6 +28,7 @@ STOCK = "stock"
 
 COMMAND_LINE = re.compile(
     r"uort\.pth|uort/(__main__\.py|(_cli|_shipping|testing)[/.].*)|.*/entry_points\.txt"
+    r"|uort_runtime/README\.txt"
 )
 FOR_COMPILERS = re.compile(r"(.*/)?include/.*|.*\.(h|hpp|a|lib)")
 _IN_RUNTIME = re.compile(rf"^({stock.OWN_FOLDER}/)?{RUNTIME}/")
