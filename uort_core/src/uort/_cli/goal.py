@@ -33,7 +33,7 @@ def configure(parser: Parser, budget: str) -> None:
         type=int,
         default=1,
         metavar="N",
-        help="Tune for calls a second with this many threads calling, not for the time of one call.",
+        help="Tune for calls a second from this many threads, not for the time of one call.",
     )
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from uort._backends.factory import Backends
+from uort._backends.native import WRITES_FILES
 from uort._backends.options import Options
 from uort._errors import UortError
 from uort._model.facts import Facts
@@ -17,7 +18,6 @@ from uort._programs.trace import ModelUse, SessionReport, Trace
 from uort._tuning import api, arrays
 from uort._tuning.job import Budget, Goal, Job
 from uort._tuning.samples import Samples
-from uort._verify.reference import WRITES_FILES
 
 _FEW_SAMPLES, _MANY_SAMPLES = 16, 32
 _FEWEST_OF_A_KIND = 2
