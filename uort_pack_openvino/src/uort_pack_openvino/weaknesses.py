@@ -2,6 +2,9 @@
 
 These are the limits on the operators in proved.json. After a change here, prove the operators
 that it touches again: `python -m uort.testing openvino --prove proved.json --operators NAME...`.
+
+One difference has no entry. OpenVINO drops a cast from float32 to float16 and back, so 1e6 stays
+finite. A guard against that would divert masks.
 """
 
 from uort.packs import Weakness

@@ -1,4 +1,8 @@
-"""What the sweep has found in adopted plugins, which have no pack to say it."""
+"""What the sweep has found in adopted plugins, which have no pack to say it.
+
+WebGPU still differs where float16 overflows inside a graph, and where a boolean mask hides a whole
+row from a Softmax.
+"""
 
 from uort._packs.weaknesses import Weakness
 

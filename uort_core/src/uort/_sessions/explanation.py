@@ -35,15 +35,21 @@ class Explanation:
     provider: str
     """The provider that runs most nodes."""
     attempts: tuple[Attempt, ...] = ()
+    """Each provider that was tried, with what came of it."""
     operators: dict[str, dict[str, int]] = field(default_factory=dict)
     """For each provider, its nodes by operator. Empty where the runtime does not say."""
     check: Literal["off", "pending", "right", "not checkable"] = "off"
+    """How far the provider has been compared with the CPU provider."""
     notes: tuple[str, ...] = ()
+    """What else there is to know about the session, in sentences."""
     tuned: str | None = None
     """The set-up that `uort tune` found, if it is in use."""
     from_cache: bool = False
+    """Whether the model came from the compile cache."""
     worker_pid: int | None = None
+    """The id of the worker process that runs the model, if one does."""
     runtime: runtimes.Loaded = field(default_factory=runtimes.loaded)
+    """The build of ONNX Runtime in this process, and why it was chosen."""
     precision: Precision | Literal["int8"] = "float32"
     """The lowest that the provider computes in."""
     calls: int = 0

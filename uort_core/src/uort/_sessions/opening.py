@@ -104,9 +104,9 @@ class Opener(NamedTuple):
         self, model: str | bytes, options: Options, keywords: dict[str, Any]
     ) -> "SessionSpec":
         """Import all that a session needs, read the model, and return its plain CPU spec."""
-        import uort._sessions.assembly  # noqa: F401
         from uort._backends.spec import SessionSpec
         from uort._model.handle import ModelHandle
+        from uort._sessions import assembly  # noqa: F401
 
         data_folder = options.config.get(native.DATA_FOLDER, "")
         handle = ModelHandle.of(model, self.backends.store, data_folder)
