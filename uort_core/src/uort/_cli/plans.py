@@ -123,9 +123,10 @@ def _show(proposal: Proposal, to_stderr: bool) -> None:
     lines = []
     for step in plan.steps:
         size = f" ({output.size(step.megabytes * 1e6)})" if step.megabytes else ""
-        lines.append(f"{step.action:10} {step.requirement}{size}: {step.reason}")
+        label = "placeholder" if step.action == "stand in" else step.action
+        lines.append(f"{label:11} {step.requirement}{size}: {step.reason}")
         if step.location and not step.stand_in:
-            lines.append(f"{'':10} from {_source(step)}")
+            lines.append(f"{'':11} from {_source(step)}")
     if total := sum(step.megabytes or 0 for step in plan.steps):
         download = output.size(total * 1e6)
         lines.append(f"The download is about {download}, less what is here already.")

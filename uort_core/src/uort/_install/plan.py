@@ -142,9 +142,7 @@ def _replacements(stand_ins: list[StandIn], survey: Survey) -> Iterator[PlanStep
     for stand_in in stand_ins:
         found = survey.installed.get(stand_in.name)
         if found is None or found.version != stand_in.version:
-            reason = (
-                f"an empty placeholder, as {Requirement(stand_in.requires[0]).name} does its job"
-            )
+            reason = f"an empty package, as {Requirement(stand_in.requires[0]).name} does its job"
             reason += f"; it replaces {found.version}" if found else ""
             yield PlanStep(
                 "stand in",
