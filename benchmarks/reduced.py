@@ -72,8 +72,6 @@ def measure(workload: Workload, folder: Path, rounds: int, budget: float) -> Fig
         out.places[TUNED] = workers[TUNED].call("place")
         out.precision = workers[TUNED].call("precision")
     say("  ", {name: out.cell(name) for name in out.times}, out.places[TUNED])
-    speeds = {"by hand": out.speedup(out.best_peer), TUNED: out.speedup(TUNED)}
-    report.save("reduced", workload.title, speeds)
     return out
 
 

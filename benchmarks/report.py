@@ -1,17 +1,13 @@
-"""The benchmarks' figures: as tables, against their targets, and saved for the chart."""
+"""The benchmarks' figures, as tables and against their targets."""
 
-import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import version
-from pathlib import Path
 from statistics import geometric_mean, median
-from typing import Any
 
 from uort._host import resources
 
 DEFAULT, UNTUNED, TUNED = "default", "UORT", "UORT tuned"
-SAVED = Path(__file__).parents[1] / "build/benchmarks"
 
 Target = tuple[str, float, float]
 """What was measured, the figure, and the goal."""
@@ -81,15 +77,3 @@ def table(header: list[str], rows: Iterable[list[str]]) -> None:
     for row in (header, ["---"] * len(header), *rows):
         print(f"| {' | '.join(row)} |")
     print()
-
-
-def saved(benchmark: str) -> dict[str, Any]:
-    path = SAVED / f"{benchmark}.json"
-    return json.loads(path.read_text()) if path.exists() else {}
-
-
-def save(benchmark: str, title: str, series: dict[str, float]) -> None:
-    """Replace one workload's speed-ups, and keep those of the others."""
-    merged = saved(benchmark) | {title: {"machine": machine(), "speeds": series}}
-    SAVED.mkdir(parents=True, exist_ok=True)
-    (SAVED / f"{benchmark}.json").write_text(json.dumps(merged, indent=1))

@@ -34,11 +34,6 @@ class Figures(report.Figures):
     later_starts: dict[str, list[float]] = field(default_factory=dict)
     memory: dict[str, int] = field(default_factory=dict)
 
-    def best(self, prefix: str) -> str:
-        """The fastest contender of some family, right or wrong. The default, if none runs."""
-        family = (name for name in self.times if name.startswith(prefix))
-        return max(family, key=self.speedup, default=DEFAULT)
-
     @property
     def memory_ratio(self) -> float:
         return self.memory[TUNED] / self.memory["by hand"] if self.memory else float("nan")
@@ -103,9 +98,6 @@ def measure(workload: Workload, folder: Path, rounds: int, budget: float) -> Fig
     starts(folder / "untuned", model, feed, out)
     memory(contenders[TUNED], str(result.record), model, feed, out)
     say("  ", {name: round(out.speedup(name), 2) for name in out.times})
-    best = {family: out.best(family) for family in ("openvino", "plugin")}
-    series = best | {UNTUNED: UNTUNED, TUNED: TUNED}
-    report.save("speed", workload.title, {key: out.speedup(name) for key, name in series.items()})
     return out
 
 

@@ -32,7 +32,7 @@ def ladder_for(model: RecordedModel) -> Ladder:
 
     Each is slower than the one before it, and closer to stock's answers.
     """
-    if not (model.job and model.findings):
+    if not (model.job and model.findings and model.findings.is_complete):
         is_not_worth_loading = model.reason and model.use.seconds < _load_seconds(model)
         is_on_cpu = model.use.sessions[0].provider == CPU
         return [PLAIN] if is_not_worth_loading and is_on_cpu else [None, PLAIN]

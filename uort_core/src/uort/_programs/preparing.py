@@ -69,10 +69,8 @@ class Preparation:
             while True:
                 selection = ladders.fastest_that_passes(steps, self._passes)
                 if selection is None:
-                    reason = (
-                        f"the program does not pass even on the CPU provider: {self._objection}"
-                    )
-                    raise UortError(f"nothing is stored, since {reason}")
+                    reason = "nothing is stored, since it does not pass even on the CPU provider"
+                    raise UortError(f"{reason}: {self._objection}")
                 filled = self._tried[_key(selection)]
                 assert filled is not None
                 comparison = self._compare(filled, rounds)
@@ -92,9 +90,8 @@ class Preparation:
         models = searching.models_of(run.sessions)
         if goal:
             models = []
-            for model in searching.search(
-                run.trace, goal, budget, backends, narrator.progress, kept
-            ):
+            searched = searching.search(run.trace, goal, budget, backends, narrator.progress, kept)
+            for model in searched:
                 models.append(model)
                 for remark in model.remarks:
                     narrator.remark(remark)
@@ -153,9 +150,8 @@ class Preparation:
         if result.speedup >= 1:
             return False
         # A GPU stays, as its start may outweigh a short run and still pay in a long one.
-        on_cpu = {
-            provider.name for provider in filled.backends.registry.providers() if provider.on_cpu
-        }
+        providers = filled.backends.registry.providers()
+        on_cpu = {provider.name for provider in providers if provider.on_cpu}
         slower = {
             figures.model
             for figures in result.models

@@ -63,9 +63,7 @@ def samples_for(goal: Goal) -> int:
 def models_of(reports: Sequence[SessionReport]) -> list[RecordedModel]:
     """Return a run's models, told apart by their content. The one that took longest is first."""
     names = traces.short_names(reports)
-    uses = traces.by_model(
-        reports, lambda report: (report.recipe or {}).get("digest", report.model)
-    )
+    uses = traces.by_model(reports, lambda one: one.recipe["digest"] if one.recipe else one.model)
     return [RecordedModel(use, names[use.name]) for use in uses]
 
 
@@ -87,7 +85,7 @@ def search(
     shares = [model.use.seconds / total for model in models]
     obstacles = [_obstacle(*pair, trace) for pair in zip(models, shares, strict=True)]
     shares_left = [share for share, reason in zip(shares, obstacles, strict=True) if not reason]
-    is_first = True
+    is_first = True  # It is tuned however small the budget.
     for model, reason in zip(models, obstacles, strict=True):
         if reason:
             yield model._replace(reason=reason)
