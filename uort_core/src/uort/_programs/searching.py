@@ -23,7 +23,8 @@ _FEW_SAMPLES, _MANY_SAMPLES = 16, 32
 _FEWEST_OF_A_KIND = 2
 _LEAST_SHARE = 0.02
 _LEAST_SECONDS = 1
-_LONGEST_FOR_LARGE_DECISIONS = 600
+_LONGEST_FOR_A_MODEL = 600
+_SECONDS_FOR_MINOR_CHANGES = 30
 
 
 class RecordedModel(NamedTuple):
@@ -78,7 +79,7 @@ def search(
     """Tune each model of a recorded run. The quantised models last until `kept` is closed.
 
     A `budget` is for all the models together, and what one leaves goes to the next. Without one,
-    each gets as long as its largest decisions take, and its share of a minute for the small ones.
+    each gets as long as its largest decisions take, and a little more for the small ones.
     """
     models, began = models_of(trace.reports()), time.monotonic()
     total = sum(model.use.seconds for model in models) or 1
@@ -91,12 +92,12 @@ def search(
             yield model._replace(reason=reason)
             continue
         share = shares_left.pop(0)
-        allowed = Budget(share * api.DEFAULT_BUDGET, _LONGEST_FOR_LARGE_DECISIONS)
+        allowed = Budget(_LONGEST_FOR_A_MODEL, share * _SECONDS_FOR_MINOR_CHANGES)
         if budget is not None:
             seconds = (budget - (time.monotonic() - began)) * share / (share + sum(shares_left))
-            allowed = Budget(seconds, seconds)
-        if allowed.longest < _LEAST_SECONDS and not is_first:
-            yield model._replace(reason="the budget ran out. Raise --budget")
+            allowed = Budget(seconds)
+        if allowed.seconds < _LEAST_SECONDS and not is_first:
+            yield model._replace(reason="the budget ran out")
             continue
         is_first = False
         try:

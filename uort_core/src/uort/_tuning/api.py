@@ -142,7 +142,7 @@ def run(
 ) -> Result:
     """Search, and store the record. `on_winner` is called while the winner's model exists."""
     require_positive("budget", budget)
-    with searched(job, Budget(budget, budget), providers, progress) as found:
+    with searched(job, Budget(budget), providers, progress) as found:
         result = store(job, found)
         on_winner(found.winner, found.result)
     return result
@@ -208,7 +208,7 @@ def _notes(job: Job, search: Search, winner: TuningRecord) -> Iterable[str]:
         names = [row.name for row in untried[:_UNTRIED_NAMED]]
         if len(untried) > len(names):
             names.append(f"and {len(untried) - len(names)} more")
-        yield f"Not tried, because the budget ran out: {'; '.join(names)}. Raise --budget."
+        yield f"Not tried, because the budget ran out: {'; '.join(names)}."
     if winner.accuracy and job.base.accuracy and not job.goal.lossy:
         calibrated = len(job.samples.calibration) * Forms.calibrates(winner.form)
         if (unseen := len(job.samples.real) - calibrated) < _ENOUGH_TO_TRUST:

@@ -26,8 +26,8 @@ class Budget(NamedTuple):
     """How long a search may take."""
 
     seconds: float
-    longest: float
-    """The largest decisions may go on until this many seconds have passed."""
+    for_minor_changes: float | None = None
+    """If given, the search ends this long after its largest decisions, and `seconds` is a cap."""
 
 
 @dataclass

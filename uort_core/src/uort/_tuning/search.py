@@ -75,9 +75,10 @@ class Search:
 
     def __init__(self, job: Job, forms: Forms, budget: Budget, progress: Progress) -> None:
         self._job, self._forms, self._progress = job, forms, progress
-        self._budget = max(budget.seconds, budget.longest / 4)
-        self._deadline = time.monotonic() + budget.longest
-        self._deadline_for_minor = time.monotonic() + budget.seconds
+        self._deadline = time.monotonic() + budget.seconds
+        self._for_minor_changes = budget.for_minor_changes
+        self._budget = budget.seconds if budget.for_minor_changes is None else budget.seconds / 4
+        """The time that the search is expected to take, of which its steps get their shares."""
         self._incumbent: Trial | None = None
         self.baseline = Trial(job, CPU)
         self.trials = [self.baseline]
@@ -124,7 +125,9 @@ class Search:
                     self._open_lane(trial)
             while self._time_left() > self._reserve() and (lane := self._next_major()):
                 self._try_next(lane)
-            self._deadline = self._deadline_for_minor
+            if self._for_minor_changes is not None:
+                end = time.monotonic() + self._for_minor_changes + self._reserve()
+                self._deadline = min(self._deadline, end)
             while self._time_left() > self._reserve() and (lane := self._next_minor()):
                 self._try_next(lane)
             return self._final()
