@@ -94,5 +94,6 @@ def _show(items: list[inventory.Item]) -> None:
         for item in (item for item in items if item.model == model):
             size = f", {output.size(item.size)}" if item.size else ""
             tuned = "tuned, " * (item.kind == "tuning")
-            line = output.text(f"{item.provider}: {tuned}{item.state}{size}")
+            provider = f"{item.provider}: " if item.provider else ""
+            line = output.text(f"{provider}{tuned}{item.state}{size}")
             console.print(Padding(line, (0, 0, 0, 2), expand=False))

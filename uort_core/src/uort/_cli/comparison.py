@@ -96,12 +96,13 @@ def _model_table(result: Comparison) -> Table:
     models = result.models
     for model in models[:_MOST_MODELS]:
         reduced = f", in {model.precision}" if model.precision not in ("", "float32") else ""
+        place = model.place.replace("ExecutionProvider", "").replace("tuned: ", "")
         table.add_row(
             output.text(model.name),
             "-" if model.share is None else f"{model.share:.0%}",
             output.duration(model.stock_seconds) if model.stock_seconds else "-",
             output.duration(model.seconds),
-            output.text(model.place.replace("ExecutionProvider", "") + reduced),
+            output.text(place + reduced),
         )
     if len(models) > _MOST_MODELS:
         table.add_row(f"and {len(models) - _MOST_MODELS} more")
