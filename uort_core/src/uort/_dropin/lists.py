@@ -1,6 +1,5 @@
 """Sessions that a program creates itself, with a list of providers."""
 
-import logging
 from typing import Any
 
 from uort._dropin import offered
@@ -54,5 +53,5 @@ def has_own_providers(session: Any) -> bool:
 
 def new_opener() -> Opener:
     """Return what opens an unmodified program's sessions: with warnings, but no line for each."""
-    reporter = Reporter(logging.getLogger("uort"), quiet=False, announces=False)
+    reporter = Reporter(None, quiet=False, announces=False)
     return Opener(api.backends_of(None), Policy(), reporter)

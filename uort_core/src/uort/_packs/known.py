@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from uort._host import nvml, system
+from uort._host import system
 from uort._packs.contract import Failure, Precision, Provider, Setup
 
 Options = Mapping[str, str]
@@ -88,6 +88,8 @@ def _cuda_precision(options: Options) -> Precision:
 
 
 def _nvidia_gpus() -> tuple[str, ...]:
+    from uort._host import nvml
+
     driver = nvml.read()
     gpus = driver.gpus if isinstance(driver, nvml.Driver) else ()
     return tuple(dict.fromkeys(map(str, gpus)))

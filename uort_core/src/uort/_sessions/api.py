@@ -1,7 +1,6 @@
 """The functions that most programs call, and the environment that they work in."""
 
 import functools
-import logging
 import os
 import threading
 import warnings
@@ -13,6 +12,8 @@ from uort import _upstream
 from uort._errors import FallbackWarning, UsageError
 
 if TYPE_CHECKING:
+    import logging
+
     from uort._backends.factory import Backends
     from uort._model.source import ModelLike
     from uort._sessions.explanation import Explanation
@@ -42,14 +43,14 @@ class Environment:
         *,
         packs: Iterable[object] | None = None,
         cache_dir: str | os.PathLike[str] | None = None,
-        logger: logging.Logger | None = None,
+        logger: "logging.Logger | None" = None,
         time_limit: float = 600,
     ) -> None:
         if not isinstance(time_limit, int | float) or not time_limit > 0:
             raise UsageError(f"time_limit must be a positive number of seconds, not {time_limit!r}")
         self._packs = None if packs is None else [packs] if isinstance(packs, str) else list(packs)
         self._cache_dir = None if cache_dir is None else os.path.abspath(cache_dir)
-        self._logger = logger or logging.getLogger("uort")
+        self._logger = logger
         self._time_limit = time_limit
         self._backends: Backends | None = None
         self._finding = threading.RLock()

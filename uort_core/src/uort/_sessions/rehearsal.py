@@ -11,7 +11,6 @@ One thread uses a rehearsal: the session's background thread, or the worker's ow
 """
 
 import json
-import logging
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
@@ -54,7 +53,7 @@ class Rehearsal:
         self._times_aside = spec.timed_aside
         if spec.timed_aside:
             base, spec = _on_one_thread(base), _on_one_thread(spec)._replace(timed=False)
-        reporter = Reporter(logging.getLogger("uort"), quiet=True, announces=False)
+        reporter = Reporter(None, quiet=True, announces=False)
         policy = Policy(background=False)
         self._ladder = ladder = Ladder(base, [spec], policy, backends, reporter, {0: verdict})
         self._verdict = verdict

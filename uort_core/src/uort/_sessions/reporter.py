@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-import logging
+import functools
 import os
 import sys
 import warnings
@@ -13,8 +13,13 @@ from uort._errors import FallbackWarning, for_reader
 from uort._host import system
 
 if TYPE_CHECKING:
+    import logging
+
     from uort._model.source import Model
     from uort._sessions.explanation import Attempt, Explanation
+
+_INFO = 20
+"""The level in `logging`, which is not imported before there is something to log."""
 
 
 class Reporter:
@@ -23,8 +28,8 @@ class Reporter:
     `announces` adds a line on standard error for each provider, which only `create_session` wants.
     """
 
-    def __init__(self, logger: logging.Logger, *, quiet: bool, announces: bool) -> None:
-        self._logger, self.quiet, self._announces = logger, quiet, announces
+    def __init__(self, logger: "logging.Logger | None", *, quiet: bool, announces: bool) -> None:
+        self._given_logger, self.quiet, self._announces = logger, quiet, announces
         self._model = ""
         self.notes: list[str] = []
 
@@ -32,7 +37,7 @@ class Reporter:
         """A session is being created, for the first time or by `set_providers`."""
         self._model, self.notes = model.name, []
 
-    def note(self, message: str, level: int = logging.INFO) -> None:
+    def note(self, message: str, level: int = _INFO) -> None:
         """Something that holds for the whole session, which `explain` repeats."""
         self.notes.append(message)
         self.log(message, level)
@@ -43,7 +48,7 @@ class Reporter:
         if self._announces:
             self._print(message)
 
-    def log(self, message: str, level: int = logging.INFO, **data: object) -> None:
+    def log(self, message: str, level: int = _INFO, **data: object) -> None:
         """Each record has the model's name as `model`, and the data as attributes too."""
         text = system.printable(message)
         self._logger.log(level, "%s: %s", self._short, text, extra={"model": self._model, **data})
@@ -58,7 +63,7 @@ class Reporter:
 
     def activated(self, explanation: "Explanation", notes: Iterable[str]) -> None:
         """The session has a provider, for the first time or again."""
-        if self._logger.isEnabledFor(logging.INFO):
+        if self._logger.isEnabledFor(_INFO):
             data = {"model": self._model, "explanation": explanation.to_dict()}
             self._logger.info("%s runs on %s", self._short, explanation.place, extra=data)
         for note in notes:
@@ -79,6 +84,12 @@ class Reporter:
         """Log and warn."""
         self.log(message)
         self._warn(message)
+
+    @functools.cached_property
+    def _logger(self) -> "logging.Logger":
+        import logging
+
+        return self._given_logger or logging.getLogger("uort")
 
     @property
     def _short(self) -> str:
