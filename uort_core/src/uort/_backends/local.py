@@ -12,6 +12,7 @@ from uort._backends import compiling, description, faults, keys, lifetime, nativ
 from uort._backends.backend import Backend, Call, Feed, runner
 from uort._backends.description import Description, Signature
 from uort._backends.faults import ProviderFault
+from uort._backends.preloading import Preloaded
 from uort._backends.shaped import Shaped
 from uort._backends.spec import SessionSpec
 from uort._backends.stopwatch import Burst, burst
@@ -166,7 +167,7 @@ def _make(
             companions[name] = registry.owner(name).configure(asked)
 
     preloaded = spec.preloaded
-    if preloaded and not preloaded.serves(spec):
+    if preloaded and not _asks_for(spec, preloaded):
         preloaded.free()
     elif preloaded:
         spec = spec._replace(cached=False)
@@ -201,6 +202,13 @@ def _make(
         store, key, spec.reference.original.name, provider, amend, create
     )
     return cache.open(setup, fills=spec.fills_cache), setup
+
+
+def _asks_for(spec: SessionSpec, preloaded: Preloaded) -> bool:
+    """Say whether a spec describes the very session that was preloaded."""
+    is_plain = spec.is_reference and not (spec.shapes or spec.bounds or spec.lean)
+    settings = spec.options, spec.provider_options, spec.keywords
+    return is_plain and preloaded.matches(spec.model.original, *settings)
 
 
 def require_device(provider: str) -> None:

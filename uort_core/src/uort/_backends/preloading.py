@@ -18,7 +18,6 @@ from uort._backends.options import Options
 from uort._host.stamps import stamp_of
 
 if TYPE_CHECKING:
-    from uort._backends.spec import SessionSpec
     from uort._model.source import Model
 
 _CLOCK_TICK = 20_000_000
@@ -56,13 +55,16 @@ class Preloaded:
         except Exception as error:
             self._outcome = error
 
-    def serves(self, spec: "SessionSpec") -> bool:
-        """Say whether it is still there, and is what the spec asks for."""
-        is_plain = spec.is_reference and not (spec.shapes or spec.bounds or spec.lean)
-        if self._outcome is None or not is_plain:
-            return False
-        settings = spec.options, spec.provider_options, spec.keywords
-        return settings == self._settings and self._has_read(spec.model.original)
+    def matches(
+        self,
+        model: "Model",
+        options: Options,
+        provider_options: Mapping[str, Any],
+        keywords: Mapping[str, Any],
+    ) -> bool:
+        """Say whether it is still there, and was loaded from this model with these settings."""
+        is_same = (options, provider_options, keywords) == self._settings
+        return self._outcome is not None and is_same and self._has_read(model)
 
     def take(self, model: "Model") -> Any | None:
         """Return the session, or raise its error. Return None if it is gone, or of other files."""
