@@ -111,7 +111,7 @@ def _model_table(result: Comparison) -> Table:
 
 def _about_speed(result: Comparison) -> str:
     found = f"With UORT the program is {result.speedup:.2f} times as fast as on stock onnxruntime"
-    return f"{found}." if result.is_clear else f"{found}, which is within the spread of the runs."
+    return f"{found}." if result.is_clear else f"{found}, but its runs vary by more than that."
 
 
 def _about_output(result: Comparison) -> str:

@@ -113,7 +113,7 @@ def from_first_run(program: Program, judge: Judge, rounds: int, announce: Announ
     objection = judge.objection(first)
     if first.status:
         raise UortError(f"with UORT, {objection}")
-    announce("with UORT, waiting for all that it would prepare in the background")
+    announce("with UORT, letting it compile and check every model first")
     program.run(Way({"UORT_BACKGROUND": "0"}))
     settled = in_turns(program, judge, Way({}), rounds, announce)
     return settled._replace(first=first, objection=objection or settled.objection)

@@ -36,7 +36,7 @@ class Judge:
         """Whether only files are compared, as the standard output differs between stock's runs."""
         announce("on stock")
         self._keep(self._run_stock())
-        announce("on stock, to see that it repeats")
+        announce("on stock again, to see that it gives the same output")
         again = self._run_stock()
         if program.outputs and not check:
             printed = again.written[STANDARD_OUTPUT]

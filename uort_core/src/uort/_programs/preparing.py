@@ -118,7 +118,7 @@ class Preparation:
         runs = [run]
         if any(one.recipe and one.recipe["lists_others"] for one in run.sessions):
             # Without `uort exec`, such a program's own list may start with another provider.
-            self._narrator.run("on its own list of providers")
+            self._narrator.run("with the providers that the program itself lists")
             runs.append(self._program.run(run.way._replace(under_exec=False)))
         preparing.require_room(backends.store.folder, _ROOM_TO_SPARE)
         return _Filled(backends, runs)
