@@ -36,12 +36,26 @@ def install_uort(session: nox.Session, *requirements: str) -> None:
     session.install(*str(built).splitlines(), *requirements)
 
 
-def pytest(session: nox.Session, markers: str, *paths: str) -> None:
-    """Run the tests that have these markers. Paths given to the session replace the default."""
+def pytest(session: nox.Session, markers: str, *default: str) -> None:
+    """Run the tests that have these markers. Paths given to the session replace `default`."""
     chosen = any(Path(argument.partition("::")[0]).exists() for argument in session.posargs)
     # One more than the processors, since many tests wait for a download or a time limit.
     parallel = (f"--numprocesses={min(4, (os.cpu_count() or 1) + 1)}", "--dist=loadfile")
-    session.run("pytest", *parallel, "-m", markers, *(() if chosen else paths), *session.posargs)
+    session.run("pytest", *parallel, "-m", markers, *(() if chosen else default), *session.posargs)
+
+
+@nox.session(default=False)
+def quick(session: nox.Session) -> None:
+    """Run Ruff and a sample of the tests, in about a minute. With a path, all its fast tests."""
+    session.install(*group("lint", "test"))
+    # uv always rebuilds a folder on its command line. One in a file waits until it is stale.
+    editables = Path(session.create_tmp(), "editables.txt")
+    with editables.open("w") as file:
+        session.run("python", "-m", "tests.support.wheels", "--editable", stdout=file, stderr=None)
+    session.install("-r", str(editables))
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    pytest(session, "not (slow or wine or ray or wheels or gpu)", "--one-in=10")
 
 
 @nox.session

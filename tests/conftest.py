@@ -1,3 +1,4 @@
+import itertools
 import os
 import signal
 
@@ -27,3 +28,16 @@ def pytest_addoption(parser):
         action="store_true",
         help="fail, instead of skipping, the tests that need a real GPU when there is none",
     )
+    parser.addoption(
+        "--one-in",
+        type=int,
+        default=1,
+        metavar="N",
+        help="run the first test of each file, and every Nth after it",
+    )
+
+
+@pytest.hookimpl(trylast=True)  # After -m and -k have had their say.
+def pytest_collection_modifyitems(config, items):
+    files = itertools.groupby(items, lambda item: item.path)
+    items[:] = [item for _, tests in files for item in list(tests)[:: config.getoption("one_in")]]

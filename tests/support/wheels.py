@@ -249,4 +249,5 @@ class Venv:
 
 
 if __name__ == "__main__":  # For nox, whose sessions then share one build with the tests.
-    print(*map(build, filter(supports, ("uort-core", "uort-pack-openvino"))), sep="\n")
+    for name in filter(supports, ("uort-core", "uort-pack-openvino")):
+        print(f"-e ./{repository.folder(name).name}" if "--editable" in sys.argv else build(name))
