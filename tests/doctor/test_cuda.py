@@ -5,6 +5,7 @@ import pytest
 from tests import emulator
 from tests.doctor import support
 from tests.shipping.support import make_wheel
+from uort._packs import catalog
 
 pytestmark = pytest.mark.wheels
 
@@ -68,7 +69,7 @@ def test_the_other_pack_fixes_an_old_gpu(installation):
     report = installation.repair(installation.diagnose().only("gpu-too-old"))
     assert report.provider("cuda")["state"] == "available"
     assert (report["runtime"]["name"], report["runtime"]["version"]) == ("cuda12", "1.26.0")
-    assert report["runtime"]["stock_version"] == report["packages"]["onnxruntime"]
+    assert report["runtime"]["stock_version"] == catalog.CORE_RUNTIME
 
 
 @slow

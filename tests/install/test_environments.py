@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -9,7 +10,7 @@ import sys
 import pytest
 
 from tests import emulator
-from tests.doctor.support import Installation
+from tests.doctor.support import Installation, donor
 from tests.install.support import (
     INIT,
     assert_consistent,
@@ -116,12 +117,15 @@ def test_a_project_on_onnxruntime_openvino(tool, tmp_path):
 
 
 @pytest.fixture
-def mixed(plain, tmp_path):
+def mixed(bare, tmp_path):
     """A made-up build has overwritten a file, and a made-up pack needs a wheel from the index."""
-    init = (plain.site / INIT).read_text()
-    plain.venv.install(make_wheel(tmp_path, "onnxruntime-openvino", files={INIT: init + "#"}))
+    official = donor("uort-core")
+    bare.venv.install(f"onnxruntime=={official.name.split('-')[1]}")
+    init = (bare.site / INIT).read_text()
+    bare.venv.install(make_wheel(tmp_path, "onnxruntime-openvino", files={INIT: init + "#"}))
     make_wheel(tmp_path / "links", "uort-pack-openvino", __version__, needs=["slow"])
-    return plain
+    shutil.copy(official, tmp_path / "links")  # The repair needs it, and the index lacks it.
+    return bare
 
 
 def test_a_failed_download_changes_nothing(mixed, index, tmp_path):  # noqa: F811
@@ -130,7 +134,7 @@ def test_a_failed_download_changes_nothing(mixed, index, tmp_path):  # noqa: F81
     done = install(mixed, "-y", "-f", tmp_path / "links", "--index-url", index.url)
     refused(done, "nothing was changed")
     assert state(mixed.venv) == before
-    assert index.requests
+    assert [path for path in index.requests if "slow-1.0" in path]
     assert not [path for path in index.requests if "uort" in path]
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 import tomllib
 from pathlib import Path
@@ -64,7 +65,10 @@ def test_a_default_project(request, tmp_path, route, oldest):
     uv("run", "--no-sync", "uort", "install", "--yes")
 
     assert 'path = "uort-stand-ins/' in file.read_text()
-    assert "uort" not in uv("sync").stderr.replace(project.as_uri(), "")
+    synced = uv("sync").stderr.replace(project.as_uri(), "")
+    if route == "clone":  # uv's first sync reinstalls any folder that `uv pip` installed.
+        synced = re.sub(r" ~ uort-.*", "", synced)
+    assert "uort" not in synced
     assert uv("run", "python", "-Werror", "-c", CHECK).stdout.endswith("+uort True\n")
     assert not json.loads(uv("run", "uort", "install", "--dry-run", "--json").stdout)["uv_add"]
     wheels.call("rm", "-r", project / ".venv", project / "uv.lock")

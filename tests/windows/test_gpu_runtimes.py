@@ -51,7 +51,7 @@ def test_one_program_reaches_both_runtimes(app, asked, runtime):
 
 
 def test_a_pascal_gpu_gets_the_cuda_12_runtime(home, tmp_path):
-    venv = wine.Venv(tmp_path / "venv").install("uort-all-cuda12")
+    venv = wine.Venv(tmp_path / "venv").install("uort-all-cuda12", "uort-pack-cuda12[pascal]")
     app = Application(venv, home / f"{AWKWARD}.onnx", tmp_path / AWKWARD)
 
     report = app.run("uort.create_session(model, prefer=['cuda', 'openvino'])", emulator.PASCAL)
