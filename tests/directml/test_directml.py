@@ -56,7 +56,8 @@ def test_the_gpu_tests_pass(venv, python):
     venv.install("pytest", "filelock")
     for name in ("minilm", "ocr-detector", "ocr-recogniser", "magika", "silero-vad"):
         models.model(name)
-    command = ("-m", "pytest", "-p", "no:cacheprovider", "--require-gpu", wheels.ROOT / "tests/gpu")
+    tests = wheels.ROOT / "tests/gpu/test_results.py"  # The others are about real hardware.
+    command = ("-m", "pytest", "-p", "no:cacheprovider", "--require-gpu", tests)
 
     done = python(*command, env={"UORT_TEST_PROVIDERS": "dml"}, timeout=1800)
 

@@ -1,6 +1,7 @@
 """UORT's tolerances against a real GPU's rounding: a right provider must pass the check."""
 
 import onnx
+import onnxruntime
 import pytest
 
 import uort
@@ -34,10 +35,15 @@ def test_tf32_passes(need, name):
 
 
 @pytest.mark.parametrize("name", INPUTS)
-def test_a_model_converted_to_float16_passes(provider, name):
+def test_a_model_converted_to_float16_passes(provider, name, tmp_path):
     from onnxruntime.transformers.float16 import convert_float_to_float16
 
-    halved = convert_float_to_float16(onnx.load(models.model(name)), keep_io_types=True)
+    # The detector has variances of 1e8, beyond float16, until they are folded into its weights.
+    folding = onnxruntime.SessionOptions()
+    folding.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    folding.optimized_model_filepath = str(tmp_path / "folded.onnx")
+    onnxruntime.InferenceSession(models.model(name), folding, ["CPUExecutionProvider"])
+    halved = convert_float_to_float16(onnx.load(tmp_path / "folded.onnx"), keep_io_types=True)
     assert_passes_every_check(halved.SerializeToString(), name, provider, {})
 
 
