@@ -15,6 +15,7 @@ class Finder:
 
     @staticmethod
     def find_spec(name: str, path: object = None, target: object = None) -> "ModuleSpec | None":
+        """Answer for `onnxruntime` and cx_Freeze's hook, and leave the rest to other finders."""
         if name == "sitecustomize":
             # Python asks for this once every site folder is on the path. The core's own runtime
             # goes behind them all, so that tools which search the path find any other build first.

@@ -1,5 +1,8 @@
 """UORT: every ONNX Runtime execution provider in one environment.
 
+Start with `create_session`, and ask `explain` where a session runs. Code written for
+`import onnxruntime` sees the installed packs with no change.
+
 Names load on first use, because `import onnxruntime` imports this package.
 """
 

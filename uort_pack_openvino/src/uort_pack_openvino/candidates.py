@@ -1,4 +1,4 @@
-"""The changes for `uort tune` to try, less those that the hardware rules out."""
+"""Proposes OpenVINO settings for `uort tune`, less those that the hardware rules out."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -11,7 +11,7 @@ _AS_WRITTEN = {"graph_optimization_level": "ORT_DISABLE_ALL"}
 
 
 def propose(workload: Workload, offers: Sequence[Any]) -> Iterator[Candidate]:
-    """The most promising first."""
+    """Yield the changes worth trying, the most promising first."""
     by_name = {devices.name(offer): offer for offer in offers}
     for device in sorted(by_name.keys() - {"CPU"}):
         if workload.reduced_precision:

@@ -1,4 +1,7 @@
-"""From a `device_type` such as `GPU.1` or `AUTO:GPU,CPU` to the plugin's devices."""
+"""Turns a `device_type`, such as `GPU.1` or `AUTO:GPU,CPU`, into the plugin's devices.
+
+An "offer" is one of the plugin's `OrtEpDevice`s.
+"""
 
 import re
 from collections.abc import Sequence
@@ -26,28 +29,28 @@ class Selection(NamedTuple):
 
 
 def name(offer: Any) -> str:
-    """OpenVINO's name for the device behind an `OrtEpDevice`."""
+    """Return OpenVINO's name for the device behind an `OrtEpDevice`."""
     return str(offer.ep_metadata.get("ov_device", ""))
 
 
 def kind(offer: Any) -> str:
-    """`CPU`, `GPU` or `NPU`."""
+    """Return a device's kind: `CPU`, `GPU` or `NPU`."""
     return name(offer).partition(".")[0]
 
 
 def spellings(offer: Any) -> tuple[str, ...]:
-    """The names that mean this device, the most exact last."""
+    """Return the names that mean this device, the most exact last."""
     # A machine's only GPU is named `GPU`, and the first of several `GPU.0`.
     return kind(offer), name(offer) if "." in name(offer) else f"{name(offer)}.0"
 
 
 def capabilities(offer: Any) -> list[str]:
-    """The types that the device has instructions for, such as `BF16`, among other words."""
+    """List a device's capabilities, which include its number types, such as `BF16`."""
     return str(offer.ep_metadata.get("OPTIMIZATION_CAPABILITIES", "")).split()
 
 
 def available_ids() -> list[str]:
-    """OpenVINO's names for the devices that it can use here, such as `CPU` and `GPU.1`."""
+    """List OpenVINO's names for the devices that it can use here, such as `CPU` and `GPU.1`."""
     import onnxruntime
 
     offers = onnxruntime.get_ep_devices()
@@ -55,7 +58,9 @@ def available_ids() -> list[str]:
 
 
 def select(device_type: str, device_id: str, offers: Sequence[Any]) -> Selection:
-    """Either option may be empty. `device_id` is a number, or an older form of `device_type`.
+    """Choose the devices that the options `device_type` and `device_id` ask for.
+
+    Either option may be empty. `device_id` is a number, or an older form of `device_type`.
 
     Raises UsageError for a misspelling or a contradiction, and ProviderError for an absent device.
     """
@@ -83,7 +88,7 @@ def select(device_type: str, device_id: str, offers: Sequence[Any]) -> Selection
 
 
 def _narrowed(device: str, device_id: str) -> str:
-    """The one device that both options name, such as `GPU.1` for `GPU` and `1`."""
+    """Return the one device that both options name, such as `GPU.1` for `GPU` and `1`."""
     family = device.partition(".")[0]
     exact = f"{family}.{int(device_id)}" if device_id.isdecimal() else device_id.upper()
     if exact == family:

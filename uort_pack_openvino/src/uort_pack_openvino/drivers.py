@@ -1,4 +1,4 @@
-"""The versions of Intel's GPU and NPU drivers, which compile the models that those devices run."""
+"""Reads the versions of Intel's GPU and NPU drivers, which compile the models that they run."""
 
 import contextlib
 from collections.abc import Iterable
@@ -16,7 +16,7 @@ OPENCL_VENDORS = Path("/etc/OpenCL/vendors")
 
 
 def versions(devices: Iterable[Any]) -> dict[str, str]:
-    """What changes when the driver of one of these PCI devices does. Nothing is loaded."""
+    """Return values that change when the driver of one of these devices does. It loads nothing."""
     found = {}
     for device in devices:
         if version := device.driver_version():
@@ -30,7 +30,7 @@ def versions(devices: Iterable[Any]) -> dict[str, str]:
 
 
 def _opencl() -> list[str]:
-    """Intel's OpenCL drivers, each as a path or a bare name."""
+    """List Intel's OpenCL drivers, each as a path or a bare name."""
     names = []
     for file in sorted(OPENCL_VENDORS.glob("intel*.icd")):
         with contextlib.suppress(OSError, ValueError):

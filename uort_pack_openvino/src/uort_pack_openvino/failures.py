@@ -1,4 +1,4 @@
-"""What the errors of Intel's GPU and NPU drivers mean, as OpenVINO quotes them."""
+"""Explains the errors of Intel's GPU and NPU drivers, as OpenVINO quotes them."""
 
 import re
 
@@ -25,7 +25,7 @@ _STATUS = re.compile(rf"\b(?:{'|'.join(_MEANINGS)})\b")
 
 
 def explain(error: Exception) -> Failure | None:
-    """The meaning of the driver's status in an error, if it quotes one that is not the model's."""
+    """Say what the driver's status in an error means, or return None if it quotes none."""
     if status := _STATUS.search(str(error)):
         meaning = _MEANINGS[status[0]]
         return Failure(f"{meaning.reason} ({status[0]})", meaning.kind, meaning.fix)

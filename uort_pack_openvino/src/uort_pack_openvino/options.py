@@ -1,4 +1,4 @@
-"""The options of `onnxruntime-openvino`, as the device properties that the plugin reads instead."""
+"""Translates the options of `onnxruntime-openvino` into the device properties of the plugin."""
 
 import json
 import os
@@ -25,7 +25,7 @@ _CPU_DEFAULTS = {"CPU_RUNTIME_CACHE_CAPACITY": _KERNELS_KEPT, "ENABLE_CPU_PINNIN
 
 
 def setup(request: Request) -> Setup:
-    """The set-up for one session. What `load_config` says wins over the older options."""
+    """Make the set-up for one session. What `load_config` says wins over the older options."""
     options = {key: value for key, value in request.options.items() if value not in (None, "")}
     device_type, device_id = (str(options.get(key, "")) for key in ("device_type", "device_id"))
     selection = devices.select(device_type, device_id, request.devices)
@@ -74,12 +74,12 @@ def setup(request: Request) -> Setup:
 
 
 def path(file: Path) -> str:
-    """A path for the plugin, which takes it as UTF-8 whatever the locale is."""
+    """Spell a path for the plugin, which takes it as UTF-8 whatever the locale is."""
     return os.fsencode(file.absolute()).decode(errors="surrogateescape")
 
 
 def names_a_cache(setup: Setup) -> bool:
-    """Whether the caller gave OpenVINO a cache folder of their own."""
+    """Say whether the caller gave OpenVINO a cache folder of their own."""
     return any(
         "CACHE_DIR" in device for device in json.loads(setup.options["load_config"]).values()
     )
@@ -103,7 +103,7 @@ def _older(options: Mapping[str, Any], kind: str, threads: int) -> dict[str, str
 
 
 def _load_config(given: object) -> Properties:
-    """`load_config` as a mapping, as JSON text, or as the path of a JSON file."""
+    """Read `load_config`, which is a mapping, JSON text, or the path of a JSON file."""
     try:
         if isinstance(given, str) and not given.lstrip().startswith("{"):
             with open(given, "rb") as file:

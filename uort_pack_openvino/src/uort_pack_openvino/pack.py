@@ -1,4 +1,4 @@
-"""The pack's record and hooks."""
+"""The OpenVINO pack's description and hooks, which the core calls."""
 
 import dataclasses
 import sys
@@ -35,6 +35,7 @@ def _library(part: str) -> Path | None:
 
 @hookimpl
 def uort_pack() -> Pack:
+    """Describe the pack and its provider."""
     provider = Provider(
         name=NAME,
         short_name="openvino",
@@ -58,6 +59,7 @@ def uort_pack() -> Pack:
 
 @hookimpl
 def uort_availability() -> Availability:
+    """Check that its libraries are there, and list Intel's devices, without loading any."""
     for part in _NEEDED:
         if _library(part) is None:
             fix = install_command("uort-pack-openvino", reinstall=True)
@@ -69,12 +71,14 @@ def uort_availability() -> Availability:
 
 @hookimpl(wrapper=True)
 def uort_load() -> Generator[None, object, object]:
+    """Register the plugin in such a way that it accepts any x86-64 processor."""
     with processor.accepted_by_plugin():
         return (yield)
 
 
 @hookimpl
 def uort_configure(request: Request) -> Setup:
+    """Turn the caller's options into the plugin's devices and their properties."""
     setup = options.setup(request)
     if setup.on_cpu and (cpu_plugin := _library(_NEEDED[1])):
         threads.disown_earlier_sessions(cpu_plugin)
@@ -83,6 +87,7 @@ def uort_configure(request: Request) -> Setup:
 
 @hookimpl
 def uort_compile_cache(setup: Setup, folder: Path, filled: bool) -> Setup | None:
+    """Save the compiled model in the folder, or load it from there."""
     if options.names_a_cache(setup) or setup.devices[0].ep_name != NAME:
         return None
     # A context model starts two to three times as fast as OpenVINO's own CACHE_DIR does.
@@ -101,11 +106,13 @@ def uort_compile_cache(setup: Setup, folder: Path, filled: bool) -> Setup | None
 
 @hookimpl
 def uort_failure(error: Exception) -> Failure | None:
+    """Explain an error from a GPU's or an NPU's driver."""
     return failures.explain(error)
 
 
 @hookimpl
 def uort_candidates(workload: Workload) -> Iterator[Candidate]:
+    """Propose devices and settings for `uort tune` to try."""
     import onnxruntime
 
     offers = [offer for offer in onnxruntime.get_ep_devices() if offer.ep_name == NAME]
@@ -114,6 +121,7 @@ def uort_candidates(workload: Workload) -> Iterator[Candidate]:
 
 @hookimpl
 def uort_diagnose() -> Iterator[Finding]:
+    """Tell the doctor if the processor is not Intel's."""
     if "onnxruntime" in sys.modules and processor.foreign():
         yield Finding(
             code="openvino-unsupported-processor",

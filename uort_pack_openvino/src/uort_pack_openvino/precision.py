@@ -1,4 +1,4 @@
-"""What precision to ask a device for, and what it then really computes in."""
+"""Decides what precision to ask a device for, and says what it then really computes in."""
 
 from collections.abc import Mapping
 from typing import Any, Literal
@@ -14,7 +14,7 @@ _HINTS = {"FP32": "f32", "FP16": "f16", "BF16": "bf16"}
 
 
 def able(offers: tuple[Any, ...], asked: str) -> tuple[Any, ...]:
-    """The devices that can honour the `precision` option. Raises ProviderError if none can."""
+    """Keep the devices that can honour the `precision` option. Raises ProviderError if none can."""
     if asked not in ("", "ACCURACY", *_HINTS):
         raise UsageError(f"OpenVINO has no precision {asked!r}", "use FP32, FP16, BF16 or ACCURACY")
     if asked in ("FP32", "BF16"):
@@ -27,7 +27,7 @@ def able(offers: tuple[Any, ...], asked: str) -> tuple[Any, ...]:
 
 
 def properties(kind: str, asked: str) -> dict[str, str]:
-    """The device properties for the `precision` option."""
+    """Return the device properties for the `precision` option."""
     found = {"EXECUTION_MODE_HINT": "ACCURACY"} if asked == "ACCURACY" else {}
     # Left alone, OpenVINO computes in bfloat16 on processors that have it.
     if kind == "CPU" or (kind == "GPU" and asked):
@@ -36,7 +36,7 @@ def properties(kind: str, asked: str) -> dict[str, str]:
 
 
 def computed(offer: Any, section: Mapping[str, Any]) -> tuple[Precision, str]:
-    """The device's precision under these properties, and a note if that is not what they ask."""
+    """Return a device's precision under these properties, and a note if they ask for another."""
     hint = str(section.get(_HINT, "f16")).lower().replace("fp", "f")
     kind, has = devices.kind(offer), devices.capabilities(offer)
     if kind == "NPU":

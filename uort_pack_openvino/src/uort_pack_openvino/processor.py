@@ -1,4 +1,4 @@
-"""Letting Intel's plugin use an x86-64 processor that Intel did not make.
+"""Lets Intel's plugin use an x86-64 processor that Intel did not make.
 
 OpenVINO's CPU device runs on any of them, but the plugin offers it only for a processor whose
 vendor id is Intel's, and no option changes that. ONNX Runtime cannot pair a plugin with a device
@@ -19,7 +19,7 @@ UNSUPPORTED = (
 
 
 def foreign() -> Any | None:
-    """ONNX Runtime's record of the processor, if another vendor made it."""
+    """Return ONNX Runtime's record of the processor if it is not Intel's, or else None."""
     import onnxruntime
 
     kind = onnxruntime.OrtHardwareDeviceType.CPU
@@ -30,7 +30,7 @@ def foreign() -> Any | None:
 
 @contextlib.contextmanager
 def accepted_by_plugin() -> Iterator[None]:
-    """Within this, the plugin accepts the processor. Does nothing if the record is unfamiliar."""
+    """Have the processor pass for Intel's during the block, unless its record is unfamiliar."""
     processor = foreign()
     record = _record(processor) if processor else None
     if record is None:

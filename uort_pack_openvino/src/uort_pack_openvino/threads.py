@@ -1,4 +1,4 @@
-"""Letting a session's threads end with it.
+"""Makes OpenVINO's threads end with their session.
 
 OpenVINO keeps the two threads of every model that it has compiled for the processor in a list, for
 a later model to reuse. So 200 sessions that were open together leave 400 behind. It empties that

@@ -1,1 +1,4 @@
-"""A `SessionSpec` goes in and a running model comes out, in this process or in a worker."""
+"""Turns a `SessionSpec` into a running model (a backend), in this process or in a worker.
+
+Start with `factory.Backends.open`. `backend.py` says what a backend offers.
+"""

@@ -1,4 +1,4 @@
-"""What a running model offers, whether it is in this process or in a worker.
+"""The interface of a running model (a backend), whether it is in this process or in a worker.
 
 A backend raises one of `faults.FAULTS` when its provider fails, and any thread may call it.
 """
@@ -52,10 +52,10 @@ class Backend(Protocol):
 
     @property
     def run(self) -> Callable[[Any, Any, Any], Any]:
-        """Takes output names, a feed and run options, like `InferenceSession.run`."""
+        """The function that runs the model. It takes what `InferenceSession.run` does."""
 
     def run_values(self, output_names: Any, feed: Feed, run_options: Any) -> list[Any]:
-        """Like `run`, but the outputs are `OrtValue`s. The inputs may be those or arrays."""
+        """Run the model, and return `OrtValue`s. The inputs may be those or arrays."""
 
     def time(self, call: Call, seconds: float) -> Burst:
         """Repeat a call for about that long. A worker does so itself, without the channel."""

@@ -1,4 +1,4 @@
-"""Creating a session through the compile cache, where that pays."""
+"""Creates a session through the compile cache, where that makes it start faster."""
 
 import functools
 import time
@@ -30,7 +30,7 @@ model. Any other could make the cache serve something else, and so turns it off.
 
 
 class Amend(Protocol):
-    """A pack's `uort_compile_cache`, with its request and set-up given."""
+    """A pack's `uort_compile_cache` hook, with its request and set-up already given."""
 
     def __call__(self, folder: Path, *, filled: bool) -> Setup | None: ...
 
@@ -52,7 +52,7 @@ class CompiledSession(NamedTuple):
 
 
 def suits(spec: SessionSpec) -> bool:
-    """Whether the model can be cached, and the caller asks nothing that a cache would defeat."""
+    """Say whether the model can be cached, and no option of the caller's rules that out."""
     model, options = spec.model.original, spec.options
     return (
         spec.cached
@@ -83,7 +83,7 @@ class CompileCache:
         self.amend, self.create, self._fault = amend, create, ""
 
     def open(self, plain: Setup, *, fills: bool) -> CompiledSession:
-        """The session: from the cache, into it, or else with the plain set-up."""
+        """Load the session from the cache, compile it into the cache, or else create it plainly."""
         made = self._through_cache(fills) or CompiledSession.of(self.create(plain))
         return made._replace(cache_fault=self._fault)
 

@@ -1,4 +1,4 @@
-"""What a session says about itself, as plain data that can be stored or sent between processes."""
+"""Describes a session as plain data that can be stored, or sent between processes."""
 
 import collections
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ Operators = dict[str, dict[str, int]]
 
 
 class Argument(NamedTuple):
-    """Stands in for a `NodeArg`, which Python cannot create."""
+    """An input or an output of a model. It replaces `NodeArg`, which Python cannot create."""
 
     name: str
     type: str
@@ -18,7 +18,7 @@ class Argument(NamedTuple):
 
 
 class Metadata(NamedTuple):
-    """Stands in for a `ModelMetadata`."""
+    """A model's metadata. It replaces `ModelMetadata`, which Python cannot create."""
 
     producer_name: str
     graph_name: str
@@ -30,7 +30,7 @@ class Metadata(NamedTuple):
 
 
 class Signature(NamedTuple):
-    """The model as its user knows it, whatever compiled or reshaped form is really loaded."""
+    """The original model's inputs, outputs and metadata, whatever version of it is loaded."""
 
     inputs: list[Argument]
     outputs: list[Argument]
@@ -39,13 +39,13 @@ class Signature(NamedTuple):
 
     @classmethod
     def of(cls, session: Any) -> "Signature":
-        """The signature of a live `InferenceSession`."""
+        """Read the signature of a live `InferenceSession`."""
         lists = session.get_inputs(), session.get_outputs(), session.get_overridable_initializers()
         return cls._copied(lists, session.get_modelmeta())
 
     @classmethod
     def of_loaded(cls, loaded: Any) -> "Signature":
-        """The signature of what `binding.load` returns."""
+        """Read the signature of what `binding.load` returns."""
         lists = loaded.inputs_meta, loaded.outputs_meta, loaded.overridable_initializers
         return cls._copied(lists, loaded.model_meta)
 
@@ -56,7 +56,7 @@ class Signature(NamedTuple):
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> "Signature":
-        """The reverse of `to_dict`."""
+        """Rebuild a signature from what `to_dict` gave."""
         inputs, outputs, initializers = (
             [Argument(**fields) for fields in data[part]]
             for part in ("inputs", "outputs", "initializers")
@@ -64,13 +64,13 @@ class Signature(NamedTuple):
         return cls(inputs, outputs, initializers, Metadata(**data["metadata"]))
 
     def to_dict(self) -> dict[str, Any]:
-        """As plain data."""
+        """Return the signature as plain data."""
         arguments = zip(self._fields, self[:3], strict=False)
         lists = {part: [argument._asdict() for argument in found] for part, found in arguments}
         return lists | {"metadata": self.metadata._asdict()}
 
     def attributes(self) -> dict[str, Any]:
-        """Where an `InferenceSession` keeps each part."""
+        """Return its parts by the names of the attributes that an `InferenceSession` has."""
         return dict(zip(sessions.SIGNATURE, self, strict=True))
 
 
@@ -90,16 +90,16 @@ class Description(NamedTuple):
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> "Description":
-        """The reverse of `to_dict`."""
+        """Rebuild a description from what `to_dict` gave."""
         return cls(**{**data, "signature": Signature.from_dict(data["signature"])})
 
     def to_dict(self) -> dict[str, Any]:
-        """As plain data."""
+        """Return the description as plain data."""
         return self._asdict() | {"signature": self.signature.to_dict()}
 
 
 def placement(session: Any) -> Operators:
-    """Which provider got which nodes, for a session that was told to record that."""
+    """Count each provider's nodes by operator, in a session that was told to record them."""
     counts: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
     for part in session.get_provider_graph_assignment_info():
         counts[full_name(part.ep_name)].update(node.op_type for node in part.get_nodes())
@@ -112,7 +112,7 @@ def numpy_name(element_type: str) -> str:
 
 
 def full_name(reported: str) -> str:
-    """A provider's name without the suffix of a meta-device, such as `.AUTO`."""
+    """Return a provider's name without the suffix of a meta-device, such as `.AUTO`."""
     return reported.partition(".")[0]
 
 

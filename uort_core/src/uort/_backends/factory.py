@@ -1,4 +1,4 @@
-"""Opening a spec, in this process where it can be and in a worker where it must.
+"""Opens a session from its spec: in this process where it can, and in a worker where it must.
 
 Listing the providers needs this module, so it imports what opens a session only when one is opened.
 """
@@ -33,7 +33,7 @@ class Backends:
         """What probes found that may not hold in another process."""
 
     def using(self, launcher: Launcher, time_limit: float) -> "Backends":
-        """The same, with workers from another launcher or under another limit."""
+        """Return a copy that has another launcher of workers, or another time limit."""
         other = copy.copy(self)
         other.launcher, other.time_limit = launcher, time_limit
         return other
@@ -41,7 +41,10 @@ class Backends:
     def open(
         self, spec: "SessionSpec", *, isolate: bool = False, tries: int = TRIES, quiet: bool = False
     ) -> "Backend":
-        """The running model. Raises whatever the runtime or the pack raises."""
+        """Open a spec, and return the running model.
+
+        Raises whatever the runtime or the pack does.
+        """
         from uort._backends import lifetime, logs, pieces
 
         spec = logs.muted(spec, self.registry)
@@ -54,7 +57,7 @@ class Backends:
         return Remote(spec, self.registry, start, self.time_limit, tries)
 
     def runtime_for(self, spec: "SessionSpec") -> str:
-        """The runtime that serves the spec. Raises ProviderError if the model is too new for it."""
+        """Name the runtime that runs the spec. Raises ProviderError if the model is too new."""
         from uort._backends import mistakes
 
         here, bound = runtimes.loaded().name, self.registry.provider(spec.provider).runtime
@@ -64,7 +67,7 @@ class Backends:
         return bound or (runtimes.STOCK if too_new else here)
 
     def can_isolate(self, spec: "SessionSpec") -> bool:
-        """Whether all of the spec is sure to reach a worker."""
+        """Say whether all of the spec is sure to reach a worker."""
         addresses = self.registry.provider(spec.provider).process_options
         return (
             self.registry.owner(spec.provider).reaches_workers

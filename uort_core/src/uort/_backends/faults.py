@@ -1,4 +1,4 @@
-"""What an exception out of the runtime means.
+"""Works out what an exception from the runtime means.
 
 It is translated once, where it is raised: `local.py` wraps it in a `ProviderFault`, which holds the
 pack's reading of it and travels unchanged out of a worker. Any other exception is UORT's own or the

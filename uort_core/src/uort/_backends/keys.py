@@ -1,4 +1,4 @@
-"""What a remembered result is tied to."""
+"""Makes the cache's keys, which tie a stored result to all that it depends on."""
 
 from typing import NamedTuple
 
@@ -16,14 +16,14 @@ _VECTOR_FEATURES = ("sse", "avx", "amx", "fma", "f16c", "asimd", "sve", "bf16", 
 
 
 class Fingerprint(NamedTuple):
-    """A provider's hardware and libraries."""
+    """Identifies a provider's hardware and libraries."""
 
     hardware: object
     libraries: object
 
 
 def fingerprint(registry: Registry, provider: str, cpus: int | None = None) -> Fingerprint:
-    """The kind of hardware; or with `cpus`, the very machine, as results about speed need."""
+    """Identify a provider's kind of hardware, or with `cpus` the very machine, as timings need."""
     found, runtime = registry.availability(provider), runtimes.loaded()
     features = resources.instruction_sets()
     vector = [name for name in features.split() if name.startswith(_VECTOR_FEATURES)]
@@ -38,7 +38,10 @@ def fingerprint(registry: Registry, provider: str, cpus: int | None = None) -> F
 
 
 def of_spec(registry: Registry, spec: SessionSpec, *more: object) -> str | None:
-    """Equal for specs that compute alike, on any number of threads. None if that is unknown."""
+    """Return a key that is equal for specs which compute alike, on any number of threads.
+
+    It is None if the model or its options cannot be identified.
+    """
 
     def lasting(name: str, options: ProviderOptions) -> ProviderOptions:
         addresses = registry.provider(name).process_options

@@ -1,7 +1,9 @@
-"""Keeping `fork` and the interpreter's exit safe for native sessions.
+"""Keeps `fork` and the interpreter's exit safe for native sessions.
 
 A forked child hangs if it frees a session whose threads it did not inherit. A daemon thread that
 returns from native code while the interpreter shuts down aborts the process.
+
+Any thread may call it. It takes no lock.
 """
 
 import atexit
@@ -25,7 +27,8 @@ _ANY_DEVICE = "*"
 class Inherited(Protocol):
     """Something that must be put right in a forked child."""
 
-    def after_fork(self) -> None: ...
+    def after_fork(self) -> None:
+        """Put things right in the child, just after a fork."""
 
 
 _inherited: "weakref.WeakSet[Inherited]" = weakref.WeakSet()
@@ -41,17 +44,17 @@ def watch(item: Inherited) -> None:
 
 
 def note_started(provider: str, *, on_cpu: bool) -> None:
-    """The provider now has threads in this process, or a driver that others may share."""
+    """Note that the provider has threads in this process, or a driver that others may share."""
     _started_here.add(provider if on_cpu else _ANY_DEVICE)
 
 
 def lost_in_fork(provider: str) -> bool:
-    """Whether what the provider needs was started before a fork, so that it is no use here."""
+    """Say whether the provider was started before a fork, and so cannot be used here."""
     return provider != CPU and not _started_by_ancestor.isdisjoint((provider, _ANY_DEVICE))
 
 
 def leak(native: object) -> None:
-    """Never free the object."""
+    """Keep an object from ever being freed."""
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(native))
 
 

@@ -1,4 +1,4 @@
-"""A provider's session in this process, where the runtime's exceptions become `ProviderFault`s.
+"""Runs a provider's session in this process, and turns its exceptions into `ProviderFault`s.
 
 Any thread may call it. A provider that is `serial` has one lock for all its sessions.
 """
@@ -29,7 +29,7 @@ _lost_devices: dict[str, str] = {}
 
 
 class Local:
-    """One stock session, for any input or for the given shapes only."""
+    """Wraps one of ONNX Runtime's own sessions, for any input or for the given shapes only."""
 
     pid = None
 
@@ -73,7 +73,7 @@ class Local:
         return list(self.method("run_with_ort_values")(output_names, values, run_options))
 
     def time(self, call: Call, seconds: float) -> Burst:
-        """Repeat a call."""
+        """Repeat a call for about that many seconds, and return the timings."""
         return burst(functools.partial(runner(self, call.output_names), *call), seconds)
 
     def session(self, feed: Feed | None = None) -> "Local":
@@ -100,19 +100,19 @@ class Local:
         return _fault(self._provider, self._pack, self.stock, error)
 
     def attributes(self) -> dict[str, Any]:
-        """What the caller's session object must hold to look like this one."""
+        """Return what the caller's session object must hold to look like this one."""
         actual = Signature.of(self.stock).attributes()
         wanted = self.description.signature.attributes()
         differing = {name: part for name, part in wanted.items() if part != actual[name]}
         return sessions.attributes(self.stock) | differing
 
     def settle(self) -> None:
-        """The first run has succeeded."""
+        """Note that the first run has succeeded, so that what it compiled can be cached."""
         if self._after_first_run is not None:
             self._after_first_run()
 
     def after_fork(self) -> None:
-        """The session's threads stayed in the parent, so freeing it would wait for ever."""
+        """Never free the session in a forked child: it would wait for ever for its threads."""
         lifetime.leak(self.stock)
         self._inherited = True
         self._methods = {}

@@ -1,4 +1,4 @@
-"""Opening what earlier releases stored. Nothing else in the core knows their forms.
+"""Reads what earlier releases stored. Nothing else in the core knows their formats.
 
 The first release kept verdicts and compiled models under other keys, and allowed a tuned set-up one
 tolerance for all outputs. The second split a tuning record's fields in two. Both tied a record

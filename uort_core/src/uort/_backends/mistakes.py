@@ -1,4 +1,4 @@
-"""Naming the caller's own mistakes: a model that cannot load, or a call that does not fit it.
+"""Names the caller's own mistakes: a model that cannot load, or a call that does not fit it.
 
 No other provider would help with these, so they are raised and never held against one.
 """
@@ -51,12 +51,12 @@ def arguments_of(model: Model, options: Options) -> tuple[list[Argument], list[s
 
 
 def too_new_for_carried(model: Model) -> ModelError | None:
-    """Like `too_new`, but only under a pack's own runtime, where the stock one may be newer."""
+    """Do as `too_new`, but only under a pack's own runtime, as the stock one may be newer."""
     return None if runtimes.loaded().name == runtimes.STOCK else too_new(model)
 
 
 def too_new(model: Model) -> ModelError | None:
-    """The error for a model whose IR version or opsets the loaded runtime does not know."""
+    """Return the error for a model whose IR version or opsets the runtime does not know."""
     facts, runtime = model.facts, runtimes.loaded()
     if not facts.ir_version or _accepts(facts.ir_version, tuple(facts.opsets.items())):
         return None
@@ -75,7 +75,7 @@ def too_new(model: Model) -> ModelError | None:
 
 
 def of_call(signature: Signature, output_names: Any, feed: Any) -> InputError | None:
-    """What is wrong with the arguments of a `run`, as far as the model's signature shows."""
+    """Return an error for arguments of `run` that do not fit the model's signature, or None."""
     if not isinstance(feed, Mapping):
         return InputError(f"the inputs must be a dict by name, not {type(feed).__name__}")
     inputs = {argument.name: argument for argument in signature.inputs + signature.initializers}
@@ -93,13 +93,13 @@ def of_call(signature: Signature, output_names: Any, feed: Any) -> InputError | 
 
 
 def of_values(inputs: Iterable[Argument], feed: Mapping[str, Any]) -> InputError | None:
-    """The error for the first value whose type or shape does not fit."""
+    """Return the error for the first value whose type or shape does not fit."""
     errors = (_of_value(one, feed[one.name]) for one in inputs if one.name in feed)
     return next(filter(None, errors), None)
 
 
 def of_missing(signature: Signature, feed: Mapping[str, Any]) -> InputError | None:
-    """The error for the first required input that the feed lacks."""
+    """Return the error for the first required input that the feed lacks."""
     for argument in signature.inputs:
         if argument.name not in feed and not argument.type.startswith("optional"):
             return InputError(f"the input {argument.name!r} ({_spelt(argument)}) is missing")

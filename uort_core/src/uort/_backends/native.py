@@ -1,4 +1,4 @@
-"""Creating one of ONNX Runtime's own sessions, on exactly the provider that was asked for."""
+"""Creates one of ONNX Runtime's own sessions, on exactly the provider that was asked for."""
 
 import collections
 import contextlib
@@ -34,7 +34,7 @@ sharing_processor: set[str] = set()
 
 
 def turn(provider: Provider) -> contextlib.AbstractContextManager[Any]:
-    """What to hold during a call into the provider."""
+    """Return the lock to hold during a call into the provider, or a dummy if it needs none."""
     return turns.turn(provider.name) if provider.serial else contextlib.nullcontext()
 
 
@@ -69,7 +69,7 @@ def create(
     shapes: Shapes,
     keywords: Mapping[str, Any],
 ) -> Any:
-    """A stock session. `setups` holds the provider's set-up and those of its companions."""
+    """Create a session. `setups` holds the provider's set-up and those of its companions."""
     own = setups[provider.name]
     source = model.source if own.model is None else str(own.model)
     logging = {name: value for name, value in options.attributes.items() if name.startswith("log")}

@@ -1,4 +1,4 @@
-"""A snapshot of the caller's `SessionOptions`, from which any number of copies can be made."""
+"""Takes a snapshot of the caller's `SessionOptions`, from which any number of copies are made."""
 
 import contextlib
 from collections.abc import Collection, Mapping
@@ -22,7 +22,7 @@ _COSMETIC = ("logid", "log_severity_level", "log_verbosity_level", "profile_file
 
 
 class Options(NamedTuple):
-    """What the caller changed from the defaults."""
+    """The ways in which the caller's `SessionOptions` differ from the defaults."""
 
     attributes: Mapping[str, int | bool | str] = {}
     """Enums are given by member name."""
@@ -34,7 +34,7 @@ class Options(NamedTuple):
 
     @classmethod
     def of(cls, given: Any) -> "Options":
-        """The snapshot of a `SessionOptions`, or of None."""
+        """Take a snapshot of a `SessionOptions`, or of None."""
         if given is None:
             return cls()
         if not isinstance(given, onnxruntime.SessionOptions):
@@ -62,19 +62,19 @@ class Options(NamedTuple):
         return any(name == "register_custom_ops_library" for name, _, _ in self.calls)
 
     def under(self, attributes: Attributes, config: Mapping[str, str]) -> "Options":
-        """These options, with the given values wherever the caller set none."""
+        """Return these options, with the given values wherever the caller set none."""
         return self._replace(
             attributes={**attributes, **self.attributes}, config={**config, **self.config}
         )
 
     def over(self, attributes: Attributes, config: Mapping[str, str]) -> "Options":
-        """These options, with the given values in place of the caller's."""
+        """Return these options, with the given values in place of the caller's."""
         return self._replace(
             attributes={**self.attributes, **attributes}, config={**self.config, **config}
         )
 
     def without(self, attributes: Collection[str], prefixes: tuple[str, ...] = ()) -> "Options":
-        """These options, less some attributes and the config entries that start in some ways."""
+        """Return these options, less some attributes and the config entries with some prefixes."""
         kept = {name: value for name, value in self.attributes.items() if name not in attributes}
         config = {key: value for key, value in self.config.items() if not key.startswith(prefixes)}
         base = self.base and _true_copy(self.base)
@@ -88,7 +88,7 @@ class Options(NamedTuple):
         return adds or self.unseen_override(model) is not None
 
     def unseen_override(self, model: "Model") -> str | None:
-        """A weight or data file that options with unknown `calls` replace.
+        """Find a weight or a data file that options with unknown `calls` replace, if any.
 
         They cannot be listed, but the runtime refuses to be given one twice.
         """
@@ -108,7 +108,7 @@ class Options(NamedTuple):
         return None
 
     def build(self) -> Any:
-        """A new `SessionOptions`."""
+        """Build a new `SessionOptions` from the snapshot."""
         built = onnxruntime.SessionOptions() if self.base is None else _true_copy(self.base)
         for name, value in self.attributes.items():
             kind = type(getattr(built, name))
@@ -122,7 +122,7 @@ class Options(NamedTuple):
 
 
 def changed_attributes(given: Any, default: Any) -> dict[str, int | bool | str]:
-    """The properties of an options object that differ from a default one's."""
+    """Return the properties of an options object that differ from a default one's."""
     names = [name for name, kind in vars(type(default)).items() if isinstance(kind, property)]
     values = {name: getattr(given, name) for name in names}
     return {

@@ -1,4 +1,4 @@
-"""A model that is cut between a provider and the CPU provider: a few sessions, run in turn.
+"""Runs a model that is split between a provider and the CPU provider, as a few sessions in turn.
 
 Any thread may call it. A call keeps the values that cross between the sessions to itself.
 """

@@ -1,4 +1,4 @@
-"""Loading a vendor's plugin wheel in a child process, before this one imports any of it.
+"""Loads a vendor's plugin wheel in a child process, before this one imports any of it.
 
 Only a plugin knows its names and devices, so even listing providers loads it.
 """
@@ -21,7 +21,7 @@ _in_the_child = False  # Where a plugin's module may itself ask for the provider
 
 
 def registry(packs: Iterable[object] | None, store: Store) -> Registry:
-    """The registry of these packs, with no plugin wheel in it that would end this process."""
+    """Make the registry of these packs, less any plugin wheel that would crash this process."""
     screen = None if _in_the_child else functools.partial(_require_survival, store)
     found = Registry(packs, screen)
     if not store.prepared:
@@ -48,7 +48,7 @@ def _require_survival(store: Store, wheel: distributions.Distribution) -> None:
 
 
 def _attempt(name: str, runtime: str) -> str | None:
-    """How loading it ended the child, or "" if it did not. None where no child can start."""
+    """Say how loading a wheel ended the child: "" if it did not, None if no child can start."""
     from uort._worker.process import Worker
 
     started = False

@@ -1,4 +1,4 @@
-"""Loading a new model on the CPU provider before UORT has looked at it.
+"""Loads a new model on the CPU provider before UORT has looked at it.
 
 The runtime releases the GIL while it loads. So another thread can import the rest of UORT and
 identify the model meanwhile, and the program waits for little more than it would on stock.

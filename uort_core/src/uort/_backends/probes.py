@@ -1,4 +1,4 @@
-"""Proving in a child process that a provider works on this machine, before this one trusts it."""
+"""Tries a provider on a test convolution in a child process, before this one trusts it."""
 
 import time
 from collections.abc import Mapping

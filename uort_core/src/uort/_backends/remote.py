@@ -1,4 +1,4 @@
-"""A provider's session in a worker process, which is replaced if it dies or loses its device.
+"""Runs a provider's session in a worker, which is replaced if it dies or loses its device.
 
 Any thread may call it. Calls take turns, under the `Remote`'s own lock.
 """
@@ -112,16 +112,16 @@ class Remote:
         """Return None, since the session is in another process."""
 
     def attributes(self) -> dict[str, Any]:
-        """What the caller's session object must hold to look like the worker's."""
+        """Return what the caller's session object must hold to look like the worker's."""
         shown = self.description.signature.attributes()
         return shown | sessions.attributes_without(_NativeProxy(self))
 
     def settle(self) -> None:
-        """The first run has succeeded."""
+        """Note that the first run has succeeded."""
         self.ask("settle")
 
     def after_fork(self) -> None:
-        """The worker is the parent's, so the child starts its own when it needs one."""
+        """Forget the parent's worker, so that the child starts its own when it needs one."""
         self._lock, self._worker = threading.Lock(), None
 
     def _run_packed(self, call: Call, *, as_values: bool) -> list[Any]:

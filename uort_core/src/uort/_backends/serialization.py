@@ -1,4 +1,4 @@
-"""Specs, calls and errors as plain data, to and from a worker process."""
+"""Converts specs, calls and errors to plain data and back, for a worker process."""
 
 import builtins
 import contextlib
@@ -45,7 +45,7 @@ def pack_spec(spec: SessionSpec, model: source.Model) -> dict[str, Any]:
 def unpack_spec(
     data: dict[str, Any], store: Store, model: ModelHandle | None = None
 ) -> SessionSpec:
-    """The reverse of `pack_spec`. `model` spares reading one that has been identified already."""
+    """Rebuild a spec from `pack_spec`'s data. `model` spares reading one that is known."""
     (given, folder), (attributes, config, calls) = data["model"], data["options"]
     model = model or ModelHandle(source.identify(given, store, folder), store)
     options = Options(attributes, config, tuple(tensors.unpacked(calls)))
@@ -55,7 +55,7 @@ def unpack_spec(
 
 
 def pack_call(call: Call) -> list[Any]:
-    """A call as plain data, its `OrtValue`s and `RunOptions` included."""
+    """Turn a call into plain data, its `OrtValue`s and `RunOptions` included."""
     options = call.run_options and [
         changed_attributes(call.run_options, onnxruntime.RunOptions()),
         recording.calls(call.run_options) or [],
@@ -64,7 +64,7 @@ def pack_call(call: Call) -> list[Any]:
 
 
 def unpack_call(data: list[Any]) -> Call:
-    """The reverse of `pack_call`."""
+    """Rebuild a call from `pack_call`'s data."""
     output_names, feed, changes = data
     feed = tensors.unpacked(feed)
     if changes is None:

@@ -1,4 +1,4 @@
-"""The worker's side of a session."""
+"""The worker's side of a session. `remote.py` calls it, one method at a time."""
 
 from typing import Any
 
@@ -39,7 +39,7 @@ class Served:
         return list(self._backend.time(serialization.unpack_call(call), seconds))
 
     def settle(self) -> None:
-        """The first run has succeeded."""
+        """Note that the first run has succeeded."""
         self._backend.settle()
 
     def invoke(self, name: str, args: list[Any]) -> Any:

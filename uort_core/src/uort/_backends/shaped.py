@@ -1,4 +1,7 @@
-"""A provider that was tuned for some input shapes, and must serve the others too."""
+"""Runs a provider that was tuned for some input shapes, and must take the others too.
+
+Any thread may call it. Sessions are opened on demand, under its own lock.
+"""
 
 import threading
 from collections.abc import Callable, Mapping
@@ -14,7 +17,7 @@ _BOUNDED, _GENERAL = "bounded", "general"
 
 
 class Shaped:
-    """A session for each fixed shape or for their range, and one for the rest, made when needed."""
+    """Holds a session for each fixed shape or for their range, and one for all other shapes."""
 
     pid = None
 
@@ -47,7 +50,7 @@ class Shaped:
         return (self._general() if feed is None else self._fitting(feed)).session()
 
     def after_fork(self) -> None:
-        """Another thread may have held the lock."""
+        """Replace the lock, which another thread may have held."""
         self._lock = threading.RLock()
 
     def _key(self, shapes: Shapes) -> tuple[tuple[int, ...], ...]:

@@ -1,4 +1,4 @@
-"""Everything that goes into one provider's session for one model."""
+"""`SessionSpec`: everything that goes into one provider's session for one model."""
 
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
@@ -16,7 +16,7 @@ ALL_OUTPUTS = ""
 
 
 class SessionSpec(NamedTuple):
-    """What is planned, opened, sent to a worker, tuned and used as a key. By default, plain CPU."""
+    """Describes one session to plan, open, send to a worker or tune. By default it is plain CPU."""
 
     model: ModelHandle
     """The model to run."""
@@ -38,7 +38,7 @@ class SessionSpec(NamedTuple):
     signature: dict[str, Any] | None = None
     """The model's own, which a session with fixed shapes cannot tell."""
     form: Form | None = None
-    """What `model` is of `reference`, if they differ."""
+    """Which quantised or float16 version of `reference` the `model` is, if they differ."""
     accuracy: Accuracy | None = None
     """The error that the user allowed, which holds wherever precision is reduced."""
     tuned: str | None = None

@@ -1,4 +1,4 @@
-"""Timing a call in this process."""
+"""Times a call in this process."""
 
 import time
 from collections.abc import Callable
@@ -10,7 +10,7 @@ _LATENCIES = 500
 
 
 class Burst(NamedTuple):
-    """Calls made back to back."""
+    """The timings of calls that were made back to back."""
 
     median: float
     least: float
@@ -44,7 +44,7 @@ def processor_seconds(work: Callable[[], object]) -> float:
 
 
 def load(call: Callable[[], object], callers: int, seconds: float) -> tuple[float, list[float]]:
-    """Call from several threads at once. Gives the seconds between calls, and some latencies."""
+    """Call from several threads at once. Return the seconds between calls, and some latencies."""
     from concurrent.futures import ThreadPoolExecutor
 
     def keep_calling(_: int) -> list[float]:

@@ -1,4 +1,4 @@
-"""The forms that a tensor comes in: an array, nested lists, or an `OrtValue`.
+"""Handles a tensor in any of its forms: an array, nested lists, or an `OrtValue`.
 
 The last is the only one for the types that NumPy lacks, such as bfloat16.
 """
@@ -36,28 +36,28 @@ class Unread(NamedTuple):
 
 
 def element_type(argument: Argument) -> str | None:
-    """NumPy's name for a tensor's element type, or `string`; None if it is not a tensor."""
+    """Return NumPy's name for a tensor's element type, or `string`; None for no tensor."""
     match = re.fullmatch(r"tensor\((\w+)\)", argument.type)
     return numpy_name(match[1]) if match else None
 
 
 def numpy_lacks(type_name: str) -> bool:
-    """Whether NumPy has no type for a tensor of this type, such as `tensor(int4)`."""
+    """Say whether NumPy has no type for a tensor of this type, such as `tensor(int4)`."""
     return bool(_NUMPY_LACKS.fullmatch(type_name))
 
 
 def readable(value: Any) -> bool:
-    """Whether an `OrtValue` is a tensor in main memory."""
+    """Say whether an `OrtValue` is a tensor in main memory."""
     return bool(value.is_tensor() and value.device_name() == "cpu")
 
 
 def as_arrays(feed: Mapping[str, Any]) -> dict[str, Any]:
-    """The feed, with an array for each `OrtValue` that can be one."""
+    """Return the inputs, with an array for each `OrtValue` that can be one."""
     return {name: _as_array(value) for name, value in feed.items()}
 
 
 def without_lists(feed: Mapping[str, Any], inputs: Iterable[Argument]) -> dict[str, Any]:
-    """The feed, with an array for each tensor of numbers that came as nested lists."""
+    """Return the inputs, with an array for each numeric tensor that came as nested lists."""
     converted = dict(feed)
     for argument in inputs:
         if isinstance(feed.get(argument.name), list) and (kind := element_type(argument)):
@@ -125,7 +125,7 @@ def write(target: Any, value: Any) -> None:
 
 
 def shape(value: Any) -> tuple[int, ...]:
-    """The shape of a tensor in any form. Anything else counts as a scalar."""
+    """Return the shape of a tensor in any form. Anything else counts as a scalar."""
     if isinstance(value, list):
         return (len(value), *(shape(value[0]) if value else ()))
     if isinstance(value, OrtValue) and value.is_tensor():
@@ -134,28 +134,28 @@ def shape(value: Any) -> tuple[int, ...]:
 
 
 def shapes(feed: Mapping[str, Any], names: Iterable[str]) -> tuple[tuple[int, ...], ...]:
-    """The shapes of these inputs. This runs on every call."""
+    """Return the shapes of these inputs. This runs on every call."""
     return tuple([v.shape if type(v := feed.get(n)) is np.ndarray else shape(v) for n in names])
 
 
 def elements(feed: Mapping[str, Any]) -> int:
-    """How large an input is."""
+    """Count the elements in all of a call's inputs."""
     return sum([v.size if type(v) is np.ndarray else math.prod(shape(v)) for v in feed.values()])
 
 
 def as_value(value: Any) -> Any:
-    """An `OrtValue` for an array. Anything else stays as it is."""
+    """Wrap an array in an `OrtValue`. Anything else stays as it is."""
     return OrtValue.ortvalue_from_numpy(value) if isinstance(value, np.ndarray) else value
 
 
 def raw_bytes(value: Any) -> np.ndarray[Any, np.dtype[np.uint8]]:
-    """A copy of a readable tensor's memory."""
+    """Return a copy of a readable tensor's memory."""
     size = value.tensor_size_in_bytes()
     return np.frombuffer(ctypes.string_at(value.data_ptr(), size) if size else b"", np.uint8)
 
 
 def packed(value: Any) -> Any:
-    """The value, with plain data for each `OrtValue` in it. Raises NotSerializable."""
+    """Replace each `OrtValue` in a value by plain data. Raises NotSerializable."""
     if isinstance(value, list | tuple):
         return [packed(item) for item in value]
     if isinstance(value, dict):
@@ -171,7 +171,7 @@ def packed(value: Any) -> Any:
 
 
 def unpacked(value: Any) -> Any:
-    """The reverse of `packed`. The result shares no memory with the message that it came in."""
+    """Reverse `packed`. The result shares no memory with the message that it came in."""
     if isinstance(value, list):
         return [unpacked(item) for item in value]
     if isinstance(value, dict) and _RAW not in value:

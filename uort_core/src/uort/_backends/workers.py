@@ -1,4 +1,4 @@
-"""Starting the worker processes that serve sessions."""
+"""Starts the worker processes that run sessions."""
 
 import functools
 import weakref

@@ -1,1 +1,1 @@
-"""What UORT remembers between processes: verdicts, tuning records and compiled models."""
+"""Stores what UORT remembers between processes: check results, tuning and compiled models."""

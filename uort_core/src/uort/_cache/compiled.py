@@ -1,4 +1,4 @@
-"""Folders of compiled models: filled by one process, checked before each use, evicted by age.
+"""Keeps compiled models in folders: filled by one process, checked on use, evicted by age.
 
 A damaged compiled model can load and give wrong answers, so no file is used unless its digest is
 the one recorded when the folder was sealed.
@@ -21,7 +21,7 @@ _LONGEST_WAIT = 1800
 
 
 class CompiledModel(NamedTuple):
-    """A sealed folder."""
+    """A folder that holds a compiled model. It is "sealed" once its files' digests are stored."""
 
     folder: Path
     facts: Record
@@ -29,7 +29,7 @@ class CompiledModel(NamedTuple):
 
 
 def size_limit() -> int:
-    """The most that compiled models may take: `UORT_CACHE_SIZE`, such as `500MB`, or 10 GB."""
+    """Return the bytes that compiled models may take: `UORT_CACHE_SIZE`, or 10 GB."""
     text = os.environ.get("UORT_CACHE_SIZE", "").strip()
     if not text:
         return _DEFAULT_LIMIT
@@ -40,7 +40,7 @@ def size_limit() -> int:
 
 
 def exists(store: Store, key: str) -> bool:
-    """Whether there is a sealed entry for a key, whole or not."""
+    """Say whether there is a sealed entry for a key, whole or not."""
     return store.get(_KIND, key) is not None
 
 

@@ -7,17 +7,17 @@ import xxhash
 
 
 def of_value(*parts: object) -> str:
-    """The digest of anything that JSON can hold."""
+    """Return the digest of anything that JSON can hold."""
     return of_bytes(json.dumps(parts, sort_keys=True, default=str).encode())
 
 
 def of_bytes(content: bytes) -> str:
-    """The digest of some bytes."""
+    """Return the digest of some bytes."""
     return xxhash.xxh3_128_hexdigest(content)
 
 
 def of_file(path: Path) -> str:
-    """The digest of a file, read through a buffer that stays in the processor's cache."""
+    """Return the digest of a file, read through a buffer that stays in the processor's cache."""
     digest, buffer = xxhash.xxh3_128(), memoryview(bytearray(1 << 18))
     with path.open("rb", buffering=0) as file:
         while count := file.readinto(buffer):

@@ -21,7 +21,10 @@ def if_free(store: Store, kind: str, key: str) -> Iterator[bool]:
 
 @contextlib.contextmanager
 def in_turn(store: Store, kind: str, key: str, *, wait: float) -> Iterator[bool]:
-    """The same, waiting up to `wait` seconds for a holder that is not suspended."""
+    """Hold the lock for a key, waiting up to `wait` seconds, and yield whether it was had.
+
+    It does not wait long for a holder that is suspended, which a missing heartbeat shows.
+    """
     heartbeat = _heartbeat(store, kind, key)
 
     def beat() -> None:

@@ -1,4 +1,4 @@
-"""The sizes of the models that the cache has met, which tell a new model without reading it.
+"""Remembers the sizes of the models seen so far, to tell a new model without reading it.
 
 This is only a hint. Nothing that is known about a model is ever found by its size.
 """

@@ -1,4 +1,7 @@
-"""The cache folder: small JSON records, written atomically, whose loss costs only time."""
+"""The cache folder: small JSON records, written atomically, whose loss costs only time.
+
+Any thread or process may use it with no lock, since a record is replaced by one rename.
+"""
 
 import contextlib
 import json
@@ -20,7 +23,7 @@ Record = dict[str, Any]
 
 
 def default_folder() -> Path:
-    """`UORT_CACHE_DIR`, or else UORT's folder in the user's cache."""
+    """Return `UORT_CACHE_DIR`, or else UORT's folder in the user's cache."""
     if chosen := os.environ.get("UORT_CACHE_DIR"):
         return Path(chosen).expanduser()
     import platformdirs
@@ -29,7 +32,7 @@ def default_folder() -> Path:
 
 
 class Store:
-    """Records by kind and key. If the folder cannot be used, they last as long as this object.
+    """Stores records by kind and key. If the folder is unusable, they last as long as this object.
 
     A folder that `uort prepare` has filled is only read, except by a store that is `preparing` it.
     """
@@ -41,7 +44,7 @@ class Store:
         self._unsaved: dict[tuple[str, str], Record] = {}
 
     def trusts(self, *paths: Path) -> bool:
-        """Whether nobody else could have put something there. Compiled models are code.
+        """Say whether nobody else could have changed these paths, since compiled models are code.
 
         Whoever prepared a folder is trusted, as the user chose to run on their work.
         """
@@ -50,7 +53,7 @@ class Store:
         return all(ownership.only_changed_by(path, user) for path in checked)
 
     def get(self, kind: str, key: str) -> Record | None:
-        """The record, or None if it is missing, damaged, of another format or not ours."""
+        """Return the record, or None if it is missing, damaged, of another format or not ours."""
         if unsaved := self._unsaved.get((kind, key)):
             return unsaved
         try:
@@ -92,7 +95,7 @@ class Store:
             remove(self.folder / kind / f"{key}.json")
 
     def records(self, kind: str, prefix: str = "") -> Iterator[tuple[str, Record]]:
-        """The records of one kind whose keys start with `prefix`."""
+        """Yield the records of one kind whose keys start with `prefix`."""
         saved = {
             name.removesuffix(".json")
             for name in names_in(self.folder / kind)
@@ -103,7 +106,7 @@ class Store:
                 yield key, record
 
     def directory(self, kind: str) -> Path:
-        """The folder for one kind, made if need be. Raises OSError if it is not this user's."""
+        """Return the folder for one kind, creating it. Raises OSError if it is not this user's."""
         if self.prepared:
             raise PermissionError(f"{self.folder} is a prepared folder")
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -128,12 +131,12 @@ class Store:
 
 
 def is_key(name: str) -> bool:
-    """Whether a file's name starts with a digest, as all of the cache's do."""
+    """Say whether a file's name starts with a digest, as all of the cache's do."""
     return len(name) >= 32 and set(name[:32]) <= set("0123456789abcdef")
 
 
 def names_in(folder: Path) -> list[str]:
-    """What a folder holds, or nothing if it cannot be listed."""
+    """Return what a folder holds, or nothing if it cannot be listed."""
     try:
         return os.listdir(folder)
     except OSError:
@@ -141,7 +144,7 @@ def names_in(folder: Path) -> list[str]:
 
 
 def size_of(path: Path) -> int:
-    """The bytes in a file or under a folder."""
+    """Count the bytes in a file, or under a folder."""
     try:
         if not path.is_dir():
             return path.stat().st_size
@@ -162,7 +165,7 @@ def remove(path: Path) -> None:
 
 
 def last_used(path: Path) -> float:
-    """When a file was written or touched; 0 if it is gone."""
+    """Return when a file was last written or touched, or 0 if it is gone."""
     try:
         return path.stat().st_mtime
     except OSError:

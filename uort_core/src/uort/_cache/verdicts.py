@@ -1,4 +1,8 @@
-"""What is known about one provider on one model, including that it took a process down."""
+"""Stores what is known about one provider on one model: checks, timings and crashes.
+
+Calling threads and the background thread use a `Verdict` with no lock, and so do other processes.
+So an update can be lost, which is why a failed check has a file of its own.
+"""
 
 import contextlib
 import os
@@ -30,18 +34,18 @@ class Timing(NamedTuple):
 
     @property
     def ratio(self) -> float:
-        """The median of the rounds."""
+        """The provider's time divided by the CPU provider's: the median of the rounds."""
         return sorted(self.ratios)[(len(self.ratios) - 1) // 2]
 
     @property
     def loss(self) -> str:
-        """Why the provider is left, if it is slower."""
+        """The reason to give for not using the provider, if it is slower."""
         taken = f"it takes {self.ratio:.2f} times as long as the CPU provider on this model"
         return taken if self.ratio > 1 else f"{taken}, which is too little gain to rely on"
 
 
 class Evidence(NamedTuple):
-    """The stored record."""
+    """The fields of a `Verdict`, as they are stored."""
 
     model: str = ""
     provider: str = ""
@@ -71,12 +75,12 @@ class Evidence(NamedTuple):
 
     @classmethod
     def of(cls, record: Record) -> "Evidence":
-        """From any release's record."""
+        """Read a record from any release, ignoring fields that are not known."""
         return cls(**{name: record[name] for name in cls._fields if name in record})
 
 
 class Verdict:
-    """The evidence for one model, provider, set of options, set of libraries and kind of machine.
+    """Reads and updates what is known of one model, provider, set-up and kind of machine.
 
     With no key, as for a model that cannot be identified, nothing is stored.
     """
@@ -142,7 +146,7 @@ class Verdict:
             )
 
     def timing(self, threads: int) -> Timing | None:
-        """The timing on that many threads; in a prepared folder, the nearest that there is."""
+        """Return the timing on that many threads; in a prepared folder, the nearest there is."""
         counts = [n for n in self.known.timings if self._store.prepared or n == str(threads)]
         nearest = min(counts, key=lambda count: abs(int(count) - threads), default=None)
         return None if nearest is None else Timing(*self.known.timings[nearest])
@@ -153,7 +157,7 @@ class Verdict:
 
     @contextlib.contextmanager
     def turn_to_time(self) -> Iterator[None]:
-        """Of processes that start together, one times the provider and the others follow it."""
+        """Wait for this process's turn to time, so that those started together do it once."""
         with contextlib.ExitStack() as stack:
             if self._key:
                 turn = locks.in_turn(self._store, "verdicts", self._key, wait=_LONGEST_TIMING)
@@ -162,7 +166,7 @@ class Verdict:
             yield
 
     def note_death(self, reason: str) -> None:
-        """Keep the next start away, and later ones for longer each time it happens again.
+        """Record a crash. The next start avoids the provider, and later ones for ever longer.
 
         From outside, a crash looks like a plain `kill`, so no ban is for good.
         """
@@ -172,12 +176,12 @@ class Verdict:
         self.note(deaths=deaths, death=reason, avoid_until=until, avoided=False, survived=False)
 
     def note_survival(self) -> None:
-        """A process came through its first run, which lifts any suspicion."""
+        """Record that a process came through its first run, which lifts any suspicion."""
         if not self.known.survived:
             self.note(survived=True, deaths=0, death="")
 
     def reason_to_avoid(self) -> str | None:
-        """Why this start must keep away after a death, if it must."""
+        """Say why this start must avoid the provider after a crash, or return None."""
         self._collect_deaths()
         if not self.known.deaths:
             return None
@@ -214,7 +218,7 @@ class Verdict:
         self.note_survival()
 
     def _collect_deaths(self) -> None:
-        """A mark whose lock is free was left by a process that died."""
+        """Record a crash for any mark whose lock is free, since its process has died."""
         activities = []
         for mark, record in self._store.records("running", self._key) if self._key else ():
             with locks.if_free(self._store, "running", mark) as free:

@@ -1,1 +1,4 @@
-"""What happens at `import onnxruntime`. Everything imported here counts against that import."""
+"""Makes the packs visible to programs that just `import onnxruntime`.
+
+Start with `importer.py`, and then `patch.py`. Everything imported here slows that import.
+"""

@@ -1,4 +1,4 @@
-"""What UORT adds to `onnxruntime.print_debug_info()`."""
+"""Adds UORT's runtime and packs to what `onnxruntime.print_debug_info()` prints."""
 
 import functools
 from collections.abc import Iterator

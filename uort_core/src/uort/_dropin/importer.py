@@ -1,4 +1,7 @@
-"""Imports `onnxruntime`: chooses the runtime, runs it, and then attaches the packs."""
+"""Imports `onnxruntime`: chooses the runtime, runs it, and then attaches the packs.
+
+`_uort_hook` calls it on whichever thread first imports the package, under Python's import lock.
+"""
 
 import contextlib
 import importlib.util
@@ -17,9 +20,10 @@ from uort._upstream import builds
 
 
 def enable(packs_dir: str | os.PathLike[str] | None = None) -> None:
-    """Make `onnxruntime` see the packs where `.pth` files are not read, and those in `packs_dir`.
+    """Make `onnxruntime` see the packs, where Python did not read UORT's `.pth` file.
 
-    It works before or after `import onnxruntime`, but only before can it choose a carried runtime.
+    `packs_dir` adds the packs in a folder that `uort install --target` wrote. Call it before
+    `import onnxruntime` if you can: afterwards it is too late to switch to a pack's own runtime.
     """
     import _uort_hook
     from uort._packs import packs_dir as folders
@@ -64,7 +68,7 @@ def _spec_of_runtime() -> ModuleSpec | None:
 
 
 def cx_freeze_spec(name: str) -> ModuleSpec | None:
-    """The spec of UORT's hook for cx_Freeze, under the name that cx_Freeze looks for."""
+    """Return the spec of UORT's hook for cx_Freeze, under the name that cx_Freeze looks for."""
     file = os.path.join(stock.CORE_SITE, "uort", "_shipping", "cx_freeze.py")
     return importlib.util.spec_from_file_location(name, file)
 
@@ -154,7 +158,7 @@ def _import(module: ModuleType, stock_build: builds.Build, choice: runtimes.Choi
 def _try_carried(
     module: ModuleType, choice: runtimes.Choice, carried: runtimes.Carried
 ) -> runtimes.Choice:
-    """Run a carried runtime. If it fails, the choice that results is the stock one."""
+    """Import a pack's own runtime. If that fails, return a choice of the stock one."""
     build = builds.Build.in_folder(carried.folder)
     try:
         with builds.undone_on_failure(module):

@@ -1,4 +1,4 @@
-"""Sessions that a program creates itself, with a list of providers."""
+"""Takes charge of the sessions that a program creates itself, with a list of providers."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ from uort._upstream import sessions
 
 
 def route(session: Any, providers: Any, provider_options: Any, disabled: Any) -> bool:
-    """Open the session, unless it needs nothing from UORT."""
+    """Open a session under UORT's management, unless it needs none. Say whether it did."""
     opener, (_, options, _) = new_opener(), sessions.arguments(session, None)
     registry = opener.backends.registry
     if not providers:
@@ -34,7 +34,7 @@ def route(session: Any, providers: Any, provider_options: Any, disabled: Any) ->
 
 
 def rescue(session: Any, disabled: Any) -> bool:
-    """Serve from a stock worker a model that the carried runtime has just refused as too new."""
+    """Run in a worker, on the stock runtime, a model that is too new for the pack's runtime."""
     from uort._backends import mistakes
     from uort._model import source
 
@@ -46,7 +46,7 @@ def rescue(session: Any, disabled: Any) -> bool:
 
 
 def has_own_providers(session: Any) -> bool:
-    """Whether the program has put providers in its `SessionOptions`."""
+    """Say whether the program has put providers in its `SessionOptions`."""
     _, options, _ = sessions.arguments(session, None)
     return options is not None and bool(options.has_providers())
 

@@ -1,4 +1,4 @@
-"""Telling a provider's name that a program took from `get_available_providers()` from one it wrote.
+"""Tells a name that a program took from `get_available_providers()` from one that it wrote.
 
 A program that passes on what it was offered would run on whatever is installed, so the choice is
 UORT's to answer for. One that writes the name has chosen for itself. The text is the same in both

@@ -1,4 +1,4 @@
-"""Reading the providers that a program has chosen through its `SessionOptions`.
+"""Reads the providers that a program has chosen through its `SessionOptions`.
 
 `add_provider`, `add_provider_for_devices` and a selection policy can all reach a pack's provider.
 Read as a list, they get the guards and the checks that any other named provider has.

@@ -1,4 +1,7 @@
-"""Upstream's questions about providers and devices, answered with the packs in view."""
+"""Answers ONNX Runtime's questions about providers and devices, with the packs included.
+
+`patch.py` forwards the program's calls here, each with the original function as `stock`.
+"""
 
 import contextlib
 from collections.abc import Callable, Mapping
@@ -16,7 +19,7 @@ _warned_of: set[str] = set()
 
 
 def available_providers(stock: Callable[[], list[str]]) -> list[str]:
-    """The available providers, best first, with any that the program registered itself."""
+    """Return the available providers, best first, with any that the program registered itself."""
     registry = backends_of(None).registry
     *best, cpu = registry.available()
     if not loaded.in_a_hook():
@@ -27,13 +30,13 @@ def available_providers(stock: Callable[[], list[str]]) -> list[str]:
 
 
 def pack_query(name: str) -> Callable[[], Any] | None:
-    """The function of this name that a pack adds to the runtime's C++ module, if one does."""
+    """Return the function of this name that a pack adds to the runtime's C++ module, if any."""
     packs = backends_of(None).registry.packs
     return next((each.pack.queries[name] for each in packs if name in each.pack.queries), None)
 
 
 def ep_devices(stock: Callable[[], list[Any]]) -> list[Any]:
-    """Every device, those of the plugin packs included."""
+    """Return every device, those of the plugin packs included."""
     _register_plugins()
     return stock()
 
@@ -53,7 +56,7 @@ def set_policy(stock: Callable[..., None], *args: Any, **kwargs: Any) -> None:
 def add_provider(
     stock: Callable[..., None], options: Any, name: str, provider_options: Mapping[str, Any]
 ) -> None:
-    """`SessionOptions.add_provider`, which is how `ModelCompiler` is given a provider."""
+    """Do `SessionOptions.add_provider` for a pack's provider too, as `ModelCompiler` needs."""
     from uort._backends import probes
 
     backends = backends_of(None)

@@ -1,4 +1,4 @@
-"""The processors and memory that this process may use."""
+"""Measures the processors and the memory that this process may use."""
 
 import contextlib
 import functools
@@ -18,7 +18,7 @@ _CGROUPS = Path("/sys/fs/cgroup")
 
 
 def usable_cpus() -> int:
-    """Processors left by the affinity mask, a container's quota and `OMP_NUM_THREADS`.
+    """Count the processors that affinity, a container's quota and `OMP_NUM_THREADS` allow.
 
     The last is how cluster schedulers such as Ray tell a task its share.
     """
@@ -30,13 +30,13 @@ def usable_cpus() -> int:
 
 
 def thread_limit() -> int:
-    """How many threads a session should use; 0 if it may have the whole machine."""
+    """Return how many threads a session should use, or 0 if it may have the whole machine."""
     usable = usable_cpus()
     return usable if usable < (os.cpu_count() or 1) else 0
 
 
 def hyper_threading() -> bool:
-    """Whether some core may run two threads at once. False only where the system says so."""
+    """Say whether some core may run two threads at once. False only where the system says so."""
     if sys.platform == "win32":
         import ctypes
 
@@ -50,7 +50,7 @@ def hyper_threading() -> bool:
 
 
 def is_busy() -> bool:
-    """Whether other work takes a good part of the processors that this process may use."""
+    """Measure whether other work takes a good part of the processors that this process may use."""
     import hashlib
     from concurrent.futures import ThreadPoolExecutor
 
@@ -69,7 +69,7 @@ def is_busy() -> bool:
 
 
 def cpu_quotas(root: Path = _CGROUPS) -> Iterator[int]:
-    """The quota of each control group around this process, in whole processors."""
+    """Yield the quota of each control group around this process, in whole processors."""
     for folder in _control_groups(root, "cpu"):
         words = _read(folder / "cpu.max").split() or [
             _read(folder / "cpu.cfs_quota_us"),
@@ -80,7 +80,7 @@ def cpu_quotas(root: Path = _CGROUPS) -> Iterator[int]:
 
 
 def free_memory() -> int | None:
-    """Bytes that this process could still take, or None where the system does not say."""
+    """Return the bytes that this process could still take, or None if the system does not say."""
     if sys.platform == "win32":
         import ctypes
 
@@ -125,7 +125,7 @@ def give_back_memory() -> None:
 
 
 def peak_memory() -> int:
-    """The most physical memory that this process has held, in bytes."""
+    """Return the most physical memory that this process has held, in bytes."""
     if sys.platform == "win32":
         import ctypes
 
@@ -142,7 +142,7 @@ def peak_memory() -> int:
 
 @functools.cache
 def processor() -> str:
-    """The processor's name."""
+    """Return the processor's name."""
     if sys.platform == "win32":
         import winreg
 
@@ -163,7 +163,7 @@ def processor() -> str:
 
 
 def instruction_sets() -> str:
-    """The processor's features, which virtual machines with the same name do not always share."""
+    """Return the processor's features, which can differ between machines with one model name."""
     info = _first_processor()
     return info.get("flags") or info.get("Features", "")
 

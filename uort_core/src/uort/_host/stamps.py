@@ -1,4 +1,4 @@
-"""Noticing that a file has been replaced or written to, without reading it."""
+"""Notices that a file has been replaced or written to, without reading it."""
 
 import stat
 from pathlib import Path

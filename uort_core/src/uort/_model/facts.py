@@ -11,7 +11,7 @@ _COARSE: tuple[Literal["bfloat16", "float16"], ...] = ("bfloat16", "float16")
 
 @dataclass(frozen=True)
 class Facts:
-    """The defaults describe a model that UORT cannot read, such as one in the `.ort` format."""
+    """The facts about one model. The defaults are for one that UORT cannot read, such as `.ort`."""
 
     FORMAT: ClassVar[int] = 5
     """Part of a stored record's key. Raise it when a field comes, goes or changes its meaning."""
@@ -39,7 +39,7 @@ class Facts:
 
     @classmethod
     def of(cls, model: Structure) -> "Facts":
-        """Sum up a model."""
+        """Work out the facts from a model's graph."""
         graph = model.graph
         ops = [node.op for node in graph.walk()]
         inputs = [name for name in graph.inputs if name not in graph.constants]

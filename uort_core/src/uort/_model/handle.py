@@ -1,4 +1,4 @@
-"""Keeping a model within reach, for a session that may have to load it again.
+"""Keeps a model within reach, for a session that may have to load it again.
 
 Programs delete, replace or overwrite a model's files once its session exists, and loading whatever
 is then at the path would answer with another model. Mapping the files holds on to them when they
@@ -28,7 +28,7 @@ _TRIES = 3
 
 
 class ModelHandle:
-    """A model as it was when its session was created."""
+    """Holds on to a model as it was when its session was created."""
 
     def __init__(self, model: Model, store: Store) -> None:
         self.original = model

@@ -1,4 +1,4 @@
-"""A model as the caller gave it, identified by its content.
+"""Identifies a model by its content, and reads what UORT must know of it.
 
 The files are hashed at every start, as their timestamps miss what is written through a memory map.
 """
@@ -21,7 +21,7 @@ ModelLike = str | os.PathLike[str] | bytes
 
 
 class Model(NamedTuple):
-    """A model's source, and what is known about it."""
+    """A model's file or bytes, and what is known about it."""
 
     source: str | bytes
     """An absolute path, or the content."""
@@ -67,7 +67,7 @@ class Model(NamedTuple):
 
 
 def identify(given: ModelLike, store: Store, data_folder: str = "") -> Model:
-    """Look at a model. One that cannot be read is returned without a digest, not refused."""
+    """Hash a model and read its facts. One that cannot be read gets no digest, and no error."""
     source = normalised(given)
     sizes.note(store, source)
     beside = isinstance(source, str) and not data_folder
@@ -105,7 +105,7 @@ def read_graph(source: str | bytes) -> graph.Structure:
 
 
 def initializer_names(source: str | bytes) -> list[str]:
-    """The names of the main graph's weights."""
+    """Return the names of the main graph's weights."""
     content = source if isinstance(source, bytes) else Path(source).read_bytes()
     main = wire.Message(content).message(7)
     tensors = [*main.messages(5), *(sparse.message(1) for sparse in main.messages(15))]
@@ -113,7 +113,7 @@ def initializer_names(source: str | bytes) -> list[str]:
 
 
 def head(source: str | bytes) -> bytes:
-    """The first bytes of a model."""
+    """Return the first bytes of a model."""
     if isinstance(source, bytes):
         return source[:256]
     with open(source, "rb") as file:
@@ -121,7 +121,7 @@ def head(source: str | bytes) -> bytes:
 
 
 def normalised(given: object) -> str | bytes:
-    """An absolute path, or bytes."""
+    """Return a model as an absolute path or as bytes. Raises ModelError for anything else."""
     if isinstance(given, str | os.PathLike):
         return str(Path(os.fsdecode(given)).absolute())
     if isinstance(given, bytes | bytearray | memoryview):

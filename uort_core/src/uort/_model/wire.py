@@ -1,4 +1,4 @@
-"""The protobuf wire format, as far as ONNX files use it."""
+"""Reads and writes the protobuf wire format, as far as ONNX files use it."""
 
 from mmap import mmap
 
@@ -57,7 +57,7 @@ class Message:
         return field in self._fields
 
     def integers(self, field: int) -> list[int]:
-        """A repeated signed integer field, packed or not."""
+        """Read a repeated signed integer field, packed or not."""
         numbers = []
         for value in self._fields.get(field, ()):
             if isinstance(value, int):
@@ -70,23 +70,23 @@ class Message:
         return [number - (1 << 64) if number >> 63 else number for number in numbers]
 
     def integer(self, field: int) -> int:
-        """An integer field; 0 if it is absent."""
+        """Read an integer field, which is 0 if it is absent."""
         value = self._fields[field][-1] if field in self._fields else 0
         if not isinstance(value, int):
             return 0
         return value - (1 << 64) if value >> 63 else value
 
     def length(self, field: int) -> int:
-        """About how many bytes a field takes, without reading it."""
+        """Estimate how many bytes a field takes, without reading it."""
         values = self._fields.get(field, ())
         return sum(1 if isinstance(value, int) else value.stop - value.start for value in values)
 
     def blobs(self, field: int) -> list[bytes]:
-        """A repeated bytes field."""
+        """Read a repeated bytes field."""
         return [self._buffer[span] for span in self.spans(field)]
 
     def texts(self, field: int) -> list[str]:
-        """A repeated string field."""
+        """Read a repeated string field."""
         buffer, values = self._buffer, self._fields.get(field, ())
         return [
             buffer[value].decode("utf-8", "surrogateescape")
@@ -95,25 +95,25 @@ class Message:
         ]
 
     def text(self, field: int) -> str:
-        """A string field; empty if it is absent."""
+        """Read a string field, which is empty if it is absent."""
         if field in self._fields and isinstance(value := self._fields[field][-1], slice):
             return self._buffer[value].decode("utf-8", "surrogateescape")
         return ""
 
     def messages(self, field: int) -> list["Message"]:
-        """A repeated message field."""
+        """Read a repeated message field."""
         if field not in self._fields:
             return []
         return [Message(self._buffer, span.start, span.stop) for span in self.spans(field)]
 
     def message(self, field: int) -> "Message":
-        """A message field; an empty message if it is absent."""
+        """Read a message field, which is an empty message if it is absent."""
         if field in self._fields and isinstance(value := self._fields[field][0], slice):
             return Message(self._buffer, value.start, value.stop)
         return _EMPTY
 
     def spans(self, field: int) -> list[slice]:
-        """Where in the buffer each value of a bytes, string or message field lies."""
+        """Return where in the buffer each value of a bytes, string or message field lies."""
         return [value for value in self._fields.get(field, ()) if isinstance(value, slice)]
 
     def _varint(self, at: int) -> tuple[int, int]:
@@ -145,7 +145,7 @@ def encode(*fields: Field) -> bytes:
 
 
 def header(number: int, length: int) -> bytes:
-    """What comes before the content of a bytes, string or message field."""
+    """Return what comes before the content of a bytes, string or message field."""
     return _encode_varint(number << 3 | _BYTES) + _encode_varint(length)
 
 

@@ -1,4 +1,4 @@
-"""Vendors' plugin wheels, which declare no entry point, adopted as packs.
+"""Makes a pack of a vendor's plugin wheel, which knows nothing of UORT.
 
 ONNX Runtime's packaging guidance gives such a wheel a module with `get_library_path()` and
 `get_ep_names()`. Where `known` has nothing more on a plugin, it gets the safe assumptions.
@@ -30,7 +30,7 @@ class PluginWheel:
         self._folder = found.site / self.module
 
     def covered_by(self, providers: Iterable[Provider]) -> bool:
-        """Whether a pack already has its provider, as far as can be told without importing it."""
+        """Say whether a pack has its provider already, as far as is known without importing it."""
         entry = catalog.BY_DISTRIBUTION.get(self.distribution)
         short_name = entry.provider if entry else self.name
         return any(
@@ -61,11 +61,12 @@ class Adopted:
 
     @hookimpl
     def uort_pack(self) -> Pack:
+        """Describe the wheel as a pack."""
         return Pack(name=self._wheel.name, providers=self.providers)
 
     @hookimpl
     def uort_availability(self, provider: Provider) -> Availability:
-        """Whether it has a device. Mostly only the plugin knows, so this registers it."""
+        """Check that it has a device. Usually only the plugin knows, so this registers it."""
         if problem := binaries.defect(self._library):
             repair = install_command(self._wheel.distribution, reinstall=True)
             return Availability(False, problem, repair, unexpected=True)
@@ -83,12 +84,14 @@ class Adopted:
 
     @hookimpl
     def uort_load(self, provider: Provider) -> None:
+        """Load what the plugin links to, and register it with the runtime."""
         libraries.add_folder(self._library.parent)
         _prepare(_traits(provider.name))
         defaults.register(provider)
 
     @hookimpl
     def uort_configure(self, request: Request) -> Setup:
+        """Pass the caller's options on, and pick the device for their `device_id`."""
         traits = _traits(request.provider.name)
         setup = traits.configure(request.options)
         options = dict(setup.options)
@@ -107,10 +110,12 @@ class Adopted:
 
     @hookimpl
     def uort_failure(self, provider: Provider, error: Exception) -> Failure | None:
+        """Explain an error, if `known.py` has a pattern for it."""
         return _traits(provider.name).explain(error)
 
     @hookimpl
     def uort_compile_cache(self, request: Request, setup: Setup, folder: Path) -> Setup | None:
+        """Point the plugin's own cache at the folder, if it is known to have one."""
         return _traits(request.provider.name).cached(setup, folder)
 
     def _provider(self, name: str) -> Provider:
@@ -144,7 +149,7 @@ def _prepare(traits: known.Traits) -> None:
 
 
 def _module(record: str, name: str) -> str:
-    """The wheel's top package, whose name may lack a suffix such as `-cu13`."""
+    """Return the wheel's top package, whose name may lack a suffix such as `-cu13`."""
     paths = (line.partition(",")[0] for line in record.splitlines())
     packages = [match[1] for path in paths if (match := re.fullmatch(r"(\w+)/__init__\.py", path))]
     usual = name.replace("-", "_")
@@ -160,7 +165,7 @@ def _ask(module: ModuleType, *functions: str) -> Any:
 
 
 def _by_device_id(offers: Iterable[Any], traits: known.Traits) -> dict[str, Any]:
-    """A plugin's `OrtEpDevice`s, each under the `device_id` that chooses it."""
+    """Return a plugin's `OrtEpDevice`s, each under the `device_id` that chooses it."""
     if traits.numbers_devices:
         return {offer.ep_options["device_id"]: offer for offer in offers}
     return {str(place): offer for place, offer in enumerate(offers)}

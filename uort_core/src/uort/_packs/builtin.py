@@ -1,4 +1,4 @@
-"""The pack of the providers that need no pack: the CPU provider, and what stock builds include."""
+"""The core's own pack: the CPU provider, and any others that the stock build includes."""
 
 import dataclasses
 from collections.abc import Iterator
@@ -22,7 +22,8 @@ _NO_SPINNING = Candidate(label="no spinning", config={"session.intra_op.allow_sp
 
 @hookimpl
 def uort_pack() -> Pack:
-    # A carried runtime's accelerators belong to their packs, which know what each one needs.
+    """Describe the providers that are compiled into the runtime."""
+    # The accelerators in a pack's own runtime belong to packs, which know what each one needs.
     stock = runtimes.loaded().name == runtimes.STOCK
     plugins = defaults.plugin_names()
     names = (name for name in binding.providers() if name not in (CPU, *plugins))
@@ -34,6 +35,7 @@ def uort_pack() -> Pack:
 
 @hookimpl
 def uort_configure(request: Request) -> Setup | None:
+    """Pass the caller's options on, with what is known of the provider added."""
     if request.provider.name != CPU:
         traits = known.BUILT_IN.get(request.provider.name)
         return traits.configure(request.options) if traits else None
@@ -42,6 +44,7 @@ def uort_configure(request: Request) -> Setup | None:
 
 @hookimpl
 def uort_compile_cache(request: Request, setup: Setup, folder: Path, filled: bool) -> Setup | None:
+    """Save or load the CPU provider's optimised graph, or use another provider's own cache."""
     if request.provider.name != CPU:
         return known.BUILT_IN.get(request.provider.name, known.Traits()).cached(setup, folder)
     optimised = folder / "model.onnx"
@@ -62,6 +65,7 @@ def uort_compile_cache(request: Request, setup: Setup, folder: Path, filled: boo
 
 @hookimpl
 def uort_candidates(provider: Provider, workload: Workload) -> Iterator[Candidate]:
+    """Propose settings of the CPU provider for `uort tune` to try."""
     if provider.name != CPU:
         return
     if workload.callers > 1 and workload.cpus > 1:

@@ -1,4 +1,7 @@
-"""What the core knows of packs that are not installed. No rule elsewhere depends on a name here."""
+"""The table of packs that exist, installed or not: their names, hardware and sizes.
+
+No rule elsewhere in the core depends on a name here.
+"""
 
 import re
 from collections.abc import Mapping
@@ -34,7 +37,7 @@ VENDORS = {
 
 
 class Extra(NamedTuple):
-    """An extra of a pack's, which some of its devices need."""
+    """An optional extra of a pack, which some of its devices need."""
 
     name: str
     capabilities: range
@@ -43,7 +46,7 @@ class Extra(NamedTuple):
 
 
 class Entry(NamedTuple):
-    """A pack, or a vendor's plugin wheel."""
+    """Describes a pack, or a vendor's plugin wheel, that could be installed."""
 
     name: str
     """What people type."""
@@ -192,7 +195,7 @@ PROVIDERS = {short: full for entry in CATALOG for short, full in entry.providers
 
 
 def find(name: str) -> Entry | None:
-    """The first entry with this name, or with a distribution or a provider of this name."""
+    """Find the first entry with this name, or with a distribution or a provider of this name."""
     name = name.strip().lower().replace("_", "-")
     name = ALIASES.get(name, name)
     for entry in CATALOG:
@@ -203,7 +206,7 @@ def find(name: str) -> Entry | None:
 
 
 def why_unsafe(distribution: str, version: str) -> str | None:
-    """Why this release of a pack must not be used. Only UORT's own packs are judged."""
+    """Say why this release of one of UORT's own packs must not be used, or return None."""
     release = re.match(r"(\d+)\.(\d+)", version)
     own = distribution.startswith("uort-") and distribution in BY_DISTRIBUTION
     if own and release and (int(release[1]), int(release[2])) < OLDEST_SAFE_PACKS:

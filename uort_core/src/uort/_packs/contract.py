@@ -1,4 +1,7 @@
-"""What a pack declares and the hooks that it may implement. `uort.packs` publishes these."""
+"""The records that a pack fills in, and the hooks that it may implement.
+
+`uort.packs` publishes them.
+"""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -22,7 +25,7 @@ Shapes = Mapping[str, tuple[int, ...]]
 
 @dataclass(frozen=True, kw_only=True)
 class Provider:
-    """One execution provider, and the rules for using it."""
+    """Describes one execution provider, and the rules for using it."""
 
     name: str
     """ONNX Runtime's name for it, such as `OpenVINOExecutionProvider`."""
@@ -56,15 +59,17 @@ class Provider:
     Other nodes stay on the CPU provider. With no list it takes every node, less its weaknesses.
     """
     upstream: bool = False
-    """Whether it is ONNX Runtime's own, which upstream tests against the CPU provider's tests."""
+    """Whether it is ONNX Runtime's own, which that project tests against the CPU provider."""
     always_compared: bool = False
     """Whether its answers are compared with the CPU provider's even when the program named it."""
     on_cpu: bool = False
-    """Whether its default device is the CPU. If not, a program that lists it first keeps it."""
+    """Whether its default device is the CPU. If not, a program that lists it first keeps it even if
+    it is slower."""
     slow_build: bool = False
     """Whether it can take minutes to build a model, so that tuning must allow for that."""
     device_options: tuple[str, ...] = ("device_id", "device_type")
-    """The options that choose its device. Each device is proved to work before its first use."""
+    """The options that choose its device. Each device must pass a test convolution before its first
+    use."""
     device_group: str | None = None
     """Providers of one group number their devices alike: one chosen for any holds for all."""
     process_options: tuple[str, ...] = ()
@@ -82,10 +87,12 @@ class Provider:
 
 @dataclass(frozen=True, kw_only=True)
 class Pack:
-    """A pack's fixed facts."""
+    """Describes a pack: its name, its providers and its libraries. `uort_pack` returns one."""
 
     name: str
+    """Its name in the `uort.packs` entry-point group, such as `openvino`."""
     providers: tuple[Provider, ...]
+    """The providers that it brings."""
     library_dirs: tuple[Path, ...] = ()
     """Folders whose libraries are checked and made findable before a provider is loaded."""
     requires_core: str = "0.1"
@@ -102,15 +109,19 @@ class Pack:
 
 @dataclass(frozen=True)
 class Availability:
-    """Whether a provider's files, driver and device are there."""
+    """Says whether a provider's files, driver and device are there."""
 
     available: bool
+    """Whether the provider could run here."""
     reason: str = ""
+    """Why it could not."""
     fix: str = ""
+    """What the user can do about that."""
     devices: tuple[str, ...] = ()
-    """The devices it would use, for people to read. What is remembered is tied to them."""
+    """The devices that it would use, for people to read. Stored results hold only while these stay
+    the same."""
     versions: Mapping[str, str] = field(default_factory=dict)
-    """The versions of its libraries and driver. What is remembered is tied to them too."""
+    """The versions of its libraries and driver. Stored results are tied to these too."""
     alike: bool = False
     """Whether those devices are all of one kind. What is remembered then holds for each of them,
     whatever its `device_id`, and on a machine with more or fewer of them."""
@@ -120,9 +131,10 @@ class Availability:
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
-    """What is asked of a provider for one session."""
+    """Tells a pack what is asked of its provider for one session."""
 
     provider: Provider
+    """The provider in question."""
     options: Mapping[str, Any] = field(default_factory=dict)
     """The provider options as the caller wrote them."""
     threads: int = 0
@@ -135,7 +147,7 @@ class Request:
 
 @dataclass(frozen=True, kw_only=True)
 class Setup:
-    """How to create the session that a `Request` describes."""
+    """Tells the core how to create the session that a `Request` describes."""
 
     options: Mapping[str, str] = field(default_factory=dict)
     """The provider options as ONNX Runtime takes them."""
@@ -159,7 +171,7 @@ class Setup:
 
 @dataclass(frozen=True)
 class Failure:
-    """What an exception from a provider means."""
+    """Explains an exception from a provider. `uort_failure` returns one."""
 
     reason: str
     """For people to read, such as `the GPU was removed or reset`."""
@@ -172,7 +184,7 @@ class Failure:
 
 @dataclass(frozen=True, kw_only=True)
 class Workload:
-    """What `uort tune` is tuning for."""
+    """Tells a pack what `uort tune` is tuning for."""
 
     shapes: tuple[Shapes, ...]
     """The input shapes of each sample."""
@@ -190,24 +202,32 @@ class Workload:
 
 @dataclass(frozen=True, kw_only=True)
 class Candidate:
-    """One change to a provider's default set-up. The tuner combines the changes that pay."""
+    """One change to a provider's default set-up, for `uort tune` to try.
+
+    The tuner combines the changes that make the model faster.
+    """
 
     label: str
+    """A few words that name it in reports, such as `2 streams`."""
     options: Mapping[str, Any] = field(default_factory=dict)
     """Provider options, as a caller would write them. They are stored as JSON."""
     session: Mapping[str, int | bool | str] = field(default_factory=dict)
+    """`SessionOptions` attributes to set."""
     config: Mapping[str, str] = field(default_factory=dict)
+    """Session config entries to add."""
     fixed_shapes: bool = False
     """Whether to build one session for each sample's shapes."""
     within_samples: bool = False
-    """Whether its options serve only shapes between the samples'. Others get a session without."""
+    """Whether its options suit only shapes between the samples' smallest and largest. Other shapes
+    then get a session without them."""
     form: Form | None = None
-    """A form of the model to run in its place. The core makes it, and only under a tolerance."""
+    """A quantised or float16 version of the model to run in its place. The core makes it, and only
+    if the user allows reduced precision."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Finding:
-    """Something that `uort doctor` reports."""
+    """A problem, or a piece of advice, for `uort doctor` to report."""
 
     code: str
     """A fixed name for this kind of finding, for programs to match, such as `driver-too-old`."""
@@ -220,7 +240,9 @@ class Finding:
 
 
 class Hooks:
-    """The hooks. Only `uort_pack` is required, and a hook may leave out arguments it ignores.
+    """The hooks that a pack may implement, each marked with `hookimpl`.
+
+    Only `uort_pack` is required, and a hook may leave out arguments that it ignores.
 
     A hook raises `ProviderError` to decline with a reason and a fix, or `UsageError` for a mistake
     in the caller's options. Any other exception sets the whole pack aside.

@@ -1,4 +1,4 @@
-"""What each hook does for a pack that does not implement it."""
+"""The default for each hook that a pack does not implement, and the registering of plugins."""
 
 import dataclasses
 from collections.abc import Iterable
@@ -38,7 +38,7 @@ def register(provider: Provider) -> None:
 
 
 def plugin_devices(provider: Provider) -> tuple[Any, ...]:
-    """The `OrtEpDevice`s that a plugin offers, including its meta-devices such as `NAME.AUTO`."""
+    """Return a plugin's `OrtEpDevice`s, including its meta-devices such as `NAME.AUTO`."""
     if provider.plugin is None:
         return ()
     offered = binding.ep_devices()
@@ -46,13 +46,13 @@ def plugin_devices(provider: Provider) -> tuple[Any, ...]:
 
 
 def plugin_names() -> set[str]:
-    """The providers of every registered plugin, whoever registered it."""
+    """Return the providers of every registered plugin, whoever registered it."""
     offered = binding.ep_devices()
     return {device.ep_name for device in offered if "library_path" in device.ep_metadata}
 
 
 def with_device(request: Request, setup: Setup) -> Setup:
-    """The set-up, with a plugin's first device filled in if the pack chose none."""
+    """Return the set-up, with a plugin's first device filled in if the pack chose none."""
     if request.provider.plugin is None or setup.devices:
         return setup
     if not request.devices:
@@ -62,6 +62,7 @@ def with_device(request: Request, setup: Setup) -> Setup:
 
 @hookimpl(trylast=True)
 def uort_availability(provider: Provider) -> Availability:
+    """Report the provider as available, unless its plugin's file is damaged."""
     if provider.plugin is not None and (problem := binaries.defect(provider.plugin)):
         return Availability(False, problem, "reinstall the pack")
     return Availability(True)
@@ -69,19 +70,23 @@ def uort_availability(provider: Provider) -> Availability:
 
 @hookimpl(trylast=True)
 def uort_load(provider: Provider) -> None:
+    """Register the provider's plugin, if it has one."""
     register(provider)
 
 
 @hookimpl(trylast=True)
 def uort_configure(request: Request) -> Setup:
+    """Pass the caller's options on as text."""
     return Setup(options={str(key): str(value) for key, value in request.options.items()})
 
 
 @hookimpl(trylast=True)
 def uort_candidates() -> Iterable[Candidate]:
+    """Propose nothing to tune."""
     return ()
 
 
 @hookimpl(trylast=True)
 def uort_diagnose() -> Iterable[Finding]:
+    """Report nothing to the doctor."""
     return ()

@@ -1,4 +1,4 @@
-"""Finding the installed packs. One that cannot be used is set aside, and the rest carry on."""
+"""Finds the installed packs. One that cannot be used is set aside, and the rest carry on."""
 
 import functools
 import importlib
@@ -16,7 +16,7 @@ Vet = Callable[[distributions.Distribution], None]
 def discover(
     among: Iterable[distributions.Distribution] | None = None, vet: Vet | None = None
 ) -> Iterator[LoadedPack | SetAside]:
-    """Every pack that declares an entry point, and then the vendors' plugin wheels."""
+    """Load every pack that declares an entry point, and then the vendors' plugin wheels."""
     installed = distributions.packs() if among is None else list(among)
     declared = [pack for found in installed for pack in _declared(found)]
     yield from declared
@@ -32,7 +32,7 @@ def discover(
 
 
 def given(packs: Iterable[object]) -> Iterator[LoadedPack | SetAside]:
-    """The packs that a caller listed: names of modules, modules, or objects with hooks."""
+    """Load the packs that a caller listed: names of modules, modules, or objects with hooks."""
     for pack in packs:
         if isinstance(pack, str):
             yield _open(lambda: importlib.import_module(pack), Origin(pack, pack))  # noqa: B023

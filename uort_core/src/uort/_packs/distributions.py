@@ -1,4 +1,4 @@
-"""Installed distributions, read from their folders.
+"""Lists the installed distributions, by reading their `.dist-info` folders directly.
 
 `importlib.metadata` takes some 35 ms to import, which every program's first session would pay.
 """
@@ -45,7 +45,7 @@ class Distribution:
 
     @property
     def is_stand_in(self) -> bool:
-        """Whether it only holds the name of such a build."""
+        """Whether it is a placeholder, which only holds the name of a build of `onnxruntime`."""
         return self.version.endswith(STAND_IN_LABEL)
 
     @property
@@ -54,13 +54,13 @@ class Distribution:
         return bool(re.fullmatch(r"onnxruntime-(ep-.+|qnn)", self.name)) and not self.is_build
 
     def declared_packs(self) -> dict[str, str]:
-        """Its entry points for packs: `MODULE` or `MODULE:OBJECT` for each name."""
+        """Return its entry points for packs: `MODULE` or `MODULE:OBJECT` for each name."""
         group = self.read("entry_points.txt").partition(f"[{ENTRY_POINT_GROUP}]")[2]
         lines = re.split(r"\n\s*\[", group)[0]
         return dict(re.findall(r"^\s*([^#=\s][^=\n]*?)\s*=\s*([\w.: ]*\w)", lines, re.MULTILINE))
 
     def read(self, name: str) -> str:
-        """A file in the `.dist-info` folder, or nothing if it is absent."""
+        """Read a file in the `.dist-info` folder. It is empty if the file is absent."""
         try:
             return (self.info / name).read_bytes().decode("utf-8-sig", "replace")
         except (OSError, KeyError):
@@ -68,7 +68,7 @@ class Distribution:
 
 
 def installed(folders: Iterable[str | Path] | None = None) -> Iterator[Distribution]:
-    """What is in these folders, or on `sys.path`, in the order that imports search them."""
+    """Yield the distributions in these folders, or on `sys.path`, in the order of imports."""
     for folder in sys.path if folders is None else folders:
         with contextlib.suppress(OSError):
             for name in sorted(os.listdir(folder)):
@@ -78,12 +78,12 @@ def installed(folders: Iterable[str | Path] | None = None) -> Iterator[Distribut
 
 
 def find(name: str) -> Distribution | None:
-    """The installed distribution with this canonical name."""
+    """Return the installed distribution with this canonical name."""
     return next((found for found in installed() if found.name == name), None)
 
 
 def packs() -> list[Distribution]:
-    """Those that declare a pack, and the plugin wheels. The first copy wins, as on import."""
+    """List the packs and the vendors' plugin wheels. The first copy wins, as on import."""
     found: dict[str, Distribution] = {}
     for distribution in installed():
         if distribution.is_plugin or distribution.declared_packs():
@@ -92,10 +92,10 @@ def packs() -> list[Distribution]:
 
 
 def canonical(name: str) -> str:
-    """A distribution's name as installers compare it."""
+    """Return a distribution's name as installers compare it."""
     return re.sub(r"[-_.]+", "-", name).lower()
 
 
 def is_own(name: str) -> bool:
-    """Whether a canonical name is in UORT's family of distributions."""
+    """Say whether a canonical name is in UORT's family of distributions."""
     return name.partition("-")[0] == "uort"

@@ -1,4 +1,4 @@
-"""What the core knows of providers that come with no pack: vendors' plugins, and stock builds'."""
+"""What the core knows of providers that have no pack: vendors' plugins, and those built in."""
 
 import dataclasses
 import os
@@ -14,10 +14,10 @@ Options = Mapping[str, str]
 
 
 class Traits(NamedTuple):
-    """One provider's record. The defaults are what is safe to assume of any."""
+    """What is known of one such provider. The defaults are what is safe to assume of any."""
 
     fields: Mapping[str, Any] = {}
-    """Those of its `Provider`."""
+    """The values for its `Provider` record."""
     defaults: Mapping[str, str] = {}
     renamed: Mapping[str, str] = {}
     """Today's name for each option that programs still give under an older one."""
@@ -41,11 +41,11 @@ class Traits(NamedTuple):
     no_device: str = "check that the hardware it is made for is there, with its driver"
 
     def describe(self, provider: Provider) -> Provider:
-        """The provider, with what is known of it."""
+        """Return the provider's record with what is known of it filled in."""
         return dataclasses.replace(provider, **self.fields)
 
     def configure(self, given: Mapping[str, Any]) -> Setup:
-        """The set-up for the caller's options. These providers read a switch as a digit."""
+        """Turn the caller's options into a set-up. These providers read a switch as a digit."""
         options = dict(self.defaults)
         for name, value in given.items():
             text = str(int(value) if isinstance(value, bool) else value)
@@ -53,14 +53,14 @@ class Traits(NamedTuple):
         return Setup(options=options, precision=self.precision(options))
 
     def explain(self, error: Exception) -> Failure | None:
-        """What an exception from the provider means, if that is known."""
+        """Say what an exception from the provider means, or return None if that is not known."""
         for pattern, meaning in self.failures.items():
             if status := re.search(pattern, str(error)):
                 return dataclasses.replace(meaning, reason=f"{meaning.reason} ({status[0]})")
         return None
 
     def cached(self, setup: Setup, folder: Path) -> Setup | None:
-        """The set-up that keeps compiled models in `folder`, unless the caller sees to that."""
+        """Amend a set-up to keep compiled models in `folder`, unless the caller has a cache."""
         names = (self.cache_option, *self.own_cache)
         if not self.cache_option or any(n in setup.options or n in os.environ for n in names):
             return None

@@ -1,4 +1,7 @@
-"""One pack, validated, with its hooks behind typed methods that contain its failures."""
+"""Wraps one pack: validates it, calls its hooks, and keeps its faults from the program.
+
+Any thread may use it. Libraries are loaded under one lock, which all packs share.
+"""
 
 import contextlib
 import contextvars
@@ -35,7 +38,7 @@ _hooks_running = contextvars.ContextVar("hooks_running", default=False)
 
 
 def in_a_hook() -> bool:
-    """Whether a pack's code is the caller, which must see the runtime as it really is."""
+    """Say whether the caller is a pack's code, which must see the runtime as it really is."""
     return _hooks_running.get()
 
 
@@ -50,7 +53,7 @@ class Origin:
     version: str | None = None
 
     def repair(self) -> str:
-        """What to do about this pack being broken."""
+        """Return the fix for this pack being broken."""
         if self.distribution is None:
             return f"repair or remove the pack {self.name}"
         return install_command(self.distribution, reinstall=True)
@@ -93,7 +96,7 @@ class LoadedPack:
         return self.origin.distribution is not None or self.origin.module not in (None, "__main__")
 
     def availability(self, provider: Provider) -> Availability:
-        """Whether the provider could run here. Never raises."""
+        """Ask the pack whether the provider could run here. It never raises."""
         try:
             found: Availability = self._call("uort_availability", Availability, provider=provider)
         except (ProviderError, UsageError) as error:
@@ -127,13 +130,13 @@ class LoadedPack:
     def compile_cache(
         self, request: Request, setup: Setup, folder: Path, *, filled: bool
     ) -> Setup | None:
-        """The set-up that fills or reuses `folder`, or None if the provider caches nothing."""
+        """Ask for the set-up that fills or reuses `folder`. None means that nothing is cached."""
         arguments = {"request": request, "setup": setup, "folder": folder, "filled": filled}
         cached: Setup | None = self._call("uort_compile_cache", Setup | None, **arguments)
         return cached
 
     def failure(self, provider: Provider, error: Exception) -> Failure | None:
-        """What the pack makes of an exception from its provider. Never raises."""
+        """Ask the pack what an exception from its provider means. It never raises."""
         with contextlib.suppress(ProviderError, UsageError):
             found: Failure | None = self._call(
                 "uort_failure", Failure | None, provider=provider, error=error
@@ -142,11 +145,11 @@ class LoadedPack:
         return None
 
     def candidates(self, provider: Provider, workload: Workload) -> list[Candidate]:
-        """The changes that the pack wants tuning to try."""
+        """Ask the pack which changes tuning should try."""
         return self._collect("uort_candidates", Candidate, provider=provider, workload=workload)
 
     def diagnose(self) -> list[Finding]:
-        """What the pack has to tell the doctor."""
+        """Ask the pack for its findings, for the doctor."""
         return self._collect("uort_diagnose", Finding)
 
     @functools.cached_property

@@ -1,4 +1,4 @@
-"""Using a folder of packs that `uort install --target` wrote."""
+"""Makes the packs importable in a folder that `uort install --target` wrote."""
 
 import importlib
 import os

@@ -1,4 +1,7 @@
-"""The providers of a set of packs: their names, their order and their availability."""
+"""Knows the providers of a set of packs: their names, their order and their availability.
+
+Any thread may use a registry, with no lock: at worst, two ask a pack the same question.
+"""
 
 import os
 from collections.abc import Iterable
@@ -11,7 +14,7 @@ from uort._packs.supply.commands import install_command
 
 
 class Registry:
-    """The given packs, or else the installed ones, and always the runtime's own providers."""
+    """The providers of the given packs, or of the installed ones, and the runtime's own."""
 
     def __init__(
         self, packs: Iterable[object] | None = None, vet: discovery.Vet | None = None
@@ -36,30 +39,30 @@ class Registry:
         return self._unusable + [pack.fault for pack in self.packs if pack.fault]
 
     def providers(self) -> list[Provider]:
-        """Every installed provider, in the order to try them."""
+        """Return every installed provider, in the order to try them."""
         return sorted((provider for provider, _ in self._owners.values()), key=lambda p: p.rank)
 
     def available(self) -> list[str]:
-        """What `onnxruntime.get_available_providers()` answers."""
+        """List the available providers, as `onnxruntime.get_available_providers()` does."""
         listed = sorted(self.providers(), key=lambda provider: provider.list_rank or provider.rank)
         return [provider.name for provider in listed if self.availability(provider.name).available]
 
     def choosable(self) -> list[str]:
-        """The available providers that UORT may choose by itself, in the order to try them."""
+        """List the available providers that UORT may choose by itself, the best first."""
         automatic = (provider.name for provider in self.providers() if provider.automatic)
         return [name for name in automatic if self.availability(name).available]
 
     def importable_packs(self) -> list[str] | None:
-        """What gives another process the same packs: their modules, or None to discover them."""
+        """List the modules from which a worker gets the same packs. None has it discover them."""
         modules = (pack.origin.module for pack in self.packs if pack.reaches_workers)
         return None if self._discovered else [module for module in modules if module]
 
     def has(self, name: str) -> bool:
-        """Whether the provider with this full name is installed."""
+        """Say whether the provider with this full name is installed."""
         return name in self._owners
 
     def is_builtin(self, name: str) -> bool:
-        """Whether the provider is one that the runtime offers with no pack."""
+        """Say whether the provider is one that the runtime offers with no pack."""
         return self.has(name) and self.owner(name) is self._builtin
 
     def require(self, name: str) -> None:
@@ -69,15 +72,18 @@ class Registry:
             raise ProviderError(found.reason, found.fix)
 
     def provider(self, name: str) -> Provider:
-        """The installed provider with this full name."""
+        """Return the installed provider with this full name."""
         return self._owners[name][0]
 
     def owner(self, name: str) -> LoadedPack:
-        """The pack of the installed provider with this full name."""
+        """Return the pack of the installed provider with this full name."""
         return self._owners[name][1]
 
     def resolve(self, name: str) -> str:
-        """The full name for a short or full name in any letter case, installed or not."""
+        """Turn a short or full name, in any letter case, into the provider's full name.
+
+        The provider need not be installed. Raises UsageError for a name that is not known.
+        """
         import onnxruntime
 
         if not isinstance(name, str):
@@ -99,7 +105,7 @@ class Registry:
         raise UsageError(f"there is no provider named {name!r}", hint)
 
     def availability(self, name: str) -> Availability:
-        """Whether the provider with this full name could run here, and if not, why."""
+        """Say whether the provider with this full name could run here, and if not, why."""
         if name not in self._owners:
             return self._not_installed(name)
         provider, pack = self._owners[name]
@@ -110,7 +116,7 @@ class Registry:
         return last[1]
 
     def _claim(self, provider: Provider, pack: LoadedPack) -> None:
-        """Of two packs with one provider, the first that is available keeps it."""
+        """Give a provider to a pack. Of two that have it, the first that is available wins."""
         if provider.name in self._owners:
             if self.availability(provider.name).available or pack is self._builtin:
                 return

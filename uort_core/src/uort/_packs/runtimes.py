@@ -28,17 +28,20 @@ _PREFIX = "uort_pack_"
 
 
 class Loaded(NamedTuple):
-    """The runtime in this process."""
+    """Describes the build of ONNX Runtime in this process."""
 
     name: str
     """`stock`, or the name of the runtime pack that carries it."""
     version: str
+    """The build's version."""
     stock_version: str | None
+    """The stock build's version, if there is one."""
     reason: str
+    """Why this build was chosen."""
 
 
 class Carried(NamedTuple):
-    """A build that one of UORT's distributions carries."""
+    """A private build of ONNX Runtime that a pack, or the core, carries with it."""
 
     name: str
     folder: str
@@ -58,7 +61,7 @@ class Carried(NamedTuple):
         return stock.version_in(self.folder)
 
     def rules(self) -> Any:
-        """The pack's `carried` module. The core's build has none."""
+        """Import and return the pack's `carried` module, or None for the core's build."""
         if self.name == CORE:
             return None
         return importlib.import_module(f"{_PREFIX}{self.name}.carried")
@@ -78,7 +81,7 @@ _imported: tuple[Choice, str] | None = None
 
 
 def installed() -> list[Carried]:
-    """Every carried runtime, by name. As on import, the first copy on the path wins."""
+    """List the packs' own runtimes, by name. As on import, the first copy on the path wins."""
     found: dict[str, Carried] = {}
     for site in _sites():
         try:
@@ -97,13 +100,13 @@ def installed() -> list[Carried]:
 
 
 def asked_for() -> str:
-    """The runtime that `UORT_RUNTIME` names, if any."""
+    """Return the runtime that `UORT_RUNTIME` names, if any."""
     name = os.environ.get(VARIABLE, "").strip().lower()
     return catalog.ALIASES.get(name, name)
 
 
 def choose(stock_folder: str) -> Choice:
-    """The runtime that `UORT_RUNTIME` names, else the best that this machine can use."""
+    """Choose the runtime that `UORT_RUNTIME` names, or else the best that this machine can use."""
     asked = asked_for()
     if asked == STOCK:
         return Choice(None, f"{VARIABLE} is {STOCK}")
@@ -127,7 +130,7 @@ def remember(choice: Choice, stock_folder: str) -> None:
 
 
 def imported() -> Choice | None:
-    """The choice that this process made, if it has made one."""
+    """Return the choice that this process made, if it has made one."""
     return _imported and _imported[0]
 
 
@@ -194,7 +197,7 @@ def _would_hide(carried: Carried, stock_folder: str) -> str | None:
 
 
 def _only_stock_has(entry: catalog.Entry, carried: Carried, stock_folder: str) -> bool:
-    """Whether the installed build can load this pack's provider, and the carried one cannot."""
+    """Say whether the installed build can load this pack's provider, and the carried one cannot."""
     from uort._host import search
 
     def has_provider(package: str) -> bool:
@@ -211,7 +214,7 @@ def _only_stock_has(entry: catalog.Entry, carried: Carried, stock_folder: str) -
 
 
 def _sites() -> list[str]:
-    """Where packs can be: on the path, less the working folder, or beside UORT in a bundle."""
+    """List where packs can be: on the path, less the working folder, or beside UORT in a bundle."""
     sites = [entry for entry in sys.path if isinstance(entry, str) and os.path.isabs(entry)]
     with contextlib.suppress(OSError):
         here = os.getcwd()

@@ -42,24 +42,24 @@ def find_spec() -> ModuleSpec | None:
 
 
 def is_searching() -> bool:
-    """Whether this thread is inside `find_spec`, where UORT's own finder must not answer."""
+    """Say whether this thread is inside `find_spec`, where UORT's own finder must not answer."""
     return getattr(_search, "active", False)
 
 
 def folder() -> str | None:
-    """The stock runtime's package folder."""
+    """Return the stock runtime's package folder."""
     spec = find_spec()
     return os.path.dirname(spec.origin) if spec and spec.origin else None
 
 
 def own_folder() -> str | None:
-    """The package folder of the build that the core carries."""
+    """Return the package folder of the build that the core carries."""
     packages = (os.path.join(entry, "onnxruntime") for entry in _own_entries())
     return next(filter(os.path.isdir, packages), None)
 
 
 def is_own(package: str | os.PathLike[str]) -> bool:
-    """Whether a package folder holds the build that the core carries."""
+    """Say whether a package folder holds the build that the core carries."""
     return os.path.basename(os.path.dirname(package)) == OWN_FOLDER
 
 
@@ -71,17 +71,17 @@ def put_own_on_path() -> None:
 
 
 def version_in(package: str | os.PathLike[str]) -> str | None:
-    """The release of the `onnxruntime` package in a folder, read without importing it."""
+    """Return the release of the `onnxruntime` package in a folder, read without importing it."""
     return assigned("__version__", os.path.join(package, "__init__.py"))
 
 
 def built_as(package: str | os.PathLike[str], fact: str = "package_name") -> str | None:
-    """What a build records of itself: its distribution's name, or another fact."""
+    """Read what a build records of itself: its distribution's name, or another fact."""
     return assigned(fact, os.path.join(package, "capi", "build_and_package_info.py"))
 
 
 def is_too_old(version: str | None) -> bool:
-    """Whether a release of ONNX Runtime is older than any that UORT works with."""
+    """Say whether a release of ONNX Runtime is older than any that UORT works with."""
     release = re.match(r"(\d+)\.(\d+)", version or "")
     return release is not None and (int(release[1]), int(release[2])) < OLDEST_RELEASE
 
@@ -91,7 +91,7 @@ def _own_entries() -> list[str]:
 
 
 def assigned(name: str, file: str | os.PathLike[str]) -> str | None:
-    """The text that a Python file assigns to a name near its top, read without running it."""
+    """Read the text that a Python file assigns to a name near its top, without running it."""
     with contextlib.suppress(OSError), open(file, "rb") as source:
         if match := re.search(rb"^%b = .([\w.+-]+)" % name.encode(), source.read(4096), re.M):
             return match[1].decode()

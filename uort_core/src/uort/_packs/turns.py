@@ -1,4 +1,4 @@
-"""The locks of the providers that allow one call at a time."""
+"""One lock for each provider that allows only one call at a time."""
 
 import threading
 from contextlib import AbstractContextManager
@@ -7,7 +7,7 @@ _locks: dict[str, threading.RLock] = {}
 
 
 def turn(provider_name: str) -> AbstractContextManager[bool]:
-    """The lock that the core holds during each call into a `serial` provider. It is re-entrant.
+    """Return the re-entrant lock that the core holds during each call into a `serial` provider.
 
     A pack holds it too while it uses the device outside a session, as in copying a tensor.
     """

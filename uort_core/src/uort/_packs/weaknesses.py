@@ -1,4 +1,4 @@
-"""How a pack describes what its provider gets wrong."""
+"""The record with which a pack describes what its provider gets wrong."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -27,7 +27,7 @@ Trigger = Literal[
 
 @dataclass(frozen=True, kw_only=True)
 class Weakness:
-    """One way in which a provider silently differs from the CPU provider."""
+    """Describes one way in which a provider silently differs from the CPU provider."""
 
     reason: str
     """What it does, as `explain` should say it: "it computes int64 in 32 bits"."""

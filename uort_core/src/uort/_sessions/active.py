@@ -1,4 +1,4 @@
-"""A provider that has opened a session's model."""
+"""`ActiveProvider`: a provider that has opened a session's model."""
 
 import dataclasses
 from dataclasses import dataclass

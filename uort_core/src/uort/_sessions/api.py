@@ -1,4 +1,4 @@
-"""The functions that most programs call, and the environment that they work in."""
+"""The public functions that create, explain and close sessions, and their `Environment`."""
 
 import functools
 import os
@@ -21,18 +21,27 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class ProviderState:
-    """An installed provider, and whether its files, driver and device are there."""
+    """Describes an installed provider, and whether its files, driver and device are there."""
 
     name: str
+    """ONNX Runtime's name for it."""
     short_name: str
+    """Its short name, such as `cuda`."""
     available: bool
+    """Whether it could run here."""
     reason: str
+    """Why it could not."""
     fix: str
+    """What would make it available."""
     devices: tuple[str, ...]
+    """The devices that it would use."""
 
 
 class Environment:
-    """The installed packs and the user's cache folder, unless others are given.
+    """Holds the packs, the cache folder and the logger that sessions are created with.
+
+    Most programs need none: the default has the installed packs and the user's cache. Any thread
+    may use one.
 
     `packs` lists pack modules, or their names. `time_limit` is how many seconds a worker process
     gets to compile a model or to answer one call.
@@ -68,7 +77,7 @@ class Environment:
         isolate: bool = False,
         background: bool | None = None,
     ) -> Any:
-        """`uort.create_session`, in this environment."""
+        """Create a session in this environment. See `uort.create_session` for the arguments."""
         return create_session(
             model,
             sess_options,
@@ -83,7 +92,7 @@ class Environment:
         )
 
     def providers(self) -> list[ProviderState]:
-        """Every installed provider, in the order that they are tried."""
+        """List every installed provider, in the order that they are tried."""
         registry, states = backends_of(self).registry, []
         for provider in registry.providers():
             found = registry.availability(provider.name)
@@ -105,18 +114,19 @@ def create_session(
     background: bool | None = None,
     env: Environment | None = None,
 ) -> Any:
-    """An `onnxruntime.InferenceSession` on the best provider that can run the model.
+    """Create an `onnxruntime.InferenceSession` on the best provider that can run the model.
 
     Args:
         model: A path, or the model's bytes.
         sess_options: A `SessionOptions`, which is copied and never changed.
         prefer: Providers to try first, by short or full name.
         provider_options: Each provider's options, by short or full name.
-        quiet: Print nothing and give no warning. `explain` and the logger still tell all.
-        strict: Raise ProviderError rather than leave the preferred providers, or the best one.
+        quiet: Print nothing and give no warning. `explain` and the logger still report all.
+        strict: Raise ProviderError rather than fall back from the preferred providers, or from
+            the best one if none is preferred.
         verify: By default a provider is guarded, and is now and then compared with the CPU provider
             if UORT chose it or its pack asks for that. True compares any provider, `"always"`
-            compares every call, and False gives the bare provider.
+            compares every call, and False turns all guards and checks off.
         isolate: Run in a worker process, which is replaced if it crashes or hangs.
         background: By default a GPU and a provider that you name are waited for, and one that
             UORT picks on the processor is prepared in the background once that is likely to pay.
@@ -150,7 +160,7 @@ def create_session(
 
 
 def explain(session: Any) -> "Explanation":
-    """Where any `InferenceSession` runs, and why it does not run on the providers before that."""
+    """Say where any `InferenceSession` runs, and why it does not use the providers before that."""
     from uort._sessions.explanation import Attempt, Explanation
 
     if routed := getattr(session, "_uort", None):
@@ -189,13 +199,13 @@ class _Closed:
 
 
 def is_available(provider: str) -> bool:
-    """Whether the provider's files, driver and device are there. Takes a short or a full name."""
+    """Say whether a provider's files, driver and device are there, by its short or full name."""
     registry = backends_of(None).registry
     return registry.availability(registry.resolve(provider)).available
 
 
 def backends_of(env: Environment | None) -> "Backends":
-    """What opens sessions in an environment, or in the default one. It finds the packs."""
+    """Return the object that opens an environment's sessions. The first call finds the packs."""
     env = env or default_environment()
     if env._backends is None:
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -213,7 +223,7 @@ def backends_of(env: Environment | None) -> "Backends":
 
 
 def default_environment() -> Environment:
-    """The environment of callers who pass none."""
+    """Return the environment of callers who pass none."""
     return _for_folders(os.environ.get("UORT_CACHE_DIR"), os.environ.get("UORT_PACKS_DIR"))
 
 

@@ -1,4 +1,4 @@
-"""Assembling what stands behind a session: its model's records, its plan and its first provider."""
+"""Assembles what stands behind a session: its model's records, its plan and its first provider."""
 
 from typing import Any
 

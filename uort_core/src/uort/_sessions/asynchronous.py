@@ -1,4 +1,4 @@
-"""`run_async`: the way of any other call, with a pause while upstream's own method computes.
+"""Answers `run_async` as any other call, with a pause while ONNX Runtime's own method computes.
 
 The call is decided and begun on the program's thread, so upstream reads its inputs and raises its
 errors there. A call that simply passed ends on the runtime's thread, as upstream's does. Any other
@@ -63,6 +63,7 @@ class AsyncCall(ProgramCall):
         session.method("run_async")(self.output_names, given, done, None, self.run_options)
 
     def send(self, backend: Backend) -> Any:
+        """Return or raise what was computed meanwhile, or else run the call now."""
         outcome, self._outcome = self._outcome, None
         if isinstance(outcome, Exception):
             raise outcome

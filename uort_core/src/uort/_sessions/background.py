@@ -1,4 +1,4 @@
-"""Preparing a better provider while the session answers from another.
+"""Prepares a better provider in the background, while the session answers from another.
 
 One daemon thread does it, mostly by waiting for a low-priority worker. It changes no session: it
 hands events to the chain. Calling threads only `offer` it their inputs. Until the work is worth

@@ -1,4 +1,4 @@
-"""What a program has bound to an `IOBinding`, and the calls that it makes with it.
+"""Follows what a program binds to an `IOBinding`, and makes the calls that use it.
 
 Upstream cannot list a binding's inputs, so they are noted as the program binds them. The binding
 itself stays upstream's own, and which session it belongs to decides when its inputs are read:
@@ -62,11 +62,13 @@ class BoundValues:
         """What the binding held after the last call that was relayed."""
 
     def bind_cpu_input(self, upstream: Callable[[], None], name: str, arr_on_cpu: Any) -> None:
+        """Bind an array as an input, and note it."""
         upstream()
         is_dense = isinstance(arr_on_cpu, np.ndarray) and arr_on_cpu.flags.c_contiguous
         self._note_input(name, arr_on_cpu if is_dense else tensors.host_copy(arr_on_cpu))
 
     def bind_ortvalue_input(self, upstream: Callable[[], None], name: str, ortvalue: Any) -> None:
+        """Note an `OrtValue` as an input, and bind it if the binding's session can take it."""
         if self.device or not tensors.on_device(ortvalue):  # A CPU session would refuse it.
             upstream()
         self._note_input(name, ortvalue)
@@ -81,6 +83,7 @@ class BoundValues:
         shape: Any,
         buffer_ptr: int,
     ) -> None:
+        """Note memory at an address as an input, and bind it if the session can take it."""
         place = device_type, device_id, element_type, shape, buffer_ptr
         if device_type.lower() == "cpu":
             upstream()
@@ -92,6 +95,7 @@ class BoundValues:
         self._note_input(name, tensors.Unread(tuple(shape), fetch))
 
     def bind_ortvalue_output(self, upstream: Callable[[], None], name: str, ortvalue: Any) -> None:
+        """Bind an `OrtValue` as an output, and note its device."""
         upstream()
         self.outputs[name] = ortvalue.device_name() if ortvalue.is_tensor() else "cpu", 0
 
@@ -104,19 +108,23 @@ class BoundValues:
         *_memory: Any,
         **_named_memory: Any,
     ) -> None:
+        """Bind an output, and note its device."""
         upstream()
         self.outputs[name] = device_type.lower(), device_id
 
     def clear_binding_inputs(self, upstream: Callable[[], None]) -> None:
+        """Unbind the inputs, and forget them."""
         upstream()
         self.inputs.clear()
 
     def clear_binding_outputs(self, upstream: Callable[[], None]) -> None:
+        """Unbind the outputs, and forget them."""
         upstream()
         self.outputs.clear()
         self.relayed_outputs = []
 
     def copy_outputs_to_cpu(self, upstream: Callable[[], Any]) -> Any:
+        """Return copies of the last call's outputs in main memory."""
         if self.relayed_outputs and not self.device:
             # The binding's own session cannot reach the device.
             return [tensors.host_copy(value) for value in self.relayed_outputs]
@@ -153,6 +161,7 @@ class BoundCall(ProgramCall):
         self._targets: list[Any] | None = None
 
     def send(self, backend: Backend) -> None:
+        """Run the call on the binding itself if the backend can, and otherwise on copies."""
         binding, bound = self._binding, self._bound
         if not self.relayed:
             if bound.device and backend is bound.device.backend:
@@ -175,6 +184,7 @@ class BoundCall(ProgramCall):
             bound.relayed_outputs = binding.get_outputs()
 
     def outputs(self, result: None, signature: Signature) -> dict[str, Any]:
+        """Return the binding's outputs by name and in main memory, for a check."""
         self._binding.synchronize_outputs()
         computed = self._binding.get_outputs()
         if any(map(tensors.on_device, computed)) and all(map(tensors.fits_array, computed)):
@@ -188,14 +198,17 @@ class BoundCall(ProgramCall):
         }
 
     def as_raised(self, error: Exception) -> Exception:
+        """Return an error as a `RuntimeError`, which is what `run_with_iobinding` raises."""
         if not self.relayed or isinstance(error, RuntimeError):
             return error
         return RuntimeError(f"Error in execution: {faults.status_text(error)}")
 
     def uses_device(self) -> bool:
+        """Say whether any input or output is bound outside main memory."""
         return self._bound.has_device_outputs or super().uses_device()
 
     def copy_inputs(self) -> Feed:
+        """Return copies of the inputs in main memory, once the device has finished with them."""
         self._given()
         if super().uses_device() and self._bound.device:
             self._binding.synchronize_inputs()

@@ -1,4 +1,4 @@
-"""A program's call, by any of upstream's run methods, in the one form that the router knows.
+"""Represents a program's call, by any of the run methods, in the one form that the router knows.
 
 A call is sent with upstream's own method and the program's own objects wherever a backend can take
 those. Where it cannot, as when the CPU provider must answer for inputs on a GPU, the call is
@@ -78,12 +78,14 @@ class ValuesCall(ProgramCall):
     __slots__ = ()
 
     def send(self, backend: Backend) -> Any:
+        """Run the call on the program's own `OrtValue`s where the backend can take them."""
         if not self.relayed and (session := backend.session(self.feed)):
             run = session.method("run_with_ort_values")
             return run(self.output_names, self.given, self.run_options)
         return backend.run_values(self.output_names, self.given, self.run_options)
 
     def outputs(self, result: Any, signature: Signature) -> dict[str, Any]:
+        """Return the outputs by name, copied out of their `OrtValue`s."""
         return super().outputs(map(tensors.to_python, result), signature)
 
 
@@ -111,6 +113,7 @@ class VectorCall(ProgramCall):
         self._fetches, self._devices = fetches, fetch_devices
 
     def send(self, backend: Backend) -> Any:
+        """Run the call, and return the vector that holds its outputs."""
         filled = self._fetches if len(self._fetches) else values.new_vector()
         if not self.relayed and (session := backend.session(self.feed)):
             inputs = self._feed_names, self._feeds
@@ -134,9 +137,11 @@ class VectorCall(ProgramCall):
                 values.append(self._fetches, value)
 
     def outputs(self, result: Any, signature: Signature) -> dict[str, Any]:
+        """Return the outputs by name, copied out of the vector."""
         return super().outputs(map(tensors.to_python, values.items_of(result)), signature)
 
     def uses_device(self) -> bool:
+        """Say whether any input or output is, or is to be, outside main memory."""
         given = map(tensors.on_device, values.items_of(self._fetches))
         return super().uses_device() or any(given) or not all(map(values.is_host, self._devices))
 

@@ -1,4 +1,4 @@
-"""Moving a session between the providers of its plan, and telling why it is where it is.
+"""Moves a session between the providers of its plan, and reports why it is where it is.
 
 The chain turns what happens into events for the session's state, and reports each change. Opening a
 provider can take minutes, so it is never done under the state's lock. Calling threads take turns

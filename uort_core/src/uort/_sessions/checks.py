@@ -1,4 +1,4 @@
-"""Making the check that is due: claiming it, watching the call, and letting it go again.
+"""Checks one call against the CPU provider: claims the check, watches the call, and lets go.
 
 These run on the thread that has the call, with no lock held. The claim in the session's state keeps
 every other thread out of the monitor meanwhile.

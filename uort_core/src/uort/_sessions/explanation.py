@@ -1,4 +1,4 @@
-"""Where a session runs and how it got there, as `uort.explain` tells it."""
+"""The records that `uort.explain` returns: where a session runs, and how it got there."""
 
 import dataclasses
 from dataclasses import dataclass, field
@@ -12,12 +12,16 @@ from uort._verify.rejection import Outcome
 
 @dataclass(frozen=True)
 class Attempt:
-    """What came of one provider."""
+    """Says what came of one provider that a session tried, or will try."""
 
     provider: str
+    """ONNX Runtime's name for the provider."""
     outcome: Outcome
+    """Whether it is in use, is being prepared, or why it is not used."""
     reason: str = ""
+    """Why it is not running."""
     fix: str = ""
+    """What the user can do about that."""
 
     def __str__(self) -> str:
         if self.outcome == "running":
@@ -30,33 +34,37 @@ class Attempt:
 
 @dataclass(frozen=True, kw_only=True)
 class Explanation:
-    """A snapshot. `str()` gives it for people, and `to_dict()` for programs."""
+    """Says where a session runs at one moment, and why.
+
+    `str()` gives it for people, and `to_dict()` for programs.
+    """
 
     provider: str
     """The provider that runs most nodes."""
     attempts: tuple[Attempt, ...] = ()
-    """Each provider that was tried, with what came of it."""
+    """What came of each provider, in the order that they are tried."""
     operators: dict[str, dict[str, int]] = field(default_factory=dict)
     """For each provider, its nodes by operator. Empty where the runtime does not say."""
     check: Literal["off", "pending", "right", "not checkable"] = "off"
-    """How far the provider has been compared with the CPU provider."""
+    """Whether the provider's answers have been found to match the CPU provider's."""
     notes: tuple[str, ...] = ()
-    """What else there is to know about the session, in sentences."""
+    """Anything else that the user should know about the session."""
     tuned: str | None = None
     """The set-up that `uort tune` found, if it is in use."""
     from_cache: bool = False
-    """Whether the model came from the compile cache."""
+    """Whether its compiled model came from the cache."""
     worker_pid: int | None = None
-    """The id of the worker process that runs the model, if one does."""
+    """The id of the worker process that runs it, if one does."""
     runtime: runtimes.Loaded = field(default_factory=runtimes.loaded)
-    """The build of ONNX Runtime in this process, and why it was chosen."""
+    """The build of ONNX Runtime in this process."""
     precision: Precision | Literal["int8"] = "float32"
-    """The lowest that the provider computes in."""
+    """The lowest precision that the provider computes in."""
     calls: int = 0
+    """How many calls the session has had."""
     checked_calls: int = 0
-    """Those that were compared with the CPU provider, and counted as evidence."""
+    """How many calls were compared with the CPU provider, and counted as evidence."""
     diverted_calls: int = 0
-    """Those that the CPU provider answered while the session stayed where it is."""
+    """How many calls the CPU provider answered while the session kept its provider."""
 
     @property
     def pending(self) -> tuple[str, ...]:
@@ -81,7 +89,7 @@ class Explanation:
         return f"{self.provider} ({said})" if said else self.provider
 
     def to_dict(self) -> dict[str, Any]:
-        """The same as plain data, ready for JSON."""
+        """Return the explanation as plain data, ready for JSON."""
         derived = {"nodes": self.nodes, "pending": self.pending, "runtime": self.runtime._asdict()}
         return dataclasses.asdict(self) | derived
 

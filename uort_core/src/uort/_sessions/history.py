@@ -1,4 +1,4 @@
-"""What is on record about a provider and a model, and what a session adds to that.
+"""Consults and adds to what is stored about one provider on one model (its `Verdict`).
 
 Only what is about the model is remembered. Too little memory, or an impatient caller, is about the
 moment.

@@ -1,4 +1,4 @@
-"""Trying one provider of a session's plan: what is on record, the probe, and the session itself.
+"""Tries one provider of a session's plan: its stored results, a test convolution, and the model.
 
 The ladder changes no session's state. It returns an event, and may be used from any thread.
 """

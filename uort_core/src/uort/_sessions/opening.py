@@ -1,4 +1,4 @@
-"""Putting UORT behind an `InferenceSession` that is being created.
+"""Puts UORT behind an `InferenceSession` that is being created.
 
 A new model can start to load before most of UORT is imported, so this module must stay light.
 """

@@ -1,4 +1,4 @@
-"""Which providers to try for a session, in which order, and what is asked of each."""
+"""Decides which providers to try for a session, in which order, and what is asked of each."""
 
 import dataclasses
 import os
@@ -76,7 +76,7 @@ def plan(
     *,
     prepared: bool = False,
 ) -> list["SessionSpec"]:
-    """The specs to try, in order. Nothing is loaded or stored."""
+    """List the specs to try, in order. Nothing is loaded or stored."""
     if policy.chooses:
         names, named, whole = _chosen(base, registry, policy, record)
     else:
@@ -143,7 +143,7 @@ def _is_optional(registry: Registry, spec: "SessionSpec") -> bool:
 
 
 def companions(registry: Registry, name: str, given: Given, listed: Sequence[str] = ()) -> Given:
-    """The providers that share a session with one: those listed after it, or else its own."""
+    """Return the providers that share a session with one: those listed after it, or its own."""
     if not registry.has(name):
         return {}
     provider = registry.provider(name)
@@ -164,7 +164,7 @@ def companions(registry: Registry, name: str, given: Given, listed: Sequence[str
 def _chosen(
     base: "SessionSpec", registry: Registry, policy: Policy, record: "TuningRecord | None"
 ) -> tuple[list[str], set[str], set[str]]:
-    """UORT's order, those in it that the user named, and those that must take every node."""
+    """Return UORT's order, those in it that the user named, and those that must take all nodes."""
     ordered = resolved(registry, os.environ.get("UORT_PROVIDERS"), "UORT_PROVIDERS: ")
     gpus = [] if ordered else _listed_gpus(registry, policy.listed)
     facts = base.model.original.facts
@@ -195,7 +195,7 @@ def _chosen(
 
 
 def _listed_gpus(registry: Registry, listed: Sequence[str]) -> list[str]:
-    """A program whose list starts with a GPU may bind memory on it, and so must keep one."""
+    """List a program's GPUs if its list starts with one, since it may bind memory on them."""
     usable = (name for name in listed if registry.availability(name).available)
     providers = map(registry.provider, usable)
     gpus = [provider.name for provider in providers if provider.automatic and not provider.on_cpu]
@@ -203,17 +203,20 @@ def _listed_gpus(registry: Registry, listed: Sequence[str]) -> list[str]:
 
 
 def _is_wanted(provider: Provider, options: "ProviderOptions | None") -> bool:
-    """Options would be ignored if another went first, but those for a CPU displace no GPU."""
+    """Say whether the caller's options move a provider to the front, so as not to be ignored.
+
+    A GPU still comes first if the options are only for a provider's CPU device.
+    """
     return bool(options and (not provider.on_cpu or options.keys() & set(provider.device_options)))
 
 
 def _computes(registry: Registry, name: str, first: str) -> bool:
-    """False for a provider that only adds operators to those before it."""
+    """Say whether a listed provider runs models, rather than adding operators to earlier ones."""
     return name == first or not registry.has(name) or registry.provider(name).automatic
 
 
 def _with_shared_devices(registry: Registry, given: Given) -> Given:
-    """A device that was chosen for one provider holds for the others of its group."""
+    """Apply a device that was chosen for one provider to the others of its group."""
     shared = dict(given)
     for source in map(registry.provider, filter(registry.has, given)):
         for other in registry.providers():
@@ -225,7 +228,7 @@ def _with_shared_devices(registry: Registry, given: Given) -> Given:
 
 
 def resolved(registry: Registry, names: str | Iterable[str] | None, where: str = "") -> list[str]:
-    """The full names for a name, a comma-separated list or any other list of names."""
+    """Turn a name, a comma-separated string or a list of names into providers' full names."""
     if isinstance(names, str):
         names = [name for name in names.split(",") if name.strip()]
     if not isinstance(names, Iterable | None):
@@ -237,7 +240,7 @@ def resolved(registry: Registry, names: str | Iterable[str] | None, where: str =
 
 
 def by_full_name(registry: Registry, provider_options: Given | None) -> Given:
-    """`create_session`'s `provider_options`, validated."""
+    """Validate `create_session`'s `provider_options`, and key them by full names."""
     given = provider_options or {}
     if not isinstance(given, Mapping) or not all(isinstance(v, Mapping) for v in given.values()):
         raise UsageError(
@@ -248,7 +251,7 @@ def by_full_name(registry: Registry, provider_options: Given | None) -> Given:
 
 
 def plain(options: Any) -> Any:
-    """A copy made of JSON's types. The runtime would turn anything else into text as well."""
+    """Copy options into JSON's types. The runtime would turn anything else into text as well."""
     if isinstance(options, Mapping):
         return {str(key): plain(value) for key, value in options.items()}
     if isinstance(options, Sequence) and not isinstance(options, str | bytes):

@@ -1,4 +1,7 @@
-"""A model as a picklable function from one batch to another, for clusters and process pools."""
+"""`uort.Predictor`: a model as a picklable function on batches, for clusters and process pools.
+
+Any thread may call one. A process's session is created once, under its slot's lock.
+"""
 
 import os
 import sys
@@ -89,7 +92,7 @@ class Predictor:
 
     @property
     def session(self) -> Any:
-        """This process's `InferenceSession`, as for `uort.explain`."""
+        """This process's `InferenceSession`, created on first use. Pass it to `uort.explain`."""
         # A forked child gets a slot of its own: a GPU session does not survive the fork.
         slot = self._slots.get(os.getpid()) or self._slots.setdefault(os.getpid(), _Slot())
         with slot.lock:
@@ -130,7 +133,7 @@ def _names(names: str | Iterable[str]) -> list[str]:
 
 
 def _column(name: str, values: Any, kind: str) -> Any:
-    """The column as the model's type. Data frames hold rows as objects, and numbers in 64 bits."""
+    """Convert a column to the model's type. Data frames hold rows as objects, in 64 bits."""
     dtype = _FLOATS.get(kind) or _INTEGERS.get(kind)
     if dtype is None:
         return numpy.asarray(values) if kind.startswith("tensor") else values

@@ -1,4 +1,4 @@
-"""Compiling, checking and timing a provider away from the program's calls.
+"""Compiles, checks and times a provider away from the program's calls: a "rehearsal".
 
 A rehearsal normally has a worker to itself, so that it takes neither the program's GIL nor its
 memory, and a crash ends there. Each step puts its result in the cache at once, so the next run goes
@@ -33,7 +33,10 @@ from uort._worker.process import Worker
 
 
 class Rehearses(Protocol):
-    """A provider whose model has been compiled. It raises Rejection, or as a backend does."""
+    """What a rehearsal offers once its model is compiled, in this process or in a worker.
+
+    It raises Rejection, or what a backend raises.
+    """
 
     def examine(self, feeds: Sequence[Feed]) -> bool:
         """Run, check and time some consecutive inputs. Say whether the provider is now settled."""
@@ -165,5 +168,5 @@ _STAGE = f"{__name__}:{Stage.__name__}"
 
 
 def _on_one_thread(spec: SessionSpec) -> SessionSpec:
-    """Thread counts are in no key, so what this compiles and checks serves the program too."""
+    """Limit a spec to one thread. That changes no key, so its results serve the program too."""
     return spec._replace(options=spec.options.over({"intra_op_num_threads": 1}, {}))

@@ -1,4 +1,4 @@
-"""Telling the user where a session runs, and why it left a provider."""
+"""Tells the user where a session runs, and why it fell back from a provider."""
 
 import contextlib
 import dataclasses
@@ -23,7 +23,7 @@ _INFO = 20
 
 
 class Reporter:
-    """Everything goes to the logger. What the user would not expect is a warning as well.
+    """Reports on one session: everything to the logger, and what is unexpected as a warning too.
 
     `announces` adds a line on standard error for each provider, which only `create_session` wants.
     """
@@ -34,27 +34,27 @@ class Reporter:
         self.notes: list[str] = []
 
     def begin(self, model: "Model") -> None:
-        """A session is being created, for the first time or by `set_providers`."""
+        """Start afresh for a session that is being created, at first or by `set_providers`."""
         self._model, self.notes = model.name, []
 
     def note(self, message: str, level: int = _INFO) -> None:
-        """Something that holds for the whole session, which `explain` repeats."""
+        """Log something that holds for the whole session, and keep it for `explain`."""
         self.notes.append(message)
         self.log(message, level)
 
     def set_aside(self, message: str) -> None:
-        """A tuning record is there, and is not used."""
+        """Report that there is a tuning record, and why it is not used."""
         self.note(message)
         if self._announces:
             self._print(message)
 
     def log(self, message: str, level: int = _INFO, **data: object) -> None:
-        """Each record has the model's name as `model`, and the data as attributes too."""
+        """Log a message. The record has the model's name as `model`, and `data` as attributes."""
         text = system.printable(message)
         self._logger.log(level, "%s: %s", self._short, text, extra={"model": self._model, **data})
 
     def left(self, attempt: "Attempt", *, unexpected: bool) -> None:
-        """The session passed over a provider, or stepped down from it."""
+        """Report that the session passed over a provider, or fell back from it."""
         self.log(str(attempt), attempt=dataclasses.asdict(attempt))
         if unexpected:
             self._warn(str(attempt))
@@ -62,7 +62,7 @@ class Reporter:
             self._print(str(attempt))
 
     def activated(self, explanation: "Explanation", notes: Iterable[str]) -> None:
-        """The session has a provider, for the first time or again."""
+        """Report that the session has a provider, for the first time or again."""
         if self._logger.isEnabledFor(_INFO):
             data = {"model": self._model, "explanation": explanation.to_dict()}
             self._logger.info("%s runs on %s", self._short, explanation.place, extra=data)
@@ -74,14 +74,14 @@ class Reporter:
             self._print(f"{self._short} runs on {explanation.place}{for_reader(aside, '')}")
 
     def waiting(self, provider: str, avoidable: bool) -> None:
-        """A session has been some seconds in the making."""
+        """Tell the user that a provider is still compiling, after some seconds."""
         hint = "; with UORT_BACKGROUND=1 another provider would answer meanwhile" * avoidable
         message = f"{provider} is still compiling it{hint}"
         self.log(message)
         self._print(f"{self._short}: {message}")
 
     def warn(self, message: str) -> None:
-        """Log and warn."""
+        """Log a message, and give it as a warning too."""
         self.log(message)
         self._warn(message)
 

@@ -1,4 +1,4 @@
-"""What a routed `InferenceSession` hands its calls to."""
+"""The object to which an `InferenceSession` that UORT manages hands its calls."""
 
 import weakref
 from collections.abc import Callable
@@ -20,7 +20,9 @@ class RoutedSession(Router):
     """Has upstream's five run methods, by the same names and with the same arguments."""
 
     def run(self, output_names: Any, input_feed: Any, run_options: Any = None) -> Any:
-        """Take the way that `serve` does, but make no object unless the call needs one.
+        """Answer a call of `run`.
+
+        Take the way that `serve` does, but make no object unless the call needs one.
 
         Nearly every call of nearly every program is one of these, and simply passes.
         """
@@ -50,6 +52,7 @@ class RoutedSession(Router):
     def run_with_ort_values(
         self, output_names: Any, input_dict_ort_values: Any, run_options: Any = None
     ) -> Any:
+        """Answer a call of `run_with_ort_values`."""
         self._usage.calls += 1
         return self.serve(ValuesCall(output_names, input_dict_ort_values, run_options))
 
@@ -62,11 +65,13 @@ class RoutedSession(Router):
         fetches: Any,
         fetch_devices: Any,
     ) -> None:
+        """Answer a call of `run_with_ortvaluevector`, and put the outputs in `fetches`."""
         self._usage.calls += 1
         call = VectorCall(run_options, feed_names, feeds, fetch_names, fetches, fetch_devices)
         call.deliver(self.serve(call))
 
     def run_with_iobinding(self, iobinding: Any, run_options: Any = None) -> None:
+        """Answer a call of `run_with_iobinding`, and leave the outputs in the binding."""
         bound = getattr(iobinding, "_uort", None)
         if bound is not None and bound.owner() is self:
             self._usage.calls += 1
@@ -85,6 +90,7 @@ class RoutedSession(Router):
         user_data: Any,
         run_options: Any = None,
     ) -> None:
+        """Begin a call of `run_async`. The callback is called later, on another thread."""
         self._usage.calls += 1
         call = AsyncCall(output_names, input_feed, run_options)
         call.route = route = self.decide(call)

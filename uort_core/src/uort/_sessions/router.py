@@ -1,4 +1,4 @@
-"""The way of a call. All five of upstream's run methods take it.
+"""Takes each call to the provider that should answer it. All five run methods come this way.
 
     decide      pass, divert or check
     send        upstream's own method; nothing else is inside the `try` that blames a provider

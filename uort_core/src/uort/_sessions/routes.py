@@ -1,4 +1,4 @@
-"""Where a call can be sent: on to the provider, aside to the CPU provider, or into a check."""
+"""The places that a call can be sent: on to the provider, to the CPU provider, or into a check."""
 
 import contextlib
 from time import perf_counter

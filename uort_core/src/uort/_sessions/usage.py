@@ -1,4 +1,4 @@
-"""How long a model has run, over all its sessions, and so what is worth spending on it.
+"""Counts how long a model has run, over all its sessions, to decide what it is worth.
 
 A provider that shares the CPU provider's processor costs the program time to prepare and to load,
 and may turn out no faster. So nothing is spent before the model has run a few times as long as the

@@ -23,7 +23,7 @@ _BINDING = ("InferenceSession", "get_available_providers", "get_ep_devices")
 
 
 def unfamiliar(onnxruntime: Any) -> str | None:
-    """A warning's text, if this release of `onnxruntime` is not as UORT expects."""
+    """Return a warning's text if this `onnxruntime` is not as UORT expects, or else None."""
     if problem := _problem(onnxruntime):
         version = getattr(onnxruntime, "__version__", "with no version")
         unused = f"UORT's packs are not used with onnxruntime {version}"

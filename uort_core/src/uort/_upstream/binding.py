@@ -1,4 +1,4 @@
-"""The C++ module behind `onnxruntime`, whose functions UORT's hook does not wrap."""
+"""Calls the C++ module behind `onnxruntime` directly, past the wrappers of UORT's hook."""
 
 import functools
 import os
@@ -13,12 +13,12 @@ def _module() -> Any:
 
 
 def providers() -> list[str]:
-    """The providers that are compiled in or registered, as upstream lists them."""
+    """Return the providers that are compiled in or registered, as upstream lists them."""
     return list(_module().get_available_providers())
 
 
 def ep_devices() -> list[Any]:
-    """The devices of the providers that are registered so far."""
+    """Return the devices of the providers that are registered so far."""
     return list(_module().get_ep_devices())
 
 
@@ -33,7 +33,7 @@ def register_library(name: str, path: str) -> None:
 
 
 def error_class(name: str) -> object:
-    """The runtime's exception class of that name, or None."""
+    """Return the runtime's exception class of that name, or None."""
     return getattr(_module(), name, None)
 
 
@@ -50,7 +50,7 @@ def load(options: Any, model: str | bytes) -> Any:
 
 
 def copy_options(options: Any, any_model: bytes) -> Any:
-    """A session that is never initialised holds a copy. Only custom operators are left out."""
+    """Copy a `SessionOptions`, less custom operators, by way of a session that never starts."""
     holder = load(options, any_model)
     if options.enable_profiling:
         os.remove(holder.end_profiling())
@@ -59,7 +59,7 @@ def copy_options(options: Any, any_model: bytes) -> Any:
 
 @functools.cache
 def config_keys() -> frozenset[str]:
-    """Session config entries cannot be listed, so find every key that the library spells."""
+    """Find every session config key that the library spells, since entries cannot be listed."""
     from onnxruntime.capi import onnxruntime_pybind11_state as library
 
     with open(library.__file__, "rb") as file:

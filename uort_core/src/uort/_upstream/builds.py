@@ -1,4 +1,4 @@
-"""Running one build of the `onnxruntime` package in the module that is being imported."""
+"""Runs one build of the `onnxruntime` package in the module that is being imported."""
 
 import contextlib
 import os
@@ -23,7 +23,7 @@ class Build(NamedTuple):
 
     @classmethod
     def in_folder(cls, folder: str) -> "Build":
-        """The build whose source files are in a folder."""
+        """Describe the build whose source files are in a folder."""
         origin = os.path.join(folder, "__init__.py")
         return cls(origin, SourceFileLoader("onnxruntime", origin))
 

@@ -1,4 +1,4 @@
-"""Putting wrappers in the place of upstream's functions and methods, and adding to those."""
+"""Replaces ONNX Runtime's functions and methods with wrappers, and adds new ones."""
 
 import functools
 from collections.abc import Callable

@@ -1,4 +1,7 @@
-"""Recording the calls made on options objects, which ONNX Runtime can neither copy nor list."""
+"""Records the calls made on options objects, which ONNX Runtime can neither copy nor list.
+
+The wrappers run on the program's threads, with no lock: each appends to its own object's list.
+"""
 
 import weakref
 from collections.abc import Callable
@@ -27,7 +30,7 @@ def watch(onnxruntime: Any) -> None:
 
 
 def calls(options: object) -> list[Invocation] | None:
-    """Every call made on the object, or None if UORT did not see it being made."""
+    """List every call made on an options object, or return None if UORT did not see it made."""
     noted = _calls.get(options)
     return None if noted is None else list(noted)
 

@@ -1,7 +1,7 @@
-"""The inside of `InferenceSession` and `IOBinding`: their private attributes, and routing.
+"""Reaches into `InferenceSession` and `IOBinding`, to send their calls to UORT.
 
-A routed session or binding has a `_uort` attribute, which takes its calls. Where that is None, the
-call is upstream's own.
+A session or a binding that UORT manages ("routes") has a `_uort` attribute, which takes its calls.
+Where that is None, the call is ONNX Runtime's own.
 """
 
 import functools
@@ -84,7 +84,7 @@ def stock_class() -> Any:
 
 
 def arguments(session: Any, disabled_optimizers: Any) -> tuple[str | bytes, Any, dict[str, Any]]:
-    """The model, the `SessionOptions` and the keywords that a session is being created with."""
+    """Return the model, the `SessionOptions` and the keywords that a session is created with."""
     keywords = {
         "disabled_optimizers": sorted(disabled_optimizers or ()),
         "read_config_from_model": session._read_config_from_model,
@@ -93,17 +93,17 @@ def arguments(session: Any, disabled_optimizers: Any) -> tuple[str | bytes, Any,
 
 
 def falls_back(session: Any) -> bool:
-    """Whether the program has left fallback on."""
+    """Say whether the program has left fallback on."""
     return bool(getattr(session, "_enable_fallback", True))
 
 
 def attributes(stock_session: Any) -> dict[str, Any]:
-    """What another session object must hold to look like this one."""
+    """Return what another session object must hold to look like this one."""
     return {name: v for name, v in vars(stock_session).items() if name not in _OF_THE_CALLER}
 
 
 def attributes_without(native: object) -> dict[str, Any]:
-    """The same, less the signature, where the runtime's own session is not in this process."""
+    """Return such attributes, less the signature, for a session that has no one C++ session."""
     unknown = ("_input_meminfos", "_output_meminfos", "_input_epdevices")
     return {**dict.fromkeys(unknown, ()), "_sess": native}
 
@@ -120,7 +120,7 @@ def forget_model(stock_session: Any) -> None:
 
 
 def native_method(held: dict[str, Any], name: str) -> Any:
-    """A method of the C++ session among these attributes."""
+    """Return a method of the C++ session, given what `attributes` returned."""
     return getattr(held["_sess"], name)
 
 

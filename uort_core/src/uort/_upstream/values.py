@@ -1,4 +1,4 @@
-"""The C++ objects behind `OrtValue`, which `run_with_ortvaluevector` takes bare."""
+"""Handles the C++ objects behind `OrtValue`, which `run_with_ortvaluevector` takes unwrapped."""
 
 from typing import Any
 

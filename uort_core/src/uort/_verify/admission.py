@@ -1,4 +1,4 @@
-"""Deciding whether a provider's answer to one call is acceptable, for sessions and the tuner."""
+"""Decides whether a provider's answer to one call is acceptable, for sessions and the tuner."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ from uort._verify.tolerance import Tolerance
 
 
 class Admission(NamedTuple):
-    """What one call showed."""
+    """The result of `admit`: what one call showed about a provider."""
 
     judgement: Judgement
     uninformative: NoEvidence | None = None

@@ -1,4 +1,4 @@
-"""Whether a provider's outputs are the CPU provider's, to within rounding."""
+"""Compares a provider's outputs with the CPU provider's, allowing for rounding."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -28,7 +28,7 @@ class Difference(NamedTuple):
 
 
 def differences(got: Sequence[Any], want: Sequence[Any], within: Tolerance) -> list[Difference]:
-    """The outputs that are further apart than rounding explains."""
+    """Return the outputs that are further apart than rounding explains."""
     found = []
     for index, pair in enumerate(zip(got, want, strict=True)):
         problems = (_difference(index, a, b, within) for a, b in leaves(*pair))
@@ -38,7 +38,7 @@ def differences(got: Sequence[Any], want: Sequence[Any], within: Tolerance) -> l
 
 
 def largest_gap(got: Any, want: Any) -> float:
-    """The largest absolute difference within one output; infinite if its form differs."""
+    """Return the largest absolute difference in an output; infinite if shape or type differ."""
     gaps = (
         max((float(_gaps(*pair).max()) for pair in pieces(a, b)), default=0.0)
         if a.shape == b.shape and a.dtype == b.dtype
@@ -49,7 +49,7 @@ def largest_gap(got: Any, want: Any) -> float:
 
 
 def distance(got: Any, want: Any) -> float:
-    """The Euclidean distance between two forms of one output; infinite if its form differs."""
+    """Return the Euclidean distance between two answers; infinite if shape or type differ."""
     total = 0.0
     for a, b in leaves(got, want):
         if a.shape != b.shape or a.dtype != b.dtype:
@@ -59,7 +59,7 @@ def distance(got: Any, want: Any) -> float:
 
 
 def changed(got: Any, want: Any) -> float:
-    """How many elements differ between two forms of one output; infinite if its form does."""
+    """Count the elements that differ between two answers; infinite if shape or type differ."""
     total = 0.0
     for a, b in leaves(got, want):
         if a.shape != b.shape or a.dtype != b.dtype:
@@ -69,17 +69,20 @@ def changed(got: Any, want: Any) -> float:
 
 
 def size(output: Any) -> int:
-    """How many elements an output has."""
+    """Count an output's elements."""
     return sum(leaf.size for leaf, _ in leaves(output, output))
 
 
 def is_empty(outputs: Sequence[Any]) -> bool:
-    """Whether the outputs hold no value at all."""
+    """Say whether the outputs hold no value at all."""
     return not size(list(outputs))
 
 
 def leaves(got: Any, want: Any) -> Iterator[tuple[Array, Array]]:
-    """The arrays within sequences and maps, side by side. A difference in form is a leaf too."""
+    """Yield the arrays inside two answers' sequences and maps, in pairs.
+
+    If the answers differ in length or in keys, one of the pairs shows that.
+    """
     if isinstance(want, Mapping) and isinstance(got, Mapping):
         yield from leaves(np.array(sorted(got)), np.array(sorted(want)))
         yield from leaves(*(np.array([side[k] for k in sorted(side)]) for side in (got, want)))
@@ -95,7 +98,7 @@ def leaves(got: Any, want: Any) -> Iterator[tuple[Array, Array]]:
 
 
 def _array(value: Any) -> Array:
-    """bfloat16 is widened. The other types that NumPy lacks must match bit for bit."""
+    """Convert an output to an array. bfloat16 is widened; other types NumPy lacks are raw bytes."""
     if not isinstance(value, OrtValue):
         return np.asarray(value)
     if value.data_type() == "tensor(bfloat16)":
@@ -130,7 +133,7 @@ def _difference(index: int, got: Array, want: Array, within: Tolerance) -> Diffe
 
 
 def pieces(*arrays: Array) -> Iterator[list[Array]]:
-    """The arrays' elements, a part at a time."""
+    """Yield the arrays' elements side by side, a part at a time, to save memory."""
     flat = [array.reshape(-1) for array in arrays]
     for start in range(0, flat[0].size, _PIECE):
         yield [values[start : start + _PIECE] for values in flat]
@@ -148,7 +151,7 @@ def _gaps(got: Array, want: Array) -> Array:
 
 
 def scale(values: Array) -> float:
-    """The largest magnitude, masks aside."""
+    """Return the largest magnitude among the values, leaving aside the huge ones of masks."""
     if values.dtype.kind not in "fiu":
         return 1.0
     ordinary = finite = 0.0

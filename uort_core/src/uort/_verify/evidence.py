@@ -1,4 +1,4 @@
-"""Which inputs can show anything about a provider."""
+"""Decides which inputs can show anything about a provider."""
 
 from collections.abc import Hashable
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ from uort._backends.backend import Feed
 
 
 class Generated(dict[str, Any]):
-    """A feed that UORT made up."""
+    """Marks a call's inputs as made up by UORT."""
 
 
 class NoEvidence(NamedTuple):
@@ -50,12 +50,12 @@ def _tensor(value: Any) -> Any:
 
 
 def _has_no_rows(array: Any) -> bool:
-    """An empty axis further in is usual in a real input, such as a decoder's first."""
+    """Say whether the first axis is empty. A real input may have a later axis that is."""
     return bool(array.shape[:1] == (0,))
 
 
 def _are_plain_numbers(arrays: list[Any]) -> bool:
-    """A tensor of one element is uniform whatever it holds, so it is blank only at zero."""
+    """Say whether the inputs are single numbers, not all zero. Those are not blank."""
     return all(array.size <= 1 for array in arrays) and any(array.any() for array in arrays)
 
 

@@ -1,4 +1,4 @@
-"""Judging one call's outputs against the CPU provider's, with no false alarm."""
+"""Judges one call's outputs against the CPU provider's, without false alarms from rounding."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
@@ -22,7 +22,7 @@ _NEAR_TIES = 0.05
 
 
 class Judgement(NamedTuple):
-    """`unclear` means that this input proves nothing, though another might."""
+    """The result of a comparison. `unclear` means that this input proves nothing."""
 
     result: Literal["right", "wrong", "unclear", "not checkable"]
     reason: str = ""
@@ -94,7 +94,7 @@ def _is_rounding(
 
 
 def _noise(want: Sequence[Any], feed: Feed, step: float, reference: Run) -> list[_Movement] | None:
-    """How far each output moves under nudges. None if there is no float to nudge."""
+    """Return how far each output moves under nudges. None if there is no float to nudge."""
     floats = {
         name: value
         for name, value in tensors.as_arrays(feed).items()

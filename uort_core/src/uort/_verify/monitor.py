@@ -1,4 +1,4 @@
-"""Gathering evidence about the provider that a session runs on.
+"""Gathers evidence about the provider that a session runs on, by checking and timing calls.
 
 A monitor watches from the side: the program's call has already run when `check` is given copies of
 its inputs and its outputs. It stores the evidence in the cache and returns what it found. What

@@ -1,4 +1,4 @@
-"""The CPU session that stands by a provider: to check it, to time it and to take a call from it.
+"""Keeps the CPU session that checks a provider, times it, and answers the calls diverted from it.
 
 It is kept lean, since the program has the provider's session already. Its weights are mapped from
 files where they can be, it holds no memory between calls, and its threads sleep at once. Only for a

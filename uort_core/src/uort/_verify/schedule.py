@@ -1,4 +1,4 @@
-"""When a provider that has passed its first check is checked again.
+"""Decides when a provider that has passed its first check is checked again.
 
 A call is checked if it has one of the model's first few shapes, is far larger or smaller than any
 before, or asks for an output that was never compared. Other new shapes are checked as far as a

@@ -1,4 +1,4 @@
-"""Timing two set-ups against each other in interleaved rounds, until the result is clear.
+"""Times two set-ups against each other in alternating rounds, until the result is clear.
 
 Sessions use it to hold a provider against the CPU provider, and the tuner to hold a challenger
 against the fastest set-up so far. Each round has a ratio of its own, as a machine's speed drifts.
@@ -19,7 +19,7 @@ from uort._cache.verdicts import Timing
 
 
 class Rules(NamedTuple):
-    """When a race is over."""
+    """The conditions under which a race between two set-ups is over."""
 
     clear: Mapping[int, tuple[float, float]]
     """From so many rounds on, the speed-ups that all rounds must be below, or all above."""

@@ -1,4 +1,4 @@
-"""How far a provider's outputs may be from the CPU provider's."""
+"""Says how far a provider's outputs may be from the CPU provider's."""
 
 from typing import NamedTuple
 
@@ -14,7 +14,10 @@ QUANTISED = 0.2
 
 
 class Tolerance(NamedTuple):
-    """An element may be off by `own` of itself, plus `shared` of its output's largest value."""
+    """The error that a check allows.
+
+    An element may be off by `own` of itself, plus `shared` of its output's largest value.
+    """
 
     own: float
     shared: float
@@ -22,13 +25,13 @@ class Tolerance(NamedTuple):
 
     @classmethod
     def of(cls, precision: Precision, nodes: int) -> "Tolerance":
-        """For a model of that many nodes, or 0 if that is unknown."""
+        """Return the tolerance for a precision and a model of that many nodes, or 0 if unknown."""
         gathered = REDUCED.get(precision) or min(max(1e-5 * (nodes or 200), 2e-5), 5e-3)
         return cls(max(1e-3, gathered), gathered, STEP[precision])
 
     @classmethod
     def for_model(cls, facts: Facts, precision: Precision) -> "Tolerance":
-        """For the provider's precision or the model's own, whichever is coarser."""
+        """Return the tolerance for the coarser of the provider's precision and the model's."""
         coarsest = max(precision, facts.precision, key=lambda each: REDUCED.get(each, 0))
         found = cls.of(coarsest, facts.nodes)
         if facts.quantises and coarsest in REDUCED:
@@ -36,6 +39,6 @@ class Tolerance(NamedTuple):
         return found
 
     def stored_as(self, precision: Precision) -> "Tolerance":
-        """For an output whose own type is that coarse."""
+        """Widen the tolerance for an output whose own type has only that precision."""
         shared = max(self.shared, min(100 * self.shared, REDUCED[precision]))
         return Tolerance(max(self.own, 2 * STEP[precision]), shared, self.step)
