@@ -40,7 +40,7 @@ DISTRIBUTIONS = tuple(repository.names())
 PACKS = tuple(filter(repository.is_pack, DISTRIBUTIONS))
 
 _LEAKS = ("PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV", "LD_LIBRARY_PATH")
-_KEEP_SECONDS = 1200
+_KEEP_SECONDS = 4 * 3600  # Longer than the slow suite, whose fixtures hold these folders.
 
 HOST = Target()
 WINDOWS = Target("win_amd64", "3.12")
