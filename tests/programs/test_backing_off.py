@@ -1,5 +1,4 @@
 import json
-import math
 import os
 import subprocess
 import sys
@@ -24,7 +23,7 @@ from uort._tuning.results import Result, Row
 
 @pytest.fixture(autouse=True)
 def _speed_decides_nothing(monkeypatch):
-    monkeypatch.setattr(preparing, "_CLEARLY_SLOWER", math.inf)
+    monkeypatch.setattr(preparing, "_least_gain", lambda *_: 0)
 
 
 def deployed(*arguments, **variables):
@@ -60,8 +59,8 @@ def contender(label, speedup, error=None, reason="", provider=CPU):
     ("lossy", "seconds", "labels"),
     [
         (True, 10, ["rough", "fine", "exact", "threads", "defaults"]),
-        (False, 10, ["fine", "exact", "threads", "defaults"]),
-        (False, 0.2, ["fine", "threads", "defaults"]),
+        (False, 10, ["fine", "not worth the risk", "exact", "threads", "defaults"]),
+        (False, 0.2, ["fine", "not worth the risk", "threads", "defaults"]),
     ],
 )
 def test_a_ladder_gets_slower_and_closer_to_stock_with_every_step(lossy, seconds, labels):
@@ -70,6 +69,7 @@ def test_a_ladder_gets_slower_and_closer_to_stock_with_every_step(lossy, seconds
         contender("ruined", 4, 0.9, "over the tolerance"),
         contender("rough", 3, 0.3, "over the tolerance"),
         contender("slower and rougher", 1.6, 0.08),
+        contender("not worth the risk", 1.6, 0.01),
         contender("exact", 1.5, provider=OPENVINO),
         contender("exact and slower", 1.4, provider=OPENVINO),
         contender("threads", 1.1),
@@ -150,6 +150,15 @@ def test_nothing_is_kept_if_the_program_passes_on_no_set_up(app, capfd):
     said = uort(capfd, "prepare", "--out=out", *program, status=1).err
     assert "does not pass even on the CPU provider" in said
     assert not Path("out").exists()
+
+
+@needs_openvino
+def test_a_set_up_that_gains_too_little_in_the_program_is_dropped(app, capfd, monkeypatch):
+    monkeypatch.setattr(preparing, "_least_gain", lambda *_: float("inf"))
+    program = app("print(session_for().run(None, rows())[0].argmax())")
+    found = json.loads(uort(capfd, "prepare", "--out=out", "--rounds=1", "--json", *program).out)
+    assert [model["place"] for model in found["models"]] == [f"{CPU} (tuned: defaults)"]
+    assert "in the program it is only" in found["notes"][0]
 
 
 def test_lossy_needs_something_to_judge_by(app, capfd):

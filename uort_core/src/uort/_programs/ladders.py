@@ -12,6 +12,8 @@ from uort._verify.timing import LEAST_GAIN
 
 LOSSY_TOLERANCE = 0.1
 """What the search aims below when a program's output decides: `kl` for logits, and else `l2`."""
+WORTH_THE_RISK = 1.1
+"""Reduced precision may change the output on other inputs, so it must gain this much."""
 _WORST_WORTH_A_RUN = 0.6
 _LOAD_SECONDS = 0.15
 """About what a session on another provider takes longer to start from a prepared folder."""
@@ -39,6 +41,12 @@ def ladder_for(model: RecordedModel) -> Ladder:
     found, is_lossy = model.findings, model.job.goal.lossy
     winner = Contender(found.winner, found.result.winner)
     usable = [one for one in found.contenders if _is_usable(one, winner, is_lossy=is_lossy)]
+    if is_lossy:
+        exact = (one.row.speedup or 1 for one in usable if not one.record.accuracy)
+        needed = WORTH_THE_RISK * max(exact, default=1)
+        usable = [
+            one for one in usable if not one.record.accuracy or (one.row.speedup or 0) > needed
+        ]
     ladder: Ladder = []
     least_distance = math.inf
     for contender in sorted(usable, key=lambda one: -_seconds_saved(model, one)):

@@ -6,7 +6,6 @@ folder that is kept holds exactly what the program's own sessions ask for, and n
 
 import contextlib
 import dataclasses
-import math
 import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -29,7 +28,7 @@ from uort._tuning import preparing
 from uort._tuning.api import Contender
 from uort._tuning.job import Goal
 
-_CLEARLY_SLOWER = 1.05
+_CLEARLY_SLOWER = 0.95
 _ROOM_TO_SPARE = 10**7
 """On a disk with less than this left, sessions may have stored nothing, and said nothing."""
 
@@ -147,23 +146,20 @@ class Preparation:
             self._objection, self._tried[_key(selection)] = result.objection, None
             self._narrator.remark(f"Rejected {self._described(selection)}: {result.objection}")
             return True
-        if result.speedup >= 1:
-            return False
-        # A GPU stays, as its start may outweigh a short run and still pay in a long one.
-        providers = filled.backends.registry.providers()
-        on_cpu = {provider.name for provider in providers if provider.on_cpu}
-        slower = {
-            figures.model
-            for figures in result.models
-            if figures.provider in on_cpu
-            and figures.seconds > _CLEARLY_SLOWER * (figures.stock_seconds or math.inf)
-        }
-        dropped = False
+        by_model, dropped = {figures.model: figures for figures in result.models}, False
         for model, ladder, contender in zip(self._models, steps, selection, strict=True):
-            if model.use.name in slower and contender is not PLAIN:
+            figures = by_model.get(model.use.name)
+            if contender is PLAIN or not (figures and figures.stock_seconds):
+                continue
+            gain, registry = figures.stock_seconds / figures.seconds, filled.backends.registry
+            # A GPU stays, as its start may outweigh a short run and still pay in a long one.
+            is_on_cpu = (
+                registry.has(figures.provider) and registry.provider(figures.provider).on_cpu
+            )
+            if is_on_cpu and gain < _least_gain(model, contender, result):
                 ladder[:] = [step for step in ladder if step is not contender]
-                what = _step_name(model, contender)
-                self._narrator.remark(f"Rejected {what}: in the program it is slower than stock")
+                reason = f"in the program it is only {gain:.2f} times as fast as stock"
+                self._narrator.remark(f"Rejected {_step_name(model, contender)}: {reason}")
                 dropped = True
         return dropped
 
@@ -200,6 +196,13 @@ class Preparation:
 
 def _key(selection: Selection) -> tuple[int, ...]:
     return tuple(map(id, selection))
+
+
+def _least_gain(model: RecordedModel, contender: Contender | None, result: Comparison) -> float:
+    """Return the speed over stock that a model must reach in the program, to keep a set-up."""
+    if model.job and model.job.goal.lossy and contender and contender.record.accuracy:
+        return ladders.WORTH_THE_RISK
+    return _CLEARLY_SLOWER if result.speedup < 1 else 0
 
 
 def _step_name(model: RecordedModel, contender: Contender | None) -> str:
