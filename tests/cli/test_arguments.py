@@ -41,7 +41,7 @@ def test_options_and_positional_arguments_mix(line, expected):
         ("run --output", "--output"),
         ("run a.onnx b.onnx", "b.onnx"),
         ("tune", "MODEL"),
-        ("exec --", "COMMAND"),
+        ("exec --", "PROGRAM"),
         ("cache --only all", "'all'"),
         ("cache --\x1b[2J", "[2J"),
     ],

@@ -136,7 +136,7 @@ def test_a_profile_is_of_the_whole_model(tmp_path):
     options = onnxruntime.SessionOptions()
     options.enable_profiling, options.profile_file_prefix = True, str(tmp_path / "profile")
     session = preferring(ranked(), options)
-    assert "enable_profiling is set" in reason(session)
+    assert "enable_profiling needs it whole" in reason(session)
     session.run(None, rows())
     session.end_profiling()
     assert ["TopK" in path.read_text() for path in tmp_path.glob("profile*")] == [True]

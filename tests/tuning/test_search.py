@@ -198,7 +198,7 @@ def test_a_set_up_is_timed_with_its_guard():
     backends = backends_of(None)
     job = api.job_for(graphs.doubled(), lambda _: {"x": np.arange(3)}, Goal(), Options(), backends)
     trial, guarded = ServedTrial(), []
-    trial.start(backends.registry.importable_packs(), str(backends.store.folder), False, False)
+    trial.start(backends.registry.importable_packs(), str(backends.store.folder), False)
     trial.open(
         serialization.pack_spec(job.base._replace(provider=OPENVINO), job.base.model.original)
     )
