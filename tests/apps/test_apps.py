@@ -23,7 +23,7 @@ def results(program, *arguments, **variables):
     for prefix, disable, summary in [
         ([], "1", ""),
         ([*under, "--tune", "--budget", "8", "--"], "", " is tuned: "),
-        ([*under, "--"], "", " (tuned: "),
+        ([*under, "--"], "", "tuned: "),
     ]:
         done = subprocess.run(
             [*prefix, sys.executable, PROGRAMS / program, *arguments],
