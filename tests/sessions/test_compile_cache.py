@@ -1,3 +1,4 @@
+import contextlib
 import os
 import shutil
 import stat
@@ -7,8 +8,9 @@ import onnxruntime
 import pytest
 
 import uort
-from tests.support import models
+from tests.support import graphs, models
 from tests.support.sessions import OPENVINO, assert_matches_cpu, evaluate, needs_openvino
+from uort._cache import locks
 from uort._cache.store import Store
 
 pytestmark = needs_openvino
@@ -86,6 +88,20 @@ def test_eight_processes_that_start_together_compile_once():
     model = models.model("ocr-classifier")
     cached = ThreadPoolExecutor(8).map(lambda _: evaluate(code, model), range(8))
     assert sorted(cached) == [False] + [True] * 7
+
+
+def test_the_cpu_provider_does_not_wait_for_another_process_to_fill_the_cache(monkeypatch):
+    waits = []
+
+    @contextlib.contextmanager
+    def held_by_another(store, kind, key, *, wait):
+        waits.append(wait)
+        yield False
+
+    monkeypatch.setattr(locks, "in_turn", held_by_another)
+    session = uort.create_session(graphs.dense(), prefer="cpu")
+    assert_matches_cpu(session, graphs.dense(), graphs.rows())
+    assert waits == [0]
 
 
 def test_the_runtime_does_not_complain_about_its_own_saved_graph(capfd):

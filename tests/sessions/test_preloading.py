@@ -9,7 +9,7 @@ import onnxruntime as ort
 import pytest
 
 import uort
-from tests.support import graphs
+from tests.support import graphs, models
 from tests.support.sessions import assert_matches_cpu, evaluate, needs_openvino, outcomes
 from uort._backends import native, preloading
 from uort._model.handle import ModelHandle
@@ -131,3 +131,12 @@ def test_the_engine_is_not_imported_before_a_new_model_starts_to_load():
     """
     engine = {"uort._model.source", "uort._backends.spec", "uort._backends.faults"}
     assert not engine & set(evaluate(code))
+
+
+def test_a_program_that_does_not_log_is_spared_the_import():
+    code = """
+        import sys, uort
+        uort.create_session(sys.argv[1], prefer="cpu", quiet=True, background=True)
+        result = "logging" in sys.modules
+    """
+    assert evaluate(code, models.model("ocr-classifier")) is False

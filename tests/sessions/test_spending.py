@@ -7,7 +7,9 @@ import contextlib
 import gc
 import itertools
 import os
+import sys
 import threading
+import types
 import weakref
 
 import numpy as np
@@ -20,7 +22,8 @@ from tests.sessions.test_background import until
 from tests.support import graphs
 from tests.support.sessions import CPU, assert_matches_cpu, needs_openvino, outcomes, reason
 from uort._backends import faults
-from uort._sessions import ladder, routed, router, routes
+from uort._backends.remote import Remote
+from uort._sessions import background, ladder, routed, router, routes
 from uort._verify.reference import Reference
 
 MODEL, DELTA = graphs.dense(), "DeltaExecutionProvider"
@@ -127,6 +130,51 @@ def test_a_program_that_always_ends_before_the_work_does_arrives_all_the_same(sc
     script.say(on_cpu=True)
     assert outcomes(program(script, 1, workers=True)) == {"delta": "running"}
     assert outcomes(program(script, 0, workers=True)) == {"delta": "running"}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads Linux's scheduling policy")
+def test_work_gets_only_idle_time_until_that_has_proved_too_little(script, monkeypatch):
+    deadlines = []
+
+    @contextlib.contextmanager
+    def meanwhile(seconds, action, *, repeat):
+        deadlines.append(action)
+        yield
+
+    monkeypatch.setattr(background, "timers", types.SimpleNamespace(meanwhile=meanwhile))
+    script.say(on_cpu=True, delta={"compile": 600})
+    before, session = (
+        set(psutil.Process().children()),
+        program(script, WORTH_PREPARING, workers=True),
+    )
+    until(lambda: script.events("compile"))
+    (worker,) = set(psutil.Process().children()) - before
+    assert os.sched_getscheduler(worker.pid) == os.SCHED_IDLE
+    assert os.getsid(worker.pid) == os.getsid(0)  # Priorities may count only within a session.
+
+    script.say(on_cpu=True)
+    deadlines[0]()
+    assert (settled(session), len(deadlines)) == ({"delta": "running"}, 1)
+
+
+def test_a_session_that_ends_during_the_test_convolution_costs_no_other_its_provider(
+    script, monkeypatch
+):
+    env, run = script.env(workers=True), Remote.run
+
+    def run_after_closing(*arguments):
+        monkeypatch.setattr(Remote, "run", run)
+        uort.close(first)
+        return run(*arguments)
+
+    monkeypatch.setattr(Remote, "run", run_after_closing)
+    first, second = (env.create_session(MODEL, quiet=True) for _ in range(2))
+    for seed in range(WORTH_PREPARING):
+        first.run(None, graphs.rows(seed=seed))
+    until(lambda: not background_threads())
+    for seed in range(WORTH_PREPARING):
+        second.run(None, graphs.rows(seed=seed))
+    assert settled(second) == {"delta": "running"}
 
 
 @pytest.mark.parametrize("seconds", [1.3, 0.96])

@@ -13,7 +13,7 @@ from uort._cache import compiled
 from uort._cache.compiled import CompiledModel
 from uort._cache.store import Store, names_in, remove
 from uort._errors import UsageError
-from uort._packs.contract import Provider, Setup
+from uort._packs.contract import CPU, Provider, Setup
 
 _LEAST_GAIN = 0.005
 _TRIES = 5
@@ -90,7 +90,9 @@ class CompileCache:
     def _through_cache(self, fills: bool) -> CompiledSession | None:
         entry = compiled.find(self.store, self.key)
         if entry is None and fills and self.amend(self.store.folder, filled=False) is not None:
-            with compiled.turn_to_fill(self.store, self.key) as folder:
+            # The CPU provider loads the original in less time than another process takes to fill.
+            waits = self.provider.name != CPU
+            with compiled.turn_to_fill(self.store, self.key, waits=waits) as folder:
                 entry = compiled.find(self.store, self.key)  # By the process that we waited for.
                 if entry is None and compiled.exists(self.store, self.key):
                     self._set_aside("its files are damaged")

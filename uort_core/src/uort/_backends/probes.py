@@ -58,7 +58,9 @@ def prove(
         result = _attempt(backends.using(backends.launcher, limit), name, device)
         known = {"provider": name, "options": device, "time": time.time(), "waited": result.waited}
         known |= {"reason": result.reason if result.conclusive else "", "fix": result.fix}
-        if result.lasting and not backends.launcher.closed:
+        if backends.launcher.closed:  # Its child was killed on purpose, which proves nothing.
+            raise ProviderError("the test convolution was cancelled")
+        if result.lasting:
             backends.passing_probes.pop(key, None)
             backends.store.put("probes", key, known)
         else:

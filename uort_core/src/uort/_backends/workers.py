@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from uort._cache.store import Store
+from uort._host.resources import Priority
 from uort._packs.registry import Registry
 from uort._worker.errors import RemoteError, WorkerDied
 
@@ -23,8 +24,9 @@ class NoWorker(WorkerDied):
 class Launcher:
     """Starts workers that have this process's packs and cache, and can end them all."""
 
-    def __init__(self, *, low_priority: bool = False, target: str = _SERVED) -> None:
-        self._low_priority, self._target = low_priority, target
+    def __init__(self, *, priority: Priority = "normal", target: str = _SERVED) -> None:
+        """`target` is the class that the workers run: `Served` or a subclass."""
+        self.priority, self._target = priority, target
         self._started: weakref.WeakSet[Worker] = weakref.WeakSet()
         self.closed = False
 
@@ -51,7 +53,7 @@ class Launcher:
 
         variables = {"UORT_RUNTIME": runtime, "UORT_DISABLE": ""}
         try:
-            worker = Worker(target, env=variables, quiet=quiet, low_priority=self._low_priority)
+            worker = Worker(target, env=variables, quiet=quiet, priority=self.priority)
             self._started.add(worker)
             if self.closed:
                 worker.kill()

@@ -72,15 +72,15 @@ def find(store: Store, key: str, *, verify: bool = True) -> CompiledModel | None
 
 
 @contextlib.contextmanager
-def turn_to_fill(store: Store, key: str) -> Iterator[Path | None]:
+def turn_to_fill(store: Store, key: str, *, waits: bool = True) -> Iterator[Path | None]:
     """Wait for any other process that is compiling, then yield a new, empty folder.
 
-    Yields None if the cache cannot be written, or that process is suspended. The folder is removed
-    unless it was sealed.
+    Yields None if the cache cannot be written, or that process is suspended or not waited for. The
+    folder is removed unless it was sealed.
     """
     # A provider may remember a path's content, so no path is ever filled twice.
     folder = store.folder / _KIND / f"{key}.{os.urandom(4).hex()}"
-    with locks.in_turn(store, _KIND, key, wait=_LONGEST_WAIT) as ours:
+    with locks.in_turn(store, _KIND, key, wait=_LONGEST_WAIT if waits else 0) as ours:
         try:
             if ours:
                 folder.mkdir(mode=0o700)

@@ -8,10 +8,15 @@ import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Literal
 
 from uort._host import system
 
-_NICE = 10
+Priority = Literal["idle", "low", "normal"]
+"""At `low`, a process still gets a share of a busy machine. At `idle`, it gets next to none."""
+
+_NICE = {"idle": 19, "low": 10}
+_WINDOWS_PRIORITY_CLASS = {"idle": 0x40, "low": 0x4000}
 _BUSY_TRIAL = 0.15
 _IDLE_SHARE = 0.85
 _CGROUPS = Path("/sys/fs/cgroup")
@@ -100,19 +105,19 @@ def free_memory() -> int | None:
     return min(free, default=None)
 
 
-def lower_priority() -> None:
-    """Give way to other processes, while still getting a share of a busy machine."""
+def lower_priority(priority: Literal["idle", "low"]) -> None:
+    """Make this process give way to others. Call it before starting a thread."""
     if sys.platform == "win32":
         import ctypes
 
-        this_process, below_normal = ctypes.c_void_p(-1), 0x4000
-        ctypes.windll.kernel32.SetPriorityClass(this_process, below_normal)
+        this_process = ctypes.c_void_p(-1)
+        ctypes.windll.kernel32.SetPriorityClass(this_process, _WINDOWS_PRIORITY_CLASS[priority])
     else:
-        os.nice(_NICE)
-        # Linux may share the processors between sessions first, whatever their processes' priority.
-        if system.LINUX and os.getsid(0) == os.getpid():
-            with contextlib.suppress(OSError):
-                Path("/proc/self/autogroup").write_text(str(_NICE))
+        os.nice(_NICE[priority])
+    # Linux keeps a core for a process however nice it is, and stacks two busy threads on another.
+    if sys.platform == "linux" and priority == "idle":
+        with contextlib.suppress(OSError):  # A sandbox may forbid it.
+            os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
 
 
 def give_back_memory() -> None:

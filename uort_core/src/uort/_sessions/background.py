@@ -1,6 +1,6 @@
 """Prepares a better provider in the background, while the session answers from another.
 
-One daemon thread does it, mostly by waiting for a low-priority worker. It changes no session: it
+One daemon thread does it, mostly by waiting for a worker that gives way. It changes no session: it
 hands events to the chain. Calling threads only `offer` it their inputs. Until the work is worth
 doing there is no thread, and nothing of it is even imported.
 """
@@ -14,8 +14,11 @@ from typing import TYPE_CHECKING
 
 from uort._backends import faults, probes, tensors
 from uort._backends.backend import Call, Feed, compute
+from uort._backends.factory import Backends
 from uort._backends.workers import Launcher
 from uort._cache import compiled, digests, locks
+from uort._host import timers
+from uort._host.resources import Priority
 from uort._sessions import history
 from uort._sessions.active import ActiveProvider
 from uort._sessions.calls import ProgramCall
@@ -35,6 +38,9 @@ _MOST_ROUNDS = 8
 _SAMPLES, _SAMPLE_SECONDS = 3, 0.1
 """A round has a few consecutive inputs, since a new shape has its cost, unless they take longer."""
 _POLL = 1.0
+_LONGEST_STARVING = 60
+"""Work that idle time has not finished in these seconds is done at the program's own priority.
+That slows the program for a few seconds, which by then is a small share of its time."""
 _LONGEST_WARM_UP = 0.1
 """On the program's own processor, a longer extra run delays its calls more than a cold start."""
 
@@ -57,10 +63,7 @@ class BackgroundTask:
         self._spec, self._usage = ladder.specs[self._index], ladder.usage
         self._starts_at = ladder.worth_starting_at(self._index)
         self._report = weakref.WeakMethod(report)
-        is_low = self._usage.urgency == "low priority"
-        self._backends = ladder.backends.using(
-            Launcher(low_priority=is_low), ladder.backends.time_limit
-        )
+        self._backends = self._backends_at(self._first_priority())
         self._doing = history.LOADING
         self._samples: list[Feed] = []
         self._wants_samples, self._first_sample_at, self._blanks = True, 0.0, 0
@@ -88,10 +91,8 @@ class BackgroundTask:
         is_blank = not call.uses_device() and evidence.why_uninformative(call.feed) is not None
         self._blanks += is_blank
         if is_blank and (is_optional or self._blanks <= _MOST_BLANKS):
-            if (
-                is_optional and self._blanks > _MOST_BLANKS
-            ):  # So that looking costs next to nothing.
-                self._starts_at = 1.1 * seconds
+            if is_optional and self._blanks > _MOST_BLANKS:
+                self._starts_at = 1.1 * seconds  # So that looking costs next to nothing.
         elif (feed := call.try_copy_inputs()) is not None:
             self._keep(feed, seconds)
         if self._samples or not is_optional:
@@ -105,6 +106,16 @@ class BackgroundTask:
             self._offered.set()
             if self._starting.locked():
                 compiled.remove_unsealed(self._backends.store)
+
+    def _first_priority(self) -> Priority:
+        """UORT's own guess may not slow the program, while a provider that is wanted must come."""
+        if self._usage.urgency != "idle time only":
+            return "normal"
+        return "idle" if self._spec.timed_aside else "low"
+
+    def _backends_at(self, priority: Priority) -> Backends:
+        backends = self._ladder.backends
+        return backends.using(Launcher(priority=priority), backends.time_limit)
 
     def _keep(self, feed: Feed, seconds: float) -> None:
         if not self._samples:
@@ -168,26 +179,45 @@ class BackgroundTask:
         return history.is_ready(self._spec, verdict, ladder.backends)
 
     def _rehearse(self, *, isolate: bool) -> None:
+        """Rehearse the provider. If its workers starve, go on at normal priority."""
         self._usage.note_preparation_begun()
         try:
-            rehearsal = self._compile(isolate=isolate)
-            self._doing = history.RUNNING
-            for _ in range(_MOST_ROUNDS):
-                while not self._offered.wait(_LONGEST_IDLE):  # As in a parent that only forks.
-                    del rehearsal
-                    self._offered.wait()
-                    rehearsal = self._compile(isolate=isolate)
-                self._stop_if_cancelled()
-                self._wants_samples = False
-                if rehearsal.examine(self._samples) or self._blanks > _MOST_BLANKS:
-                    return
-                self._offered.clear()
-                self._samples, self._wants_samples = [], True
-            if self._spec.timed_aside:
-                raise Rejection("failed", "it could not be checked on this program's inputs")
+            with self._limit_on_starving():
+                self._run_rounds(isolate=isolate)
+        except Exception:
+            if not self._backends.launcher.closed:
+                raise
+            self._backends = self._backends_at("normal")
+            self._run_rounds(isolate=isolate)
         finally:
             if not self._cancelled.is_set():
                 self._usage.note_preparation_done()
+
+    def _limit_on_starving(self) -> contextlib.AbstractContextManager[None]:
+        """Kill workers that have only idle time, before they could be taken for hung."""
+        launcher = self._backends.launcher
+        if launcher.priority != "idle":
+            return contextlib.nullcontext()
+        patience = min(_LONGEST_STARVING, self._backends.time_limit / 2)
+        return timers.meanwhile(patience, launcher.close, repeat=False)
+
+    def _run_rounds(self, *, isolate: bool) -> None:
+        self._doing = history.LOADING
+        rehearsal = self._compile(isolate=isolate)
+        self._doing = history.RUNNING
+        for _ in range(_MOST_ROUNDS):
+            while not self._offered.wait(_LONGEST_IDLE):  # As in a parent that only forks.
+                del rehearsal
+                self._offered.wait()
+                rehearsal = self._compile(isolate=isolate)
+            self._stop_if_cancelled()
+            self._wants_samples = False
+            if rehearsal.examine(self._samples) or self._blanks > _MOST_BLANKS:
+                return
+            self._offered.clear()
+            self._samples, self._wants_samples = [], True
+        if self._spec.timed_aside:
+            raise Rejection("failed", "it could not be checked on this program's inputs")
 
     def _compile(self, *, isolate: bool) -> "Rehearses":
         from uort._sessions.rehearsal import Rehearsal, RemoteRehearsal

@@ -1,6 +1,5 @@
 """What a folder from `uort prepare` holds, and why it does not serve a session."""
 
-import logging
 from collections.abc import Iterable, Sequence
 
 from uort._backends import keys
@@ -12,7 +11,7 @@ from uort._errors import UortError
 from uort._host import system
 from uort._model.source import Model
 from uort._sessions import records
-from uort._sessions.reporter import Reporter
+from uort._sessions.reporter import WARNING, Reporter
 
 _KIND = "prepared"
 _REQUIRED = "UORT_REQUIRE_PREPARED"
@@ -56,7 +55,7 @@ def missed(cause: str, reporter: Reporter) -> None:
     miss = UortError(f"The session is not prepared: {cause}", "run `uort prepare` again")
     if system.flag(_REQUIRED):
         raise miss
-    reporter.note(str(miss), level=logging.WARNING)
+    reporter.note(str(miss), level=WARNING)
 
 
 def _miss(backends: Backends, specs: Sequence[SessionSpec]) -> str | None:

@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from uort._model.source import Model
     from uort._sessions.explanation import Attempt, Explanation
 
-_INFO = 20
-"""The level in `logging`, which is not imported before there is something to log."""
+_INFO, WARNING = 20, 30
+"""The levels in `logging`, which is not imported unless a message could reach someone."""
 
 
 class Reporter:
@@ -50,8 +50,9 @@ class Reporter:
 
     def log(self, message: str, level: int = _INFO, **data: object) -> None:
         """Log a message. The record has the model's name as `model`, and `data` as attributes."""
-        text = system.printable(message)
-        self._logger.log(level, "%s: %s", self._short, text, extra={"model": self._model, **data})
+        if self._is_heard(level):
+            extra = {"model": self._model, **data}
+            self._logger.log(level, "%s: %s", self._short, system.printable(message), extra=extra)
 
     def left(self, attempt: "Attempt", *, unexpected: bool) -> None:
         """Report that the session passed over a provider, or fell back from it."""
@@ -63,7 +64,7 @@ class Reporter:
 
     def activated(self, explanation: "Explanation", notes: Iterable[str]) -> None:
         """Report that the session has a provider, for the first time or again."""
-        if self._logger.isEnabledFor(_INFO):
+        if self._is_heard(_INFO):
             data = {"model": self._model, "explanation": explanation.to_dict()}
             self._logger.info("%s runs on %s", self._short, explanation.place, extra=data)
         for note in notes:
@@ -84,6 +85,10 @@ class Reporter:
         """Log a message, and give it as a warning too."""
         self.log(message)
         self._warn(message)
+
+    def _is_heard(self, level: int) -> bool:
+        """A program that has not imported `logging` has no handler, and sees only warnings."""
+        return (level >= WARNING or "logging" in sys.modules) and self._logger.isEnabledFor(level)
 
     @functools.cached_property
     def _logger(self) -> "logging.Logger":

@@ -19,7 +19,7 @@ from uort._cache.store import Record, Store
 from uort._model.source import Model
 from uort._verify.schedule import Tally
 
-Urgency = Literal["low priority", "normal priority", "waited for"]
+Urgency = Literal["idle time only", "beside the program", "waited for"]
 
 _LIKELY_GAIN = 0.3
 """The share of its time that a model is expected to save, until it has been timed."""
@@ -109,7 +109,7 @@ class Usage(Tally):
         cut_short, repaid = self._record["unfinished"], self.total / self._preparation
         if cut_short >= 3 and repaid >= 6 and self.repays_preparing_at() <= self.seconds:
             return "waited for"
-        return "normal priority" if cut_short and repaid >= 4 else "low priority"
+        return "beside the program" if cut_short and repaid >= 4 else "idle time only"
 
     def note_preparation_begun(self) -> None:
         """Record that the work has begun. It counts as cut short until it is noted as done."""

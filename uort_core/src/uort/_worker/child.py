@@ -34,8 +34,8 @@ def main() -> NoReturn:
     from uort._host import ipc, resources
 
     setup = json.loads(os.environ.pop(SETUP_VARIABLE))
-    if setup["low_priority"]:
-        resources.lower_priority()
+    if setup["priority"] != "normal":
+        resources.lower_priority(setup["priority"])
     link = ipc.Link.inherit(setup["handles"])
 
     from uort._worker.channel import Channel

@@ -16,6 +16,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NoReturn, Self
 
 from uort._host import ipc
+from uort._host.resources import Priority
 from uort._worker.channel import NATIVE, Channel
 from uort._worker.errors import (
     CorruptMessage,
@@ -38,8 +39,8 @@ class Worker:
 
     `env` adds environment variables. The child's output goes to this process's standard error,
     unless `quiet`. The constructor does not wait for the child's imports; if they fail, calls do.
-    `native` chooses the C++ channel over the Python one. `low_priority` makes the child give way
-    to other processes, from before its imports.
+    `native` chooses the C++ channel over the Python one. The `priority` holds from before the
+    child's imports.
     """
 
     def __init__(
@@ -49,10 +50,10 @@ class Worker:
         env: Mapping[str, str] = {},
         quiet: bool = False,
         native: bool = NATIVE,
-        low_priority: bool = False,
+        priority: Priority = "normal",
     ) -> None:
         try:
-            self._connection = _Connection(target, env, quiet, native, low_priority)
+            self._connection = _Connection(target, env, quiet, native, priority)
         except OSError as error:
             raise WorkerDied(f"a worker could not start: {error}") from error
 
@@ -113,7 +114,7 @@ class _Connection:
     """A worker's process and channel, and the state of the conversation over it."""
 
     def __init__(
-        self, target: str, env: Mapping[str, str], quiet: bool, native: bool, low_priority: bool
+        self, target: str, env: Mapping[str, str], quiet: bool, native: bool, priority: Priority
     ) -> None:
         self.lock = threading.Lock()
         self.end_reason: str | None = None  # Why no more calls can be made.
@@ -122,7 +123,7 @@ class _Connection:
         self._link, far = ipc.Link.pair()
         try:
             self._channel = Channel(self._link, native)
-            setup = {"target": target, "native": native, "low_priority": low_priority}
+            setup = {"target": target, "native": native, "priority": priority}
             self.child = ChildProcess(self._link, far, setup, env, quiet)
         except BaseException:
             self._link.close()

@@ -81,8 +81,11 @@ class Link:
         return [end.fileno() for end in self._sockets]
 
     def spawn(self, far: Self, argv: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
-        """Start the child, from a thread that outlives it. Ctrl-C at the terminal misses it."""
-        return subprocess.Popen(argv, pass_fds=far.handles(), start_new_session=True, **options)
+        """Start the child, from a thread that outlives it. Ctrl-C at the terminal misses it.
+
+        It stays in this session, since Linux may apply priorities only within one.
+        """
+        return subprocess.Popen(argv, pass_fds=far.handles(), process_group=0, **options)
 
     def ring(self, notice: int) -> None:
         """Wake the other end with a number. The two ends take turns."""
