@@ -2,15 +2,16 @@
 
     python -m benchmarks.whole [--only TEXT] [--rounds N]
 
-Each round runs a program three times, in random order: on stock, with an empty cache, and with
-a warm one. That cache is warmed by running the program, with no command of UORT's, until a run
-leaves no work unfinished. A figure is the median over the rounds of the ratio to stock. The status
-is 1 if a target is missed.
+Each round runs a program in random order on stock, with an empty cache, with a warm one, and on
+bare OpenVINO if it has moved there. The cache is warmed by running the program, with no command of
+UORT's, until a run leaves no work unfinished. A figure is the median over the rounds of the ratio
+to stock. The status is 1 if a target is missed.
 """
 
 import argparse
 import contextlib
 import json
+import operator
 import os
 import statistics
 import subprocess
@@ -51,6 +52,8 @@ CEILINGS = {
 class Job(NamedTuple):
     title: str
     arguments: Callable[[], list[object]]
+    rounds: int = 5
+    """A first answer varies more than a whole run does, so brief starts need more of them."""
     needs_exec: bool = False
     """Whether it hard-codes the CPU provider."""
     requests: str = ""
@@ -62,7 +65,7 @@ def own(name: str, model: Callable[[], Path]) -> Callable[[], list[object]]:
 
 
 JOBS = (
-    Job("One call", own("one_call", lambda: models.model("minilm"))),
+    Job("One call", own("one_call", lambda: models.model("minilm")), rounds=21),
     Job("Decoder", own("decoder", gpt2.model)),
     Job("Embedding", own("embedding", lambda: models.model("minilm"))),
     Job(
@@ -72,7 +75,7 @@ JOBS = (
         requests="".join(f"{page}\n" for page in range(30)),
         warm_ceiling=1 / 1.8,
     ),
-    Job("Pool", own("pool", lambda: models.model("ocr-classifier"))),
+    Job("Pool", own("pool", lambda: models.model("ocr-classifier")), rounds=11),
 )
 
 
@@ -113,14 +116,15 @@ def watch_memory(process: subprocess.Popen, peaks: dict[int, int]) -> None:
         time.sleep(0.05)
 
 
-def warm(job: Job, cache: Path) -> int:
-    """Run the program until it leaves no work unfinished, and return how many runs that took."""
-    for count in range(1, MOST_WARMING_RUNS + 1):
-        run(job, {"UORT_CACHE_DIR": str(cache)})
+def warm(job: Job, cache: Path) -> list[Run]:
+    """Run the program until it leaves no work unfinished, and return the runs that this took."""
+    runs = []
+    while len(runs) < MOST_WARMING_RUNS:
+        runs.append(run(job, {"UORT_CACHE_DIR": str(cache)}))
         records = (record for _, record in Store(cache).records("models"))
-        if count > 1 and not any(record.get("unfinished") for record in records):
+        if len(runs) > 1 and not any(record.get("unfinished") for record in records):
             break
-    return count
+    return runs
 
 
 def has_moved(cache: Path) -> bool:
@@ -130,24 +134,30 @@ def has_moved(cache: Path) -> bool:
     return any(outcome == "faster" for outcome, *_ in timings)
 
 
-def stall(ours: list[Run], stock: list[Run]) -> float:
-    """The most that any answer after the first took beyond its usual time on stock."""
-    usual = np.median([np.diff(each.times) for each in stock], axis=0)
-    return statistics.median(np.max(np.diff(each.times) - usual, initial=0) for each in ours)
+def stall(one: Run, stock: list[Run]) -> float:
+    """The most that any answer after the first took beyond its usual time in other stock runs."""
+    usual = np.median([np.diff(each.times) for each in stock if each is not one], axis=0)
+    return float(np.max(np.diff(one.times) - usual, initial=0))
 
 
 def measure(job: Job, rounds: int) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         known = Path(folder, "warm")
-        warming_runs = warm(job, known)
+        warming = warm(job, known)
+        moved = has_moved(known)
 
         def take(way: str) -> Run:
-            cache = known if way == "warm" else tempfile.mkdtemp(dir=folder)
-            return run(job, STOCK if way == "stock" else {"UORT_CACHE_DIR": str(cache)})
+            if way == "stock":
+                return run(job, STOCK)
+            cache = tempfile.mkdtemp(dir=folder) if way == "empty" else Path(folder, way)
+            return run(job, (BARE if way == "bare" else {}) | {"UORT_CACHE_DIR": str(cache)})
 
-        runs = harness.in_turns(["stock", "empty", "warm"], range(rounds), take)
-        stock, moved = runs["stock"], has_moved(known)
-        bare = run(job, BARE | {"UORT_CACHE_DIR": str(known)}) if moved else stock[0]
+        ways = ["stock", "empty", "warm"]
+        if moved:
+            ways.append("bare")
+            take("bare")  # The first use of a provider probes it.
+        runs = harness.in_turns(ways, range(rounds), take)
+    stock, by_hand = runs["stock"], "bare" if moved else "stock"
     assert all(each.answers == stock[0].answers for found in runs.values() for each in found)
 
     def over_stock(way: str, figure: Callable[[Run], float]) -> float:
@@ -155,33 +165,39 @@ def measure(job: Job, rounds: int) -> dict[str, float]:
             figure(a) / figure(b) for a, b in zip(runs[way], stock, strict=True)
         )
 
-    def memory(way: str) -> float:
-        allowed = max(bare.memory, stock[0].memory) if way == "empty" else bare.memory
-        return statistics.median(each.memory for each in runs[way]) / allowed
+    def median(way: str, figure: Callable[[Run], float]) -> float:
+        return statistics.median(map(figure, runs[way]))
 
+    whole, peak = operator.attrgetter("whole"), operator.attrgetter("memory")
+    stalls = {way: median(way, lambda each: stall(each, stock)) for way in runs}
+    allowed_at_first = max(median(by_hand, peak), median("stock", peak))
     return {
-        "stock, s": statistics.median(each.whole for each in stock),
-        "runs to warm": warming_runs,
+        "stock, s": median("stock", whole),
+        "runs to warm": len(warming),
         "moved": moved,
         "first answer, new": over_stock("empty", lambda each: each.times[0]),
         "first answer, known": over_stock("warm", lambda each: each.times[0]),
-        "whole, empty cache": over_stock("empty", lambda each: each.whole),
-        "whole, warm": over_stock("warm", lambda each: each.whole),
-        "memory, empty cache": memory("empty"),
-        "memory, warm": memory("warm"),
-        "longest stall, s": max(stall(runs[way], stock) for way in ("empty", "warm")),
+        "whole, empty cache": over_stock("empty", whole),
+        "whole, slowest between": max(map(whole, warming[1:])) / median("stock", whole),
+        "whole, warm": over_stock("warm", whole),
+        "whole, by hand": over_stock(by_hand, whole),
+        "memory, empty cache": median("empty", peak) / allowed_at_first,
+        "memory, warm": median("warm", peak) / median(by_hand, peak),
+        "longest stall, s": max(stalls["empty"], stalls["warm"]),
+        "longest stall between, s": max(stall(each, stock) for each in warming[1:]),
+        "stock's own stall, s": stalls["stock"],
     }
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--only", default="", help="parts of the programs' titles, with commas")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, help="two or more, for every program")
     arguments, rows, ceilings = parser.parse_args(), {}, []
     report.heading()
     for job in JOBS:
         if any(part in job.title.lower() for part in arguments.only.lower().split(",")):
-            rows[job.title] = row = measure(job, arguments.rounds)
+            rows[job.title] = row = measure(job, arguments.rounds or job.rounds)
             harness.say(job.title, {name: round(value, 2) for name, value in row.items()})
             limits = CEILINGS | {"whole, warm": round(job.warm_ceiling, 3)}
             ceilings += [(f"{job.title}: {name}", row[name], most) for name, most in limits.items()]
