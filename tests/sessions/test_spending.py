@@ -24,6 +24,7 @@ from tests.support.sessions import CPU, assert_matches_cpu, needs_openvino, outc
 from uort._backends import faults
 from uort._backends.remote import Remote
 from uort._sessions import background, ladder, routed, router, routes
+from uort._sessions.rehearsal import Rehearsal
 from uort._verify.reference import Reference
 
 MODEL, DELTA = graphs.dense(), "DeltaExecutionProvider"
@@ -125,8 +126,8 @@ def test_a_program_that_always_ends_before_the_work_does_arrives_all_the_same(sc
         priorities.append(worker.nice() - psutil.Process().nice())
         uort.close(session)
         assert not worker.is_running()
-    assert priorities[0] > 0 or psutil.Process().nice() == 19
-    assert priorities[-1] == 0
+    room = 19 - psutil.Process().nice()
+    assert priorities == [room, min(10, room), 0]
     script.say(on_cpu=True)
     assert outcomes(program(script, 1, workers=True)) == {"delta": "running"}
     assert outcomes(program(script, 0, workers=True)) == {"delta": "running"}
@@ -155,6 +156,20 @@ def test_work_gets_only_idle_time_until_that_has_proved_too_little(script, monke
     script.say(on_cpu=True)
     deadlines[0]()
     assert (settled(session), len(deadlines)) == ({"delta": "running"}, 1)
+
+
+def test_a_model_with_long_calls_is_rehearsed_on_a_single_input(script, monkeypatch):
+    counts, examine, is_offered_more = [], Rehearsal.examine, threading.Event()
+
+    def count(self, feeds):
+        is_offered_more.wait()
+        counts.append(len(feeds))
+        return examine(self, feeds)
+
+    monkeypatch.setattr(Rehearsal, "examine", count)
+    session = program(script, WORTH_PREPARING + 3)
+    is_offered_more.set()
+    assert (settled(session), counts) == ({"delta": "running"}, [1])
 
 
 def test_a_session_that_ends_during_the_test_convolution_costs_no_other_its_provider(

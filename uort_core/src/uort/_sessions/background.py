@@ -39,8 +39,8 @@ _SAMPLES, _SAMPLE_SECONDS = 3, 0.1
 """A round has a few consecutive inputs, since a new shape has its cost, unless they take longer."""
 _POLL = 1.0
 _LONGEST_STARVING = 60
-"""Work that idle time has not finished in these seconds is done at the program's own priority.
-That slows the program for a few seconds, which by then is a small share of its time."""
+"""Work that idle time has not finished in these seconds gets a share of the processor.
+That costs the program a few seconds, which by then is a small part of its time."""
 _LONGEST_WARM_UP = 0.1
 """On the program's own processor, a longer extra run delays its calls more than a cold start."""
 
@@ -63,10 +63,13 @@ class BackgroundTask:
         self._spec, self._usage = ladder.specs[self._index], ladder.usage
         self._starts_at = ladder.worth_starting_at(self._index)
         self._report = weakref.WeakMethod(report)
-        self._backends = self._backends_at(self._first_priority())
+        # Only UORT's own guess may starve. A provider that the program wants must come.
+        self._backends = self._backends_at(
+            self._usage.priority if self._spec.timed_aside else "low"
+        )
         self._doing = history.LOADING
         self._samples: list[Feed] = []
-        self._wants_samples, self._first_sample_at, self._blanks = True, 0.0, 0
+        self._wants_samples, self._blanks = True, 0
         self._offered, self._cancelled = threading.Event(), threading.Event()
         self._process, self._starting = os.getpid(), threading.Lock()
         self._thread = threading.Thread(target=self._work, name="uort-background", daemon=True)
@@ -94,7 +97,7 @@ class BackgroundTask:
             if is_optional and self._blanks > _MOST_BLANKS:
                 self._starts_at = 1.1 * seconds  # So that looking costs next to nothing.
         elif (feed := call.try_copy_inputs()) is not None:
-            self._keep(feed, seconds)
+            self._keep(feed)
         if self._samples or not is_optional:
             self._start()
 
@@ -107,22 +110,14 @@ class BackgroundTask:
             if self._starting.locked():
                 compiled.remove_unsealed(self._backends.store)
 
-    def _first_priority(self) -> Priority:
-        """UORT's own guess may not slow the program, while a provider that is wanted must come."""
-        if self._usage.urgency != "idle time only":
-            return "normal"
-        return "idle" if self._spec.timed_aside else "low"
-
     def _backends_at(self, priority: Priority) -> Backends:
         backends = self._ladder.backends
         return backends.using(Launcher(priority=priority), backends.time_limit)
 
-    def _keep(self, feed: Feed, seconds: float) -> None:
-        if not self._samples:
-            self._first_sample_at = seconds
+    def _keep(self, feed: Feed) -> None:
         self._samples.append(feed)
         varies = self._spec.timed_aside and self._spec.model.original.facts.dynamic
-        has_time = seconds - self._first_sample_at < _SAMPLE_SECONDS
+        has_time = len(self._samples) * self._usage.typical_call < _SAMPLE_SECONDS
         self._wants_samples = varies and has_time and len(self._samples) < _SAMPLES
         self._offered.set()
 
@@ -179,7 +174,7 @@ class BackgroundTask:
         return history.is_ready(self._spec, verdict, ladder.backends)
 
     def _rehearse(self, *, isolate: bool) -> None:
-        """Rehearse the provider. If its workers starve, go on at normal priority."""
+        """Rehearse the provider. If its workers starve, go on at low priority."""
         self._usage.note_preparation_begun()
         try:
             with self._limit_on_starving():
@@ -187,7 +182,7 @@ class BackgroundTask:
         except Exception:
             if not self._backends.launcher.closed:
                 raise
-            self._backends = self._backends_at("normal")
+            self._backends = self._backends_at("low")
             self._run_rounds(isolate=isolate)
         finally:
             if not self._cancelled.is_set():

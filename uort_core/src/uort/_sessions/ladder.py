@@ -225,7 +225,7 @@ class Ladder:
         seconds = self.worth_starting_at(index)
         if not has_answered and is_ready and seconds == 0 and not self._would_answer_later(index):
             return None
-        if not has_answered and not is_ready and usage.urgency == "waited for":
+        if not has_answered and not is_ready and usage.is_overdue:
             usage.note_preparation_done()
             return None
         step = "loaded" if is_ready else "tried"

@@ -12,14 +12,12 @@ addition that is lost only puts the work off a little.
 import math
 import os
 import threading
-from typing import Literal
 
 from uort._cache import digests
 from uort._cache.store import Record, Store
+from uort._host.resources import Priority
 from uort._model.source import Model
 from uort._verify.schedule import Tally
-
-Urgency = Literal["idle time only", "beside the program", "waited for"]
 
 _LIKELY_GAIN = 0.3
 """The share of its time that a model is expected to save, until it has been timed."""
@@ -104,12 +102,18 @@ class Usage(Tally):
         return max(self.seconds + needed - self.total, self.repays_loading_at(_LIKELY_GAIN))
 
     @property
-    def urgency(self) -> Urgency:
-        """How to prepare. A program that keeps ending before the work does must still arrive."""
-        cut_short, repaid = self._record["unfinished"], self.total / self._preparation
-        if cut_short >= 3 and repaid >= 6 and self.repays_preparing_at() <= self.seconds:
-            return "waited for"
-        return "beside the program" if cut_short and repaid >= 4 else "idle time only"
+    def priority(self) -> Priority:
+        """The priority to prepare at. A program that may never run again gives up no time."""
+        if self._record["unfinished"] >= 2 and self.total >= 4 * self._preparation:
+            return "normal"
+        return "idle" if self.is_new else "low"
+
+    @property
+    def is_overdue(self) -> bool:
+        """Whether to wait for the work, so that a program that keeps ending before it arrives."""
+        is_repaid = self.total >= 6 * self._preparation
+        is_wanted_now = self.repays_preparing_at() <= self.seconds
+        return self._record["unfinished"] >= 3 and is_repaid and is_wanted_now
 
     def note_preparation_begun(self) -> None:
         """Record that the work has begun. It counts as cut short until it is noted as done."""
