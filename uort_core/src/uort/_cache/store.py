@@ -18,6 +18,8 @@ KINDS = ("probes", "verdicts", "tuning", "compiled", "models", "running", "prepa
 
 _RECORD_LIMIT = 16 << 20
 _RECORDS_PER_KIND = 4096
+_MADE_BY_THE_USER = ("tuning", "prepared")
+"""The kinds of record that only the user removes."""
 
 Record = dict[str, Any]
 
@@ -81,10 +83,7 @@ class Store:
             self._unsaved[kind, key] = record
             return False
         self._unsaved.pop((kind, key), None)
-        if kind not in (
-            "tuning",
-            "prepared",
-        ):  # The user made those, so only the user removes them.
+        if kind not in _MADE_BY_THE_USER:
             _drop_oldest(folder)
         return True
 

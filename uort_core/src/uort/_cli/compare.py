@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from uort._cli import comparison, output, progress
-from uort._cli.exec import prepared_folder
+from uort._cli.exec import declare_prepared_folder, prepared_folder
 from uort._cli.parser import Parser
 from uort._programs import comparing
 from uort._programs.judging import Judge
@@ -17,9 +17,7 @@ def configure(parser: Parser) -> None:
     """Declare the command's arguments."""
     parser.program()
     comparison.configure(parser)
-    parser.add_argument(
-        "--prepared", type=Path, metavar="DIR", help="Use this folder from `uort prepare`."
-    )
+    declare_prepared_folder(parser)
     parser.json_flag()
 
 

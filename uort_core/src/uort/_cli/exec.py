@@ -2,9 +2,8 @@
 
 import argparse
 import collections
-import contextlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +20,7 @@ _LONGEST_SUMMARY = 12
 def configure(parser: Parser) -> None:
     """Declare the command's arguments."""
     parser.program()
-    parser.add_argument(
-        "--prepared", type=Path, metavar="DIR", help="Use this folder from `uort prepare`."
-    )
+    declare_prepared_folder(parser)
     parser.flag("--tune", "Record real inputs, and tune for them once the program has ended.")
     goal.configure(parser, goal.BUDGET_OF_A_PROGRAM)
     parser.add_argument(
@@ -56,7 +53,10 @@ def command(
         settings["UORT_CACHE_DIR"] = prepared_folder(prepared)
     if quiet and not tune:
         return programs.end_like(_run(program, settings))
-    with _new_trace() as trace:
+    import tempfile
+
+    with tempfile.TemporaryDirectory(prefix="uort-exec-", ignore_cleanup_errors=True) as folder:
+        trace = Trace(folder)
         if tune:
             from uort._cli import exec_tuning
 
@@ -68,6 +68,12 @@ def command(
             with programs.interruptible():
                 exec_tuning.tune(trace, wanted, budget, quiet=quiet)
     return programs.end_like(status)
+
+
+def declare_prepared_folder(parser: Parser) -> None:
+    """Declare `--prepared`."""
+    help = "Use this folder from `uort prepare`."
+    parser.add_argument("--prepared", type=Path, metavar="DIR", help=help)
 
 
 def prepared_folder(folder: Path) -> str:
@@ -83,17 +89,8 @@ def _run(program: list[str], settings: dict[str, str]) -> int:
         return programs.run(program, settings)
     except OSError as error:
         output.say(f"cannot run {program[0]}: {error.strerror}")
-        raise SystemExit(
-            127 if isinstance(error, FileNotFoundError) else 126
-        ) from None  # As shells.
-
-
-@contextlib.contextmanager
-def _new_trace() -> Iterator[Trace]:
-    import tempfile
-
-    with tempfile.TemporaryDirectory(prefix="uort-exec-", ignore_cleanup_errors=True) as path:
-        yield Trace(path)
+        status = 127 if isinstance(error, FileNotFoundError) else 126  # As in a shell.
+        raise SystemExit(status) from None
 
 
 def _summarise(reports: Sequence[SessionReport]) -> None:

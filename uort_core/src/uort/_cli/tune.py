@@ -93,15 +93,10 @@ def with_progress(job: Job, seconds: float | None, providers: str | None, *hooks
         line.add_row(progress, f"{spent:3.0f} s", output.text(trying[-1]))
         return line
 
-    def note(what: str) -> None:
-        trying.append(what)
-        if not console.is_terminal:
-            console.print(output.text(f"uort: trying {what}"), soft_wrap=True)
-
     if not console.is_terminal:
-        return api.run(job, budget, providers, note, *hooks)
+        return api.run(job, budget, providers, lambda what: output.say(f"trying {what}"), *hooks)
     with Live(console=console, get_renderable=bar, refresh_per_second=1, transient=True):
-        return api.run(job, budget, providers, note, *hooks)
+        return api.run(job, budget, providers, trying.append, *hooks)
 
 
 def _table(result: Result, block: str) -> Table:

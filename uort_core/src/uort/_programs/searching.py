@@ -17,7 +17,6 @@ from uort._programs import trace as traces
 from uort._programs.trace import ModelUse, SessionReport, Trace
 from uort._tuning import api, arrays
 from uort._tuning.job import Budget, Goal, Job
-from uort._tuning.samples import Samples
 
 _FEW_SAMPLES, _MANY_SAMPLES = 16, 32
 _FEWEST_OF_A_KIND = 2
@@ -131,11 +130,11 @@ def _job(model: RecordedModel, trace: Trace, goal: Goal, backends: Backends) -> 
         source = kept.read_bytes()
     files, weights = zip(*_chosen(trace.samples(digest), samples_for(goal)), strict=True)
     feeds = [arrays.read_npz(file) for file in files]
-    job = api.job_for(source, lambda _: feeds, goal, options.without(WRITES_FILES), backends)
+    options = options.without(WRITES_FILES)
+    job = api.job_for(source, lambda _: feeds, goal, options, backends, weights)
     if job.base.reference.original.digest != digest:
         raise UortError("its file has changed since the program loaded it")
     job.base = job.base._replace(keywords=model.recipe["keywords"])
-    job.samples = Samples(feeds, weights)
     recipes = (session.recipe for session in model.use.sessions if session.recipe)
     job.output_names = sorted({name for recipe in recipes for name in recipe["outputs"]}) or None
     return job

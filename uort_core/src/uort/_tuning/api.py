@@ -105,8 +105,12 @@ def job_for(
     goal: Goal,
     options: Options,
     backends: Backends,
+    calls: Sequence[float] = (),
 ) -> Job:
-    """Put a job together, and look for the caller's mistakes before any time is spent."""
+    """Put a job together, and look for the caller's mistakes before any time is spent.
+
+    For inputs that were recorded from a program, `calls` says how many calls each stands for.
+    """
     check(goal)
     found = source.identify(model, backends.store, options.config.get(native.DATA_FOLDER, ""))
     wanted, outputs = mistakes.arguments_of(found, options)
@@ -130,7 +134,7 @@ def job_for(
         else tensors.without_lists(tensors.as_arrays(feed), wanted)
         for feed in samples
     ]
-    return Job(backends, base, Samples(feeds), goal)
+    return Job(backends, base, Samples(feeds, calls), goal)
 
 
 def run(
