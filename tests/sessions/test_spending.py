@@ -127,7 +127,7 @@ def test_a_program_that_always_ends_before_the_work_does_arrives_all_the_same(sc
         uort.close(session)
         assert not worker.is_running()
     room = 19 - psutil.Process().nice()
-    assert priorities == [room, min(10, room), 0]
+    assert priorities == [room, min(10, room), min(10, room)]
     script.say(on_cpu=True)
     assert outcomes(program(script, 1, workers=True)) == {"delta": "running"}
     assert outcomes(program(script, 0, workers=True)) == {"delta": "running"}

@@ -63,10 +63,9 @@ class BackgroundTask:
         self._spec, self._usage = ladder.specs[self._index], ladder.usage
         self._starts_at = ladder.worth_starting_at(self._index)
         self._report = weakref.WeakMethod(report)
-        # Only UORT's own guess may starve. A provider that the program wants must come.
-        self._backends = self._backends_at(
-            self._usage.priority if self._spec.timed_aside else "low"
-        )
+        # A program that may never run again gives up no time for a guess of UORT's.
+        may_starve = self._spec.timed_aside and self._usage.is_new
+        self._backends = self._backends_at("idle" if may_starve else "low")
         self._doing = history.LOADING
         self._samples: list[Feed] = []
         self._wants_samples, self._blanks = True, 0

@@ -15,7 +15,6 @@ import threading
 
 from uort._cache import digests
 from uort._cache.store import Record, Store
-from uort._host.resources import Priority
 from uort._model.source import Model
 from uort._verify.schedule import Tally
 
@@ -102,15 +101,11 @@ class Usage(Tally):
         return max(self.seconds + needed - self.total, self.repays_loading_at(_LIKELY_GAIN))
 
     @property
-    def priority(self) -> Priority:
-        """The priority to prepare at. A program that may never run again gives up no time."""
-        if self._record["unfinished"] >= 2 and self.total >= 4 * self._preparation:
-            return "normal"
-        return "idle" if self.is_new else "low"
-
-    @property
     def is_overdue(self) -> bool:
-        """Whether to wait for the work, so that a program that keeps ending before it arrives."""
+        """Whether to wait for the work once, because the program keeps ending before it does.
+
+        A higher priority would cost more: it halves the speed of a program that fills its cores.
+        """
         is_repaid = self.total >= 6 * self._preparation
         is_wanted_now = self.repays_preparing_at() <= self.seconds
         return self._record["unfinished"] >= 3 and is_repaid and is_wanted_now
