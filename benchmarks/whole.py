@@ -116,15 +116,18 @@ def watch_memory(process: subprocess.Popen, peaks: dict[int, int]) -> None:
         time.sleep(0.05)
 
 
-def warm(job: Job, cache: Path) -> list[Run]:
-    """Run the program until it leaves no work unfinished, and return the runs that this took."""
-    runs = []
-    while len(runs) < MOST_WARMING_RUNS:
-        runs.append(run(job, {"UORT_CACHE_DIR": str(cache)}))
-        records = (record for _, record in Store(cache).records("models"))
-        if len(runs) > 1 and not any(record.get("unfinished") for record in records):
+def warm(job: Job, cache: Path) -> list[tuple[Run, Run]]:
+    """Run the program until it leaves no work unfinished.
+
+    Return the runs after the first, each with a run on stock from just after it.
+    """
+    variables, between = {"UORT_CACHE_DIR": str(cache)}, []
+    run(job, variables)
+    for _ in range(1, MOST_WARMING_RUNS):
+        between.append((run(job, variables), run(job, STOCK)))
+        if not any(record.get("unfinished") for _, record in Store(cache).records("models")):
             break
-    return runs
+    return between
 
 
 def has_moved(cache: Path) -> bool:
@@ -143,7 +146,7 @@ def stall(one: Run, stock: list[Run]) -> float:
 def measure(job: Job, rounds: int) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         known = Path(folder, "warm")
-        warming = warm(job, known)
+        between = warm(job, known)
         moved = has_moved(known)
 
         def take(way: str) -> Run:
@@ -173,18 +176,18 @@ def measure(job: Job, rounds: int) -> dict[str, float]:
     allowed_at_first = max(median(by_hand, peak), median("stock", peak))
     return {
         "stock, s": median("stock", whole),
-        "runs to warm": len(warming),
+        "runs to warm": 1 + len(between),
         "moved": moved,
         "first answer, new": over_stock("empty", lambda each: each.times[0]),
         "first answer, known": over_stock("warm", lambda each: each.times[0]),
         "whole, empty cache": over_stock("empty", whole),
-        "whole, slowest between": max(map(whole, warming[1:])) / median("stock", whole),
+        "whole, slowest between": max(ours.whole / theirs.whole for ours, theirs in between),
         "whole, warm": over_stock("warm", whole),
         "whole, by hand": over_stock(by_hand, whole),
         "memory, empty cache": median("empty", peak) / allowed_at_first,
         "memory, warm": median("warm", peak) / median(by_hand, peak),
         "longest stall, s": max(stalls["empty"], stalls["warm"]),
-        "longest stall between, s": max(stall(each, stock) for each in warming[1:]),
+        "longest stall between, s": max(stall(ours, [theirs]) for ours, theirs in between),
         "stock's own stall, s": stalls["stock"],
     }
 
