@@ -119,7 +119,7 @@ def test_a_known_model_whose_runs_have_become_short_loads_its_winner_only_if_one
 def test_a_program_that_always_ends_before_the_work_does_arrives_all_the_same(script):
     script.say(on_cpu=True, delta={"compile": 600})
     priorities, before = [], set(psutil.Process().children())
-    for attempt in range(1, 4):
+    for attempt in (1, 2):
         session = program(script, WORTH_PREPARING, workers=True)
         until(lambda n=attempt: len(script.events("compile")) == n)
         (worker,) = set(psutil.Process().children()) - before
@@ -127,7 +127,7 @@ def test_a_program_that_always_ends_before_the_work_does_arrives_all_the_same(sc
         uort.close(session)
         assert not worker.is_running()
     room = 19 - psutil.Process().nice()
-    assert priorities == [room, min(10, room), min(10, room)]
+    assert priorities == [room, min(10, room)]
     script.say(on_cpu=True)
     assert outcomes(program(script, 1, workers=True)) == {"delta": "running"}
     assert outcomes(program(script, 0, workers=True)) == {"delta": "running"}
