@@ -7,7 +7,6 @@ import contextlib
 import gc
 import itertools
 import os
-import sys
 import threading
 import types
 import weakref
@@ -26,6 +25,8 @@ from uort._backends.remote import Remote
 from uort._sessions import background, ladder, routed, router, routes
 from uort._sessions.rehearsal import Rehearsal
 from uort._verify.reference import Reference
+from uort._worker import process
+from uort._worker.launch import ChildProcess
 
 MODEL, DELTA = graphs.dense(), "DeltaExecutionProvider"
 WORTH_PREPARING = 4
@@ -40,6 +41,20 @@ def _by_default(monkeypatch, script):
     yield
     gc.collect()
     until(lambda: not background_threads())
+
+
+@pytest.fixture(autouse=True)
+def priorities(monkeypatch):
+    """The priority asked for each worker. All get the normal one, so that none can starve."""
+    asked = []
+
+    def start(link, far, setup, *rest):
+        asked.append(setup["priority"])
+        return ChildProcess(link, far, setup | {"priority": "normal"}, *rest)
+
+    monkeypatch.setattr(process, "ChildProcess", start)
+    monkeypatch.setattr(process, "_IDLE_GRACE", 2)
+    return asked
 
 
 def calls_take(monkeypatch, seconds):
@@ -116,25 +131,22 @@ def test_a_known_model_whose_runs_have_become_short_loads_its_winner_only_if_one
     assert (settled(session), script.events("time")) == ({"delta": "running"}, timed)
 
 
-def test_a_program_that_always_ends_before_the_work_does_arrives_all_the_same(script):
+def test_a_program_that_always_ends_before_the_work_does_arrives_all_the_same(script, priorities):
     script.say(on_cpu=True, delta={"compile": 600})
-    priorities, before = [], set(psutil.Process().children())
+    before = set(psutil.Process().children())
     for attempt in (1, 2):
         session = program(script, WORTH_PREPARING, workers=True)
         until(lambda n=attempt: len(script.events("compile")) == n)
         (worker,) = set(psutil.Process().children()) - before
-        priorities.append(worker.nice() - psutil.Process().nice())
         uort.close(session)
         assert not worker.is_running()
-    room = 19 - psutil.Process().nice()
-    assert priorities == [room, min(10, room)]
+    assert priorities == ["idle", "idle", "low"]  # The first is for the test convolution.
     script.say(on_cpu=True)
     assert outcomes(program(script, 1, workers=True)) == {"delta": "running"}
     assert outcomes(program(script, 0, workers=True)) == {"delta": "running"}
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="it reads Linux's scheduling policy")
-def test_work_gets_only_idle_time_until_that_has_proved_too_little(script, monkeypatch):
+def test_work_gets_only_idle_time_until_that_has_proved_too_little(script, monkeypatch, priorities):
     deadlines = []
 
     @contextlib.contextmanager
@@ -144,18 +156,18 @@ def test_work_gets_only_idle_time_until_that_has_proved_too_little(script, monke
 
     monkeypatch.setattr(background, "timers", types.SimpleNamespace(meanwhile=meanwhile))
     script.say(on_cpu=True, delta={"compile": 600})
-    before, session = (
-        set(psutil.Process().children()),
-        program(script, WORTH_PREPARING, workers=True),
-    )
+    session = program(script, WORTH_PREPARING, workers=True)
     until(lambda: script.events("compile"))
-    (worker,) = set(psutil.Process().children()) - before
-    assert os.sched_getscheduler(worker.pid) == os.SCHED_IDLE
-    assert os.getsid(worker.pid) == os.getsid(0)  # Priorities may count only within a session.
-
     script.say(on_cpu=True)
     deadlines[0]()
-    assert (settled(session), len(deadlines)) == ({"delta": "running"}, 1)
+    assert settled(session) == {"delta": "running"}
+    assert (priorities, len(deadlines)) == (["idle", "idle", "low"], 1)
+
+
+def test_work_that_the_program_asked_for_gets_more_than_idle_time(script, monkeypatch, priorities):
+    monkeypatch.setenv("UORT_BACKGROUND", "1")
+    assert settled(program(script, 1, workers=True)) == {"delta": "running"}
+    assert set(priorities) == {"low"}
 
 
 def test_a_model_with_long_calls_is_rehearsed_on_a_single_input(script, monkeypatch):

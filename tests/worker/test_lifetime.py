@@ -14,6 +14,7 @@ from holdings import handles, shared_memory
 
 from tests.worker.support import eventually, gone, output_of, posix_only
 from uort._worker import channel
+from uort._worker.launch import ChildProcess
 from uort._worker.process import Worker, WorkerDied
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -42,6 +43,16 @@ def test_at_exit_a_worker_serves_every_handler_and_then_frees_its_target(program
 def test_a_forgotten_worker_ends(native):
     pid = Worker("service:Service", native=native).call("evaluate", "os.getpid()")
     assert eventually(lambda: gone(pid))
+
+
+@linux_only
+def test_an_idle_worker_gives_way_to_the_program_and_is_not_waited_for(monkeypatch):
+    worker, waits = Worker("service:Service", priority="idle"), []
+    assert eventually(lambda: os.sched_getscheduler(worker.pid) == os.SCHED_IDLE)
+    assert os.getsid(worker.pid) == os.getsid(0)  # Priorities may count only within a session.
+    monkeypatch.setattr(ChildProcess, "wait", lambda _, seconds: waits.append(seconds))
+    worker.kill()
+    assert 0 < sum(waits) < 0.25
 
 
 def test_a_worker_outlives_the_thread_that_made_it(native):

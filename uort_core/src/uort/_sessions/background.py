@@ -64,7 +64,7 @@ class BackgroundTask:
         self._starts_at = ladder.worth_starting_at(self._index)
         self._report = weakref.WeakMethod(report)
         # A program that may never run again gives up no time for a guess of UORT's.
-        may_starve = self._spec.timed_aside and self._usage.is_new
+        may_starve = self._spec.timed_aside and self._usage.is_new and not ladder.policy.background
         self._backends = self._backends_at("idle" if may_starve else "low")
         self._doing = history.LOADING
         self._samples: list[Feed] = []

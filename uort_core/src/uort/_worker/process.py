@@ -31,6 +31,7 @@ from uort._worker.launch import ChildProcess
 __all__ = ["NotSerializable", "RemoteError", "Worker", "WorkerDied", "WorkerTimeout"]
 
 _GRACE = 2.0  # Seconds that a worker gets to exit by itself.
+_IDLE_GRACE = 0.1  # On a busy machine an idle worker takes seconds even to die.
 _SLICE = 0.1  # Seconds between checks on a silent worker, and for Ctrl-C on Windows.
 
 
@@ -119,6 +120,7 @@ class _Connection:
         self.lock = threading.Lock()
         self.end_reason: str | None = None  # Why no more calls can be made.
         self._owner = os.getpid()
+        self._grace = _IDLE_GRACE if priority == "idle" else _GRACE
         self._used = self._awaiting_reply = False
         self._link, far = ipc.Link.pair()
         try:
@@ -183,7 +185,7 @@ class _Connection:
                 self.lock.release()
         else:
             self.child.process.kill()
-            self.child.wait(_GRACE)
+            self.child.wait(self._grace)
 
     def disown(self) -> None:
         """In a forked child: let go of the parent's worker without disturbing it."""
@@ -218,7 +220,7 @@ class _Connection:
             self.kill("was killed because a call to it was interrupted")
             self._release()
             raise error
-        if not self.child.wait(_GRACE):
+        if not self.child.wait(self._grace):
             self.kill(f"was killed because its channel failed ({error!r})")
         self._fail()
 
@@ -232,9 +234,9 @@ class _Connection:
         raise kind(f"{reason}. Its last output:\n{output}" if output else reason) from None
 
     def _release(self) -> None:
-        if not self.child.wait(_GRACE):
+        if not self.child.wait(self._grace):
             self.kill("stopped answering and was killed")
-            self.child.wait(_GRACE)
+            self.child.wait(self._grace)
         self._channel.close()
 
 
