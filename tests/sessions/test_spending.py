@@ -134,13 +134,13 @@ def test_a_known_model_whose_runs_have_become_short_loads_its_winner_only_if_one
 def test_a_program_that_always_ends_before_the_work_does_arrives_all_the_same(script, priorities):
     script.say(on_cpu=True, delta={"compile": 600})
     before = set(psutil.Process().children())
-    for attempt in (1, 2):
+    for attempt in (1, 2, 3):
         session = program(script, WORTH_PREPARING, workers=True)
         until(lambda n=attempt: len(script.events("compile")) == n)
         (worker,) = set(psutil.Process().children()) - before
         uort.close(session)
         assert not worker.is_running()
-    assert priorities == ["idle", "idle", "low"]  # The first is for the test convolution.
+    assert priorities == ["idle", "idle", "low", "low"]  # The first is the probe's.
     script.say(on_cpu=True)
     assert outcomes(program(script, 1, workers=True)) == {"delta": "running"}
     assert outcomes(program(script, 0, workers=True)) == {"delta": "running"}

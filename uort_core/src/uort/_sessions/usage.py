@@ -104,12 +104,12 @@ class Usage(Tally):
     def is_overdue(self) -> bool:
         """Whether to wait for the work once, because the program keeps ending before it does.
 
-        More tries would cost more, as a step that is cut short is lost. So would a higher priority,
-        which halves the speed of a program that fills its cores.
+        A higher priority would cost more: it halves the speed of a program that fills its cores.
+        Waiting is the last resort, since its timing is void while other processes keep them busy.
         """
-        is_repaid = self.total >= 4 * self._preparation
+        is_repaid = self.total >= 6 * self._preparation
         is_wanted_now = self.repays_preparing_at() <= self.seconds
-        return self._record["unfinished"] >= 2 and is_repaid and is_wanted_now
+        return self._record["unfinished"] >= 3 and is_repaid and is_wanted_now
 
     def note_preparation_begun(self) -> None:
         """Record that the work has begun. It counts as cut short until it is noted as done."""
