@@ -137,6 +137,8 @@ def test_a_program_that_always_ends_before_the_work_does_arrives_all_the_same(sc
         session = program(script, WORTH_PREPARING, workers=True)
         until(lambda n=attempt: len(script.events("compile")) == n)
         (worker,) = set(psutil.Process().children()) - before
+        # A call skips its save while the background thread is saving, and no later call comes here.
+        session._uort.chain.ladder.usage.save()
         uort.close(session)
         assert not worker.is_running()
     assert priorities == ["idle", "idle", "low", "low"]  # The first is the probe's.
