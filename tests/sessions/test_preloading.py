@@ -12,6 +12,8 @@ import uort
 from tests.support import graphs, models
 from tests.support.sessions import assert_matches_cpu, evaluate, needs_openvino, outcomes
 from uort._backends import native, preloading
+from uort._backends.options import Options
+from uort._host import resources
 from uort._model.handle import ModelHandle
 
 MODEL, ONES = graphs.dense(), {"x": np.ones(4, "f")}
@@ -54,6 +56,24 @@ def test_a_new_model_is_loaded_once_while_another_thread_identifies_it(script, l
     assert_matches_cpu(session, MODEL, graphs.rows())
     assert (loads, outcomes(session)) == (["create_on_cpu"], {"delta": "pending", "cpu": "running"})
     assert uort.explain(session).operators
+
+
+@pytest.mark.parametrize(
+    ("threads", "hyper_threading", "waits"),
+    [(0, False, True), (0, True, False), (4, True, True), (3, False, False), (1, False, False)],
+)
+def test_a_load_gets_a_head_start_only_if_its_threads_take_every_processor(
+    monkeypatch, threads, hyper_threading, waits
+):
+    monkeypatch.setattr(resources, "usable_cpus", lambda: 4)
+    monkeypatch.setattr(resources, "thread_limit", lambda: 0)
+    monkeypatch.setattr(resources, "hyper_threading", lambda: hyper_threading)
+    assert (preloading.head_start(Options({native.THREADS: threads})) > 0) == waits
+
+
+def test_the_head_start_ends_with_the_load(script, monkeypatch):
+    monkeypatch.setattr(preloading, "head_start", lambda _: threading.TIMEOUT_MAX)
+    assert_matches_cpu(script.env().create_session(MODEL, quiet=True), MODEL, graphs.rows())
 
 
 def test_a_model_that_has_been_met_is_not_preloaded(script, loads):

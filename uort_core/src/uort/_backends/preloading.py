@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from uort._backends import native
 from uort._backends.options import Options
+from uort._host import resources
 from uort._host.stamps import stamp_of
 
 if TYPE_CHECKING:
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 
 _CLOCK_TICK = 20_000_000
 """The nanoseconds by which a file's time may lag the clock."""
+_FIRST_SPIN = 0.05
+"""The seconds for which a new session's threads spin before they go to sleep."""
 
 
 def suits(options: Options, keywords: Mapping[str, Any]) -> bool:
@@ -32,6 +35,18 @@ def suits(options: Options, keywords: Mapping[str, Any]) -> bool:
         and all(key.startswith(("session.intra_op", "session.inter_op")) for key in options.config)
         and not keywords.get("read_config_from_model")
     )
+
+
+def head_start(options: Options) -> float:
+    """Return how long other work should leave a load with these options to itself.
+
+    While the session's new threads spin on every other processor, one more busy thread is as likely
+    to share the loading thread's. That holds the load up for as long as they spin.
+    """
+    threads = int(native.for_this_process(options).attributes.get(native.THREADS, 0))
+    if threads == 0:  # The runtime then takes one for each physical core.
+        return 0 if resources.hyper_threading() else _FIRST_SPIN
+    return _FIRST_SPIN if threads > 1 and threads >= resources.usable_cpus() else 0
 
 
 class Preloaded:

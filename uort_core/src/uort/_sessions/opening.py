@@ -73,7 +73,7 @@ class Opener(NamedTuple):
             quiet = options.under({"log_severity_level": 4} if self.reporter.quiet else {}, {})
             identify = functools.cache(lambda: self._identify(model, quiet, keywords))
             if self._should_preload(model, quiet, keywords):
-                with _on_another_thread(identify):
+                with _on_another_thread(identify, after=preloading.head_start(quiet)):
                     cpu_options = self.policy.provider_options.get(CPU, {})
                     preloaded = preloading.Preloaded(model, quiet, cpu_options, keywords)
             from uort._sessions.assembly import assemble
@@ -114,10 +114,15 @@ class Opener(NamedTuple):
 
 
 @contextlib.contextmanager
-def _on_another_thread(work: Callable[[], object]) -> Iterator[None]:
-    """Try some work while the block runs, and wait for it. The caller must redo what failed."""
+def _on_another_thread(work: Callable[[], object], *, after: float) -> Iterator[None]:
+    """Try some work while the block runs, and wait for it. The caller must redo what failed.
+
+    The work begins `after` so many seconds, or when the block ends if that is sooner.
+    """
+    block_ended = threading.Event()
 
     def attempt() -> None:
+        block_ended.wait(after)
         with contextlib.suppress(Exception):
             work()
 
@@ -127,6 +132,7 @@ def _on_another_thread(work: Callable[[], object]) -> Iterator[None]:
     try:
         yield
     finally:
+        block_ended.set()
         if thread.ident is not None:
             thread.join()
 
