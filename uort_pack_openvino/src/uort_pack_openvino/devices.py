@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from uort.packs import ProviderError, UsageError
 
 _DEVICE = r"(?:CPU|NPU|GPU)(?:\.\d+)?"
-_TYPE = re.compile(
+_TYPE = (
     rf"(?:(?P<one>{_DEVICE})(?:_(?P<precision>FP32|FP16))?"
     rf"|(?:AUTO|MULTI|HETERO)(?::(?P<several>{_DEVICE}(?:,{_DEVICE})*))?)"
 )
@@ -65,7 +65,7 @@ def select(device_type: str, device_id: str, offers: Sequence[Any]) -> Selection
     Raises UsageError for a misspelling or a contradiction, and ProviderError for an absent device.
     """
     device_type = device_type or (device_id if device_id and not device_id.isdecimal() else "CPU")
-    match = _TYPE.fullmatch(device_type.upper().replace(" ", ""))
+    match = re.fullmatch(_TYPE, device_type.upper().replace(" ", ""))
     if match is None:
         raise UsageError(
             f"OpenVINO has no device_type {device_type!r}", "use CPU, GPU, GPU.0, NPU or AUTO"

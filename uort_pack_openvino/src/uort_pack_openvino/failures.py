@@ -21,12 +21,12 @@ _MEANINGS = {
     "ZE_RESULT_ERROR_UNINITIALIZED": _DRIVER,
     "ZE_RESULT_ERROR_NOT_AVAILABLE": _DRIVER,
 }
-_STATUS = re.compile(rf"\b(?:{'|'.join(_MEANINGS)})\b")
+_STATUS = rf"\b(?:{'|'.join(_MEANINGS)})\b"
 
 
 def explain(error: Exception) -> Failure | None:
     """Say what the driver's status in an error means, or return None if it quotes none."""
-    if status := _STATUS.search(str(error)):
+    if status := re.search(_STATUS, str(error)):
         meaning = _MEANINGS[status[0]]
         return Failure(f"{meaning.reason} ({status[0]})", meaning.kind, meaning.fix)
     return None

@@ -59,7 +59,7 @@ class Inspector:
         return {
             "providers": [(p.name, p.short_name) for pack in loaded for p in pack.pack.providers],
             "findings": findings,
-            "set_aside": [dataclasses.asdict(pack) for pack in aside if pack],
+            "set_aside": [pack._asdict() for pack in aside if pack],
         }
 
     def providers(self) -> list[Record]:
@@ -77,7 +77,7 @@ class Inspector:
 
     def set_aside(self) -> list[Record]:
         """Return the packs that have been set aside by now."""
-        return [dataclasses.asdict(pack) for pack in self._backends.registry.set_aside]
+        return [pack._asdict() for pack in self._backends.registry.set_aside]
 
     def place(self, model: str, provider: str) -> Record:
         """Load a model on a provider, and say which nodes it takes. A faulty model raises."""

@@ -9,9 +9,8 @@ import dataclasses
 import functools
 import threading
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pluggy
 
@@ -42,8 +41,7 @@ def in_a_hook() -> bool:
     return _hooks_running.get()
 
 
-@dataclass(frozen=True)
-class Origin:
+class Origin(NamedTuple):
     """Where a pack came from."""
 
     name: str
@@ -59,8 +57,7 @@ class Origin:
         return install_command(self.distribution, reinstall=True)
 
 
-@dataclass(frozen=True)
-class SetAside:
+class SetAside(NamedTuple):
     """A pack that is not used, and why."""
 
     name: str

@@ -5,7 +5,6 @@ import os
 import threading
 import warnings
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 from uort import _upstream
@@ -16,25 +15,7 @@ if TYPE_CHECKING:
 
     from uort._backends.factory import Backends
     from uort._model.source import ModelLike
-    from uort._sessions.explanation import Explanation
-
-
-@dataclass(frozen=True)
-class ProviderState:
-    """Describes an installed provider, and whether its files, driver and device are there."""
-
-    name: str
-    """ONNX Runtime's name for it."""
-    short_name: str
-    """Its short name, such as `cuda`."""
-    available: bool
-    """Whether it could run here."""
-    reason: str
-    """Why it could not."""
-    fix: str
-    """What would make it available."""
-    devices: tuple[str, ...]
-    """The devices that it would use."""
+    from uort._sessions.explanation import Explanation, ProviderState
 
 
 class Environment:
@@ -91,8 +72,10 @@ class Environment:
             env=self,
         )
 
-    def providers(self) -> list[ProviderState]:
+    def providers(self) -> list["ProviderState"]:
         """List every installed provider, in the order that they are tried."""
+        from uort._sessions.explanation import ProviderState
+
         registry, states = backends_of(self).registry, []
         for provider in registry.providers():
             found = registry.availability(provider.name)

@@ -1,4 +1,4 @@
-"""The records that `uort.explain` returns: where a session runs, and how it got there."""
+"""The records that tell a program which providers there are, where a session runs, and why."""
 
 import dataclasses
 from dataclasses import dataclass, field
@@ -8,6 +8,24 @@ from uort._host import system
 from uort._packs import runtimes
 from uort._packs.contract import Precision
 from uort._verify.rejection import Outcome
+
+
+@dataclass(frozen=True)
+class ProviderState:
+    """Describes an installed provider, and whether its files, driver and device are there."""
+
+    name: str
+    """ONNX Runtime's name for it."""
+    short_name: str
+    """Its short name, such as `cuda`."""
+    available: bool
+    """Whether it could run here."""
+    reason: str
+    """Why it could not."""
+    fix: str
+    """What would make it available."""
+    devices: tuple[str, ...]
+    """The devices that it would use."""
 
 
 @dataclass(frozen=True)
