@@ -10,7 +10,7 @@ import pytest
 import uort
 from tests.support import graphs, models
 from tests.support.sessions import OPENVINO, assert_matches_cpu, evaluate, needs_openvino
-from uort._cache import locks
+from uort._cache import compiled, locks
 from uort._cache.store import Store
 
 pytestmark = needs_openvino
@@ -102,6 +102,15 @@ def test_the_cpu_provider_does_not_wait_for_another_process_to_fill_the_cache(mo
     session = uort.create_session(graphs.dense(), prefer="cpu")
     assert_matches_cpu(session, graphs.dense(), graphs.rows())
     assert waits == [0]
+
+
+def test_an_entry_that_another_process_seals_meanwhile_is_not_called_damaged(monkeypatch):
+    uort.create_session(graphs.dense(), prefer="cpu")
+    looks = []
+    monkeypatch.setattr(compiled, "find", lambda *_: looks.append("nothing yet"))
+    monkeypatch.setattr(compiled, "exists", lambda *_: len(looks) > 1)
+    session = uort.create_session(graphs.dense(), prefer="cpu")
+    assert (len(looks), uort.explain(session).notes) == (2, ())
 
 
 def test_the_runtime_does_not_complain_about_its_own_saved_graph(capfd):

@@ -93,8 +93,9 @@ class CompileCache:
             # The CPU provider loads the original in less time than another process takes to fill.
             waits = self.provider.name != CPU
             with compiled.turn_to_fill(self.store, self.key, waits=waits) as folder:
+                was_sealed = compiled.exists(self.store, self.key)  # It may be at any moment.
                 entry = compiled.find(self.store, self.key)  # By the process that we waited for.
-                if entry is None and compiled.exists(self.store, self.key):
+                if entry is None and was_sealed:
                     self._set_aside("its files are damaged")
                 if entry is None and folder is not None:
                     compiled.discard(self.store, self.key)
