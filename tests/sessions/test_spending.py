@@ -21,7 +21,10 @@ from tests.support import graphs
 from tests.support.sessions import CPU, assert_matches_cpu, needs_openvino, outcomes, reason
 from uort._backends import faults
 from uort._backends.remote import Remote
-from uort._sessions import background, ladder, routed, router, routes
+from uort._cache import digests, locks
+from uort._cache.store import Store
+from uort._host import resources
+from uort._sessions import background, ladder, routed, router, routes, usage
 from uort._sessions.rehearsal import Rehearsal
 from uort._verify.reference import Reference
 from uort._worker import process
@@ -130,21 +133,74 @@ def test_a_known_model_whose_runs_have_become_short_loads_its_winner_only_if_one
     assert (settled(session), script.events("time")) == ({"delta": "running"}, timed)
 
 
-def test_a_program_that_always_ends_before_the_work_does_arrives_all_the_same(script, priorities):
+def cut_short_three_times(script, calls=WORTH_PREPARING):
+    """Run a program that ends while its provider compiles, until the work is overdue."""
     script.say(on_cpu=True, delta={"compile": 600})
     before = set(psutil.Process().children())
     for attempt in (1, 2, 3):
-        session = program(script, WORTH_PREPARING, workers=True)
+        session = program(script, calls, workers=True)
         until(lambda n=attempt: len(script.events("compile")) == n)
         (worker,) = set(psutil.Process().children()) - before
-        # A call skips its save while the background thread is saving, and no later call comes here.
-        session._uort.chain.ladder.usage.save()
+        session._uort.chain.ladder.usage.save()  # The calls since the last milestone.
         uort.close(session)
         assert not worker.is_running()
-    assert priorities == ["idle", "idle", "low", "low"]  # The first is the probe's.
     script.say(on_cpu=True)
-    assert outcomes(program(script, 1, workers=True)) == {"delta": "running"}
+
+
+def test_a_program_that_always_ends_before_the_work_does_arrives_all_the_same(script, priorities):
+    cut_short_three_times(script)
+    session = program(script, 0, workers=True)
+    assert "the first call will wait for it" in reason(session, DELTA)
+    assert_matches_cpu(session, MODEL, graphs.rows())
+    assert outcomes(session) == {"delta": "running"}
+    assert priorities == ["idle", "idle", "low", "low", "normal"]  # The first is the probe's.
+    assert script.events("compile", here=True) == script.events("time", here=True) == []
     assert outcomes(program(script, 0, workers=True)) == {"delta": "running"}
+
+
+def test_overdue_work_is_not_void_on_a_busy_machine(script, monkeypatch):
+    cut_short_three_times(script)
+    monkeypatch.setattr(resources, "is_busy", lambda: True)
+    program(script, 1, workers=True)
+    assert outcomes(program(script, 0, workers=True)) == {"delta": "running"}
+
+
+def test_a_blank_first_call_waits_only_for_overdue_compiling(script):
+    cut_short_three_times(script)
+    session = program(script, 0, workers=True)
+    session.run(None, {"x": 0 * graphs.rows()["x"]})
+    assert (len(script.events("compile")), outcomes(session)["delta"]) == (4, "pending")
+    session.run(None, graphs.rows())
+    assert settled(session) == {"delta": "running"}
+
+
+def test_overdue_work_is_not_waited_for_while_another_process_has_the_turn(script, priorities):
+    cut_short_three_times(script)
+    with locks.if_free(Store(), "running", digests.of_value("rehearsal")):
+        session = program(script, 1, workers=True)
+        assert outcomes(session)["delta"] == "pending"
+    assert (settled(session), priorities[-1]) == ({"delta": "running"}, "low")
+
+
+def test_runs_too_short_to_finish_a_step_at_low_priority_give_only_idle_time(
+    script, monkeypatch, priorities
+):
+    monkeypatch.setattr(usage, "load_seconds", lambda _: 2)
+    cut_short_three_times(script, calls=19)
+    assert set(priorities) == {"idle"}
+
+
+@pytest.mark.parametrize("asked", [{}, {"prefer": "delta"}])
+def test_calls_are_answered_where_no_thread_can_be_started(script, monkeypatch, asked):
+    def refuse(_):
+        raise RuntimeError("can't start new thread")
+
+    script.say(on_cpu=True, delta={"run": "wrong"})
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    monkeypatch.setattr(ladder, "load_seconds", lambda _: 9)
+    session = script.env().create_session(MODEL, quiet=True, **asked)
+    for seed in range(WORTH_PREPARING + 1):
+        assert_matches_cpu(session, MODEL, graphs.rows(seed=seed))
 
 
 def test_work_gets_only_idle_time_until_that_has_proved_too_little(script, monkeypatch, priorities):
@@ -155,7 +211,8 @@ def test_work_gets_only_idle_time_until_that_has_proved_too_little(script, monke
         deadlines.append(action)
         yield
 
-    monkeypatch.setattr(background, "timers", types.SimpleNamespace(meanwhile=meanwhile))
+    own = types.SimpleNamespace(meanwhile=meanwhile, try_thread=background.timers.try_thread)
+    monkeypatch.setattr(background, "timers", own)
     script.say(on_cpu=True, delta={"compile": 600})
     session = program(script, WORTH_PREPARING, workers=True)
     until(lambda: script.events("compile"))

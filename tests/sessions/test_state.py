@@ -245,12 +245,13 @@ def signal_interrupt():
 
 
 def test_set_providers_outlasts_a_promotion_that_is_under_way(script, monkeypatch):
+    earlier = set(threading.enumerate())
     session = script.env().create_session(MODEL, prefer="alpha,cpu", background=True, quiet=True)
     old = session._uort.chain
     reached, release = hold(monkeypatch, events.SessionState, "apply", is_promotion)
     session.run(None, graphs.rows())
     assert reached.wait(60)
-    (background,) = (t for t in threading.enumerate() if t is old.background._thread)
+    (background,) = (t for t in {*threading.enumerate()} - earlier if t.name == "uort-background")
     session.set_providers([CPU])
     release.set()
     background.join(60)

@@ -1,8 +1,18 @@
-"""Does something on another thread while a long call blocks this one."""
+"""Does something on another thread while this one is busy."""
 
 import contextlib
 import threading
 from collections.abc import Callable, Iterator
+
+
+def try_thread(work: Callable[[], object], name: str) -> threading.Thread | None:
+    """Start a daemon thread. Return None if there is no memory for one, or Python is ending."""
+    thread = threading.Thread(target=work, name=name, daemon=True)
+    try:
+        thread.start()
+    except RuntimeError:
+        return None
+    return thread
 
 
 @contextlib.contextmanager
@@ -16,8 +26,7 @@ def meanwhile(seconds: float, action: Callable[[], object], *, repeat: bool) -> 
             if not repeat:
                 return
 
-    with contextlib.suppress(RuntimeError):  # There is no memory for a thread.
-        threading.Thread(target=wait, name="uort-timer", daemon=True).start()
+    try_thread(wait, "uort-timer")
     try:
         yield
     finally:

@@ -3,6 +3,9 @@
 One daemon thread does it, mostly by waiting for a worker that gives way. It changes no session: it
 hands events to the chain. Calling threads only `offer` it their inputs. Until the work is worth
 doing there is no thread, and nothing of it is even imported.
+
+A program that fills its cores may always end before the work does. Once that is overdue, one
+session's first call waits for as long as the thread can get on without the program.
 """
 
 import contextlib
@@ -63,15 +66,15 @@ class BackgroundTask:
         self._spec, self._usage = ladder.specs[self._index], ladder.usage
         self._starts_at = ladder.worth_starting_at(self._index)
         self._report = weakref.WeakMethod(report)
-        # A program that may never run again gives up no time for a guess of UORT's.
-        may_starve = self._spec.timed_aside and self._usage.is_new and not ladder.policy.background
-        self._backends = self._backends_at("idle" if may_starve else "low")
+        self._caller_may_go_on = threading.Event()
+        if not ladder.is_overdue(self._index):
+            self._caller_may_go_on.set()
+        self._backends = self._backends_at(self._priority())
         self._doing = history.LOADING
         self._samples: list[Feed] = []
         self._wants_samples, self._blanks = True, 0
         self._offered, self._cancelled = threading.Event(), threading.Event()
         self._process, self._starting = os.getpid(), threading.Lock()
-        self._thread = threading.Thread(target=self._work, name="uort-background", daemon=True)
         self._finalizer = weakref.finalize(report.__self__, self.cancel)  # type: ignore[attr-defined]
         if start and ladder.policy.background:
             self._start()
@@ -89,6 +92,7 @@ class BackgroundTask:
         is_optional = self._spec.timed_aside
         if is_optional and faults.memory_is_short(self._spec.model.original.size):
             self._starts_at = 2 * seconds
+            self._release_caller()
             return
         is_blank = not call.uses_device() and evidence.why_uninformative(call.feed) is not None
         self._blanks += is_blank
@@ -97,7 +101,7 @@ class BackgroundTask:
                 self._starts_at = 1.1 * seconds  # So that looking costs next to nothing.
         elif (feed := call.try_copy_inputs()) is not None:
             self._keep(feed)
-        if self._samples or not is_optional:
+        if self._samples or self._is_waited_for or not is_optional:
             self._start()
 
     def cancel(self) -> None:
@@ -108,6 +112,23 @@ class BackgroundTask:
             self._offered.set()
             if self._starting.locked():
                 compiled.remove_unsealed(self._backends.store)
+
+    @property
+    def _is_waited_for(self) -> bool:
+        return not self._caller_may_go_on.is_set()
+
+    def _release_caller(self) -> None:
+        """Let the program go on, and have any workers that start from now give way to it."""
+        if self._is_waited_for:
+            self._caller_may_go_on.set()
+            self._backends.launcher.priority = "low"
+
+    def _priority(self) -> Priority:
+        """Choose the workers' priority. A guess takes the program's time only if that helps."""
+        if self._is_waited_for:
+            return "normal"
+        is_guess = self._spec.timed_aside and not self._ladder.policy.background
+        return "idle" if is_guess and not self._usage.outlasts_a_slow_load else "low"
 
     def _backends_at(self, priority: Priority) -> Backends:
         backends = self._ladder.backends
@@ -121,11 +142,14 @@ class BackgroundTask:
         self._offered.set()
 
     def _start(self) -> None:
-        if self._starting.acquire(blocking=False):
-            self._thread.start()
+        if not self._starting.acquire(blocking=False):
+            return
+        if timers.try_thread(self._work, "uort-background") and self._is_waited_for:
+            with self._ladder.waiting_for(self._index):
+                self._caller_may_go_on.wait()
 
     def _work(self) -> None:
-        self._offered.wait(_HEAD_START)
+        self._offered.wait(0 if self._is_waited_for else _HEAD_START)
         try:
             self._send(self._ladder.passed_over(self._index, Rejection("pending", PREPARING), ""))
             event = self._outcome(isolate=self._backends.can_isolate(self._spec))
@@ -135,6 +159,8 @@ class BackgroundTask:
             self._send(None)
         except _Cancelled:
             return
+        finally:
+            self._caller_may_go_on.set()
 
     def _outcome(self, *, isolate: bool) -> Ready | PassedOver:
         """Try the provider: in a worker, unless its device has no room for one."""
@@ -160,6 +186,7 @@ class BackgroundTask:
                 if ours:
                     yield
                     return
+            self._release_caller()
             self._cancelled.wait(_POLL)
             self._stop_if_cancelled()
         yield
@@ -174,7 +201,10 @@ class BackgroundTask:
 
     def _rehearse(self, *, isolate: bool) -> None:
         """Rehearse the provider. If its workers starve, go on at low priority."""
-        self._usage.note_preparation_begun()
+        if self._is_waited_for:  # Even if the program is killed meanwhile, its next run is spared.
+            self._usage.note_preparation_done()
+        else:
+            self._usage.note_preparation_begun()
         try:
             with self._limit_on_starving():
                 self._run_rounds(isolate=isolate)
@@ -200,6 +230,8 @@ class BackgroundTask:
         rehearsal = self._compile(isolate=isolate)
         self._doing = history.RUNNING
         for _ in range(_MOST_ROUNDS):
+            if not self._offered.is_set():
+                self._release_caller()
             while not self._offered.wait(_LONGEST_IDLE):  # As in a parent that only forks.
                 del rehearsal
                 self._offered.wait()

@@ -17,7 +17,7 @@ from typing import Any
 from uort._backends import faults, lifetime, tensors
 from uort._backends.backend import Feed
 from uort._errors import UortError, UsageError
-from uort._host import resources
+from uort._host import resources, timers
 from uort._sessions import history
 from uort._sessions import state as events
 from uort._sessions.active import ActiveProvider
@@ -102,8 +102,9 @@ class FallbackChain:
             del state
             self.open_next(feed)
             return False
-        if self._opening_aside.acquire(blocking=False):
-            threading.Thread(target=self._open_aside, name="uort-next", daemon=True).start()
+        is_ours = self._opening_aside.acquire(blocking=False)
+        if is_ours and not timers.try_thread(self._open_aside, "uort-next"):
+            self._opening_aside.release()  # The CPU session answers, and the next call tries again.
         return True
 
     def pass_milestone(self) -> None:

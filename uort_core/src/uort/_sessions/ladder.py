@@ -82,10 +82,14 @@ class Ladder:
         history.consult(spec, verdict, backends, elements)
         if may_defer and (reason := self._reason_to_defer(index, state)):
             raise Rejection("pending", reason)
-        avoidable = index < self.last and not self.policy.background
-        notice = functools.partial(self._reporter.waiting, spec.provider, avoidable)
-        with timers.meanwhile(_A_LONG_WAIT, notice, repeat=False):
+        with self.waiting_for(index):
             return self.open(index, state.timed_since)
+
+    def waiting_for(self, index: int) -> contextlib.AbstractContextManager[None]:
+        """Tell the user that the program is waiting for a provider, if the block takes long."""
+        avoidable = index < self.last and not self.policy.background
+        notice = functools.partial(self._reporter.waiting, self.specs[index].provider, avoidable)
+        return timers.meanwhile(_A_LONG_WAIT, notice, repeat=False)
 
     def worth_starting_at(self, index: int) -> float:
         """Return how long the session must have run before work on a pending provider begins."""
@@ -96,6 +100,13 @@ class Ladder:
         if not (timing and history.is_ready(spec, verdict, self.backends)):
             return self.usage.repays_preparing_at()
         return self.usage.repays_loading_at(1 - timing.ratio, _loads_libraries(spec))
+
+    def is_overdue(self, index: int) -> bool:
+        """Say whether the session's first call is to wait for the work on a pending provider."""
+        spec = self.specs[index]
+        if self.policy.background or not (spec.timed_aside and self.usage.is_overdue):
+            return False
+        return not history.is_ready(spec, self.verdict(index), self.backends)
 
     def open(self, index: int, timed_since: float) -> ActiveProvider:
         """Screen and probe a provider and open its session, whatever is on record."""
@@ -210,7 +221,7 @@ class Ladder:
 
     def _reason_to_defer(self, index: int, state: State) -> str | None:
         """Say why a provider is left to the background while a later one stands in, if it is."""
-        spec, usage, has_answered = self.specs[index], self.usage, state.active is not None
+        spec, has_answered = self.specs[index], state.active is not None
         writes_files = not self.base.options.attributes.keys().isdisjoint(WRITES_FILES)
         if self._patient or index == self.last or writes_files:  # Those must come from one session.
             return None
@@ -225,9 +236,8 @@ class Ladder:
         seconds = self.worth_starting_at(index)
         if not has_answered and is_ready and seconds == 0 and not self._would_answer_later(index):
             return None
-        if not has_answered and not is_ready and usage.is_overdue:
-            usage.note_preparation_done()
-            return None
+        if self.is_overdue(index):
+            return "the first call will wait for it, since earlier runs ended before it was tried"
         step = "loaded" if is_ready else "tried"
         when = (
             f"once this session has run for {seconds:.1f} s" if seconds else "after the next call"

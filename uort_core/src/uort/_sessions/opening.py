@@ -16,6 +16,7 @@ from uort._backends.factory import Backends
 from uort._backends.options import Options
 from uort._cache import sizes
 from uort._errors import UsageError
+from uort._host import timers
 from uort._packs import defaults
 from uort._packs.contract import CPU
 from uort._sessions import plan
@@ -126,14 +127,12 @@ def _on_another_thread(work: Callable[[], object], *, after: float) -> Iterator[
         with contextlib.suppress(Exception):
             work()
 
-    thread = threading.Thread(target=attempt, name="uort-identify")
-    with contextlib.suppress(RuntimeError):  # There is no memory for a thread, or Python is ending.
-        thread.start()
+    thread = timers.try_thread(attempt, "uort-identify")
     try:
         yield
     finally:
         block_ended.set()
-        if thread.ident is not None:
+        if thread:
             thread.join()
 
 

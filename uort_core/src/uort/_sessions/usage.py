@@ -22,6 +22,8 @@ _LIKELY_GAIN = 0.3
 """The share of its time that a model is expected to save, until it has been timed."""
 _LIBRARIES_SECONDS = 0.15
 _WORKER_SECONDS = 1.5
+_LOW_PRIORITY_SHARE = 0.1
+"""How much of a processor a worker at low priority gets, beside a busy thread."""
 _RUNS_KEPT = 5
 _LONGEST_SAVE = 1
 _FIRST_MILESTONE, _MILESTONE_STEP = 0.05, 1.25
@@ -102,14 +104,21 @@ class Usage(Tally):
 
     @property
     def is_overdue(self) -> bool:
-        """Whether to wait for the work once, because the program keeps ending before it does.
+        """Whether the first call is to wait for the work, as the program keeps ending before it.
 
         A higher priority would cost more: it halves the speed of a program that fills its cores.
-        Waiting is the last resort, since its timing is void while other processes keep them busy.
         """
         is_repaid = self.total >= 6 * self._preparation
-        is_wanted_now = self.repays_preparing_at() <= self.seconds
+        is_wanted_now = self.calls == 0 and self.repays_preparing_at() == 0
         return self._record["unfinished"] >= 3 and is_repaid and is_wanted_now
+
+    @property
+    def outlasts_a_slow_load(self) -> bool:
+        """Whether earlier runs were long enough to load the model at low priority beside them.
+
+        If not, work at that priority would slow the program and finish no step.
+        """
+        return bool(self._typical_run * _LOW_PRIORITY_SHARE >= self._load)
 
     def note_preparation_begun(self) -> None:
         """Record that the work has begun. It counts as cut short until it is noted as done."""

@@ -17,7 +17,7 @@ from uort._backends.factory import TRIES_OF_THE_LAST, Backends
 from uort._backends.native import NO_CPU, WRITES_FILES
 from uort._backends.spec import SessionSpec
 from uort._errors import ProviderError
-from uort._host import resources
+from uort._host import resources, timers
 
 _WORTH_GIVING_BACK = 10e6
 _NOT_FOR_CPU = ("ep.", NO_CPU)
@@ -91,7 +91,7 @@ class Reference:
     def load_aside(self, *, only_if_kept: bool = False) -> None:
         """Load it on a thread of its own, unless that is done or under way."""
         if (self._kept or not only_if_kept) and not (self.is_at_hand or self._lock.locked()):
-            threading.Thread(target=self.find, name="uort-reference", daemon=True).start()
+            timers.try_thread(self.find, "uort-reference")
 
     def release(self) -> None:
         """Free its memory until it is needed again."""
