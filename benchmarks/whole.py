@@ -4,7 +4,7 @@
 
 Each round runs a program in random order on stock, with an empty cache, with a warm one, and on
 bare OpenVINO if it has moved there. The cache is warmed by running the program, with no command of
-UORT's, until a run leaves no work unfinished. A figure is the median over the rounds of the ratio
+UORT's, until UORT has settled. A figure is the median over the rounds of the ratio
 to stock. The status is 1 if a target is missed.
 """
 
@@ -37,7 +37,9 @@ ROOT = Path(__file__).parents[1]
 STOCK = {"UORT_DISABLE": "1"}
 BARE = {"UORT_PROVIDERS": "openvino", "UORT_VERIFY": "0", "UORT_CACHE_SIZE": "0"}
 """OpenVINO as it would be set up by hand: with no guard, check or cache."""
-MOST_WARMING_RUNS = 8
+MOST_WARMING_RUNS = 15
+RUNS_TO_BEGIN = 4
+"""UORT is taken to have no work in store if it has begun none in this many runs."""
 CEILINGS = {
     "first answer, new": 1.35,
     "first answer, known": 1.3,
@@ -117,24 +119,24 @@ def watch_memory(process: subprocess.Popen, peaks: dict[int, int]) -> None:
 
 
 def warm(job: Job, cache: Path) -> list[tuple[Run, Run]]:
-    """Run the program until it leaves no work unfinished.
+    """Run the program until a provider has been timed, or none is tried, and no work is unfinished.
 
     Return the runs after the first, each with a run on stock from just after it.
     """
     variables, between = {"UORT_CACHE_DIR": str(cache)}, []
     run(job, variables)
-    for _ in range(1, MOST_WARMING_RUNS):
+    for count in range(2, MOST_WARMING_RUNS + 1):
         between.append((run(job, variables), run(job, STOCK)))
-        if not any(record.get("unfinished") for _, record in Store(cache).records("models")):
+        is_at_work = any(record.get("unfinished") for _, record in Store(cache).records("models"))
+        if not is_at_work and (timings(cache) or count >= RUNS_TO_BEGIN):
             break
     return between
 
 
-def has_moved(cache: Path) -> bool:
-    timings = (
-        t for _, found in Store(cache).records("verdicts") for t in found["timings"].values()
-    )
-    return any(outcome == "faster" for outcome, *_ in timings)
+def timings(cache: Path) -> list[str]:
+    """What came of each timing of a provider."""
+    verdicts = (found for _, found in Store(cache).records("verdicts"))
+    return [outcome for found in verdicts for outcome, *_ in found["timings"].values()]
 
 
 def stall(one: Run, stock: list[Run]) -> float:
@@ -147,7 +149,7 @@ def measure(job: Job, rounds: int) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         known = Path(folder, "warm")
         between = warm(job, known)
-        moved = has_moved(known)
+        moved = "faster" in timings(known)
 
         def take(way: str) -> Run:
             if way == "stock":
