@@ -25,6 +25,7 @@ from typing import NamedTuple
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ.pop("UORT_BACKGROUND", None)
+os.environ.pop("UORT_CACHE_DIR", None)
 
 import numpy as np
 import psutil
@@ -118,12 +119,17 @@ def watch_memory(process: subprocess.Popen, peaks: dict[int, int]) -> None:
         time.sleep(0.05)
 
 
+def using(cache: Path) -> dict[str, str]:
+    """The variables that make a folder named `uort` the usual cache, which most users have."""
+    return {"XDG_CACHE_HOME": str(cache.parent)}
+
+
 def warm(job: Job, cache: Path) -> list[tuple[Run, Run]]:
     """Run the program until a provider has been timed, or none is tried, and no work is unfinished.
 
     Return the runs after the first, each with a run on stock from just after it.
     """
-    variables, between = {"UORT_CACHE_DIR": str(cache)}, []
+    variables, between = using(cache), []
     run(job, variables)
     for count in range(2, MOST_WARMING_RUNS + 1):
         between.append((run(job, variables), run(job, STOCK)))
@@ -147,15 +153,15 @@ def stall(one: Run, stock: list[Run]) -> float:
 
 def measure(job: Job, rounds: int) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
-        known = Path(folder, "warm")
+        known = Path(folder, "warm", "uort")
         between = warm(job, known)
         moved = "faster" in timings(known)
 
         def take(way: str) -> Run:
             if way == "stock":
                 return run(job, STOCK)
-            cache = tempfile.mkdtemp(dir=folder) if way == "empty" else Path(folder, way)
-            return run(job, (BARE if way == "bare" else {}) | {"UORT_CACHE_DIR": str(cache)})
+            cache = Path(folder, tempfile.mkdtemp(dir=folder) if way == "empty" else way, "uort")
+            return run(job, (BARE if way == "bare" else {}) | using(cache))
 
         ways = ["stock", "empty", "warm"]
         if moved:

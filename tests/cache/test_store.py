@@ -1,11 +1,14 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 
+import platformdirs
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import uort
+from tests.support import models
+from tests.support.sessions import evaluate
 from uort._cache import compiled
 from uort._cache.store import Store
 from uort._cache.verdicts import Verdict
@@ -82,3 +85,29 @@ def test_the_size_limit(monkeypatch, text, size):
     monkeypatch.setenv("UORT_CACHE_SIZE", "lots")
     with pytest.raises(uort.UsageError, match="UORT_CACHE_SIZE is 'lots'"):
         compiled.size_limit()
+
+
+@pytest.mark.parametrize("chosen", ["", "/some/cache"])
+def test_the_usual_folder_is_where_every_release_has_had_it(monkeypatch, chosen):
+    monkeypatch.delenv("UORT_CACHE_DIR")
+    monkeypatch.setenv("XDG_CACHE_HOME", chosen)
+    assert Store().folder == platformdirs.user_cache_path("uort", appauthor=False)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Windows gives every user a home")
+@pytest.mark.parametrize("chosen", ["", "~/cache"])
+def test_a_user_with_no_home_runs_models_and_gets_fixes(monkeypatch, tmp_path, chosen):
+    code = """
+        import os, pwd, sys
+        for name in ("HOME", "XDG_CACHE_HOME", "XDG_CONFIG_HOME"):
+            os.environ.pop(name, None)
+        pwd.getpwuid = {}.__getitem__
+        import onnxruntime, uort.packs
+        providers = onnxruntime.get_available_providers()
+        session = onnxruntime.InferenceSession(sys.argv[1], providers=providers)
+        result = session.get_providers()[-1], uort.packs.install_command("uort-core>=9")
+    """
+    monkeypatch.setenv("UORT_CACHE_DIR", chosen)
+    (folder := tmp_path / "empty").mkdir()
+    provider, fix = evaluate(code, models.model("ocr-classifier"), cwd=folder)
+    assert (provider, "uort-core" in fix, os.listdir(folder)) == ("CPUExecutionProvider", True, [])

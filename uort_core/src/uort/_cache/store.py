@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from uort._cache import digests
-from uort._host import ownership
+from uort._host import ownership, paths
 
 FORMAT = 1
 KINDS = ("probes", "verdicts", "tuning", "compiled", "models", "running", "prepared")
@@ -26,11 +26,15 @@ Record = dict[str, Any]
 
 def default_folder() -> Path:
     """Return `UORT_CACHE_DIR`, or else UORT's folder in the user's cache."""
-    if chosen := os.environ.get("UORT_CACHE_DIR"):
-        return Path(chosen).expanduser()
-    import platformdirs
+    return folder_for(os.environ.get("UORT_CACHE_DIR", ""))
 
-    return platformdirs.user_cache_path("uort", appauthor=False)
+
+def folder_for(chosen: str) -> Path:
+    """Return the cache folder that a user has chosen, or the usual one if that is empty."""
+    try:
+        return Path(chosen).expanduser() if chosen else paths.user_cache("uort")
+    except RuntimeError:  # The user has no home, as in some containers, so nothing is kept.
+        return Path(os.devnull)
 
 
 class Store:
@@ -45,13 +49,13 @@ class Store:
         self.prepared = not preparing and any(map(is_key, names_in(self.folder / "prepared")))
         self._unsaved: dict[tuple[str, str], Record] = {}
 
-    def trusts(self, *paths: Path) -> bool:
+    def trusts(self, *places: Path) -> bool:
         """Say whether nobody else could have changed these paths, since compiled models are code.
 
         Whoever prepared a folder is trusted, as the user chose to run on their work.
         """
         user = ownership.access(self.folder).owner if self.prepared else ownership.this_user()
-        checked = (*paths, self.folder) if self.prepared else paths
+        checked = (*places, self.folder) if self.prepared else places
         return all(ownership.only_changed_by(path, user) for path in checked)
 
     def get(self, kind: str, key: str) -> Record | None:
@@ -174,6 +178,6 @@ def last_used(path: Path) -> float:
 def _drop_oldest(folder: Path) -> None:
     names = names_in(folder)
     if len(names) > _RECORDS_PER_KIND:
-        paths = sorted((folder / name for name in names if is_key(name)), key=last_used)
-        for path in paths[: len(paths) // 4]:
+        oldest = sorted((folder / name for name in names if is_key(name)), key=last_used)
+        for path in oldest[: len(oldest) // 4]:
             remove(path)

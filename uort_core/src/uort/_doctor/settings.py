@@ -76,9 +76,7 @@ def _prepared(cache: store.Store) -> Finding:
 
 
 def _another_cache(broken: Path) -> str:
-    import platformdirs
-
-    usual = platformdirs.user_cache_path("uort", appauthor=False)
+    usual = store.folder_for("")
     user = os.geteuid() if hasattr(os, "geteuid") else "user"
     for folder in (usual, Path(tempfile.gettempdir(), f"uort-cache-{user}")):
         existing = next(path for path in (folder, *folder.parents) if os.path.exists(path))

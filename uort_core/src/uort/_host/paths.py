@@ -1,8 +1,22 @@
-"""Spells paths for native code that cannot take every character."""
+"""Finds the user's cache, and spells paths for native code that cannot take every character."""
 
 import os
 import sys
 from pathlib import Path
+
+
+def user_cache(name: str) -> Path:
+    """Return a program's folder in the user's cache. Raises RuntimeError if there is no home.
+
+    On Linux, importing `platformdirs` would add a fiftieth to the time of a short program.
+    """
+    if sys.platform == "linux":
+        chosen = Path(os.environ.get("XDG_CACHE_HOME", ""))
+        return (chosen if chosen.is_absolute() else Path.home() / ".cache") / name
+    else:  # noqa: RET505, since mypy skips only a branch.
+        import platformdirs
+
+        return platformdirs.user_cache_path(name, appauthor=False)
 
 
 def narrow(file: Path) -> str:

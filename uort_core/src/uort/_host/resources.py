@@ -27,7 +27,7 @@ def usable_cpus() -> int:
 
     The last is how cluster schedulers such as Ray tell a task its share.
     """
-    limits = [os.cpu_count() or 1, *_affinity(), *cpu_quotas()]
+    limits = [os.cpu_count() or 1, *_affinity(), *_own_cpu_quotas()]
     share = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     if share.isdecimal() and int(share) > 0:
         limits.append(int(share))
@@ -182,6 +182,11 @@ def _first_processor() -> dict[str, str]:
                 key, _, value = line.partition(":")
                 info[key.strip()] = value.strip()
     return info
+
+
+@functools.cache
+def _own_cpu_quotas() -> list[int]:
+    return list(cpu_quotas())
 
 
 def _affinity() -> list[int]:

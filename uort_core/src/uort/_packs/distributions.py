@@ -56,6 +56,8 @@ class Distribution:
     def declared_packs(self) -> dict[str, str]:
         """Return its entry points for packs: `MODULE` or `MODULE:OBJECT` for each name."""
         group = self.read("entry_points.txt").partition(f"[{ENTRY_POINT_GROUP}]")[2]
+        if not group:
+            return {}
         lines = re.split(r"\n\s*\[", group)[0]
         return dict(re.findall(r"^\s*([^#=\s][^=\n]*?)\s*=\s*([\w.: ]*\w)", lines, re.MULTILINE))
 

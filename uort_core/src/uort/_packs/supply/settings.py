@@ -91,9 +91,10 @@ def _pip_settings() -> dict[str, str]:
     import platformdirs
 
     site = platformdirs.site_config_dir("pip", appauthor=False, multipath=True).split(os.pathsep)
-    user = platformdirs.user_config_dir("pip", appauthor=False, roaming=True)
-    older = map(os.path.expanduser, ("~/.pip", "~/pip", "~/.config/pip"))
-    folders = (*site, "/etc", *older, user, sys.prefix)
+    users = [os.path.expanduser(older) for older in ("~/.pip", "~/pip", "~/.config/pip")]
+    with contextlib.suppress(RuntimeError):  # The user has no home.
+        users.append(platformdirs.user_config_dir("pip", appauthor=False, roaming=True))
+    folders = (*site, "/etc", *users, sys.prefix)
     files = [os.path.join(folder, name) for folder in folders for name in ("pip.conf", "pip.ini")]
     chosen = os.environ.get("PIP_CONFIG_FILE", "")
     parser = configparser.RawConfigParser()
