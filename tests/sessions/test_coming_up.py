@@ -11,7 +11,15 @@ import pytest
 import uort
 from tests.sessions.test_background import until
 from tests.support import graphs
-from tests.support.sessions import CPU, PACKS, ROOT, evaluate, needs_openvino, outcomes
+from tests.support.sessions import (
+    CPU,
+    PACKS,
+    ROOT,
+    assert_matches_cpu,
+    evaluate,
+    needs_openvino,
+    outcomes,
+)
 from uort._cache import locks
 from uort._sessions import ladder
 
@@ -82,3 +90,14 @@ def test_on_an_unfamiliar_release_of_onnxruntime(monkeypatch):
     monkeypatch.setattr("onnxruntime.__version__", "1.20.0")
     with pytest.warns(uort.FallbackWarning, match="not used with onnxruntime 1.20.0"):
         assert uort.create_session(graphs.dense()).get_providers() == [CPU]
+
+
+@needs_openvino
+@posix
+@pytest.mark.parametrize("provider", ["cpu", "openvino"])
+def test_a_working_folder_that_has_been_deleted_changes_nothing(tmp_path, monkeypatch, provider):
+    (gone := tmp_path / "gone").mkdir()
+    monkeypatch.chdir(gone)
+    gone.rmdir()
+    session = uort.create_session(graphs.dense(), prefer=provider, strict=True, quiet=True)
+    assert_matches_cpu(session, graphs.dense(), graphs.rows())

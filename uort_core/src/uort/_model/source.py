@@ -70,8 +70,7 @@ def identify(given: ModelLike, store: Store, data_folder: str = "") -> Model:
     """Hash a model and read its facts. One that cannot be read gets no digest, and no error."""
     source = normalised(given)
     sizes.note(store, source)
-    beside = isinstance(source, str) and not data_folder
-    folder = os.path.dirname(str(source)) if beside else os.path.abspath(data_folder)
+    folder = _data_folder(source, data_folder)
     try:
         if isinstance(source, bytes):
             digest, size, stamps = digests.of_bytes(source), len(source), []
@@ -128,6 +127,16 @@ def normalised(given: object) -> str | bytes:
         return bytes(given)
     serialise = "; pass model.SerializeToString()" * hasattr(given, "SerializeToString")
     raise ModelError(f"a model is a path or bytes, not {type(given).__name__}{serialise}")
+
+
+def _data_folder(source: str | bytes, given: str) -> str:
+    """Return the folder in which the runtime looks for a model's external data."""
+    if isinstance(source, str) and not given:
+        return os.path.dirname(source)
+    try:
+        return os.path.abspath(given)
+    except FileNotFoundError:  # The working folder has been deleted, so nothing is found there.
+        return os.devnull
 
 
 def _facts(source: str | bytes, digest: str, stamps: list[Stamp], store: Store) -> Facts:
