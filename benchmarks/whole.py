@@ -56,7 +56,7 @@ class Job(NamedTuple):
     title: str
     arguments: Callable[[], list[object]]
     rounds: int = 5
-    """A first answer varies more than a whole run does, so brief starts need more of them."""
+    """Brief starts need more, and so does a program whose answers vary much on stock."""
     needs_exec: bool = False
     """Whether it hard-codes the CPU provider."""
     requests: str = ""
@@ -74,6 +74,7 @@ JOBS = (
     Job(
         "RapidOCR",
         lambda: [ROOT / "tests/apps/programs/read_page.py"],
+        rounds=11,
         needs_exec=True,
         requests="".join(f"{page}\n" for page in range(30)),
         warm_ceiling=1 / 1.8,
