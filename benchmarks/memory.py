@@ -36,7 +36,8 @@ before, providers = process.num_threads(), onnxruntime.get_available_providers()
 sessions = [onnxruntime.InferenceSession(model, providers=providers) for _ in range(count)]
 for _ in range(3):
     answers = [session.run(None, feed) for session in sessions]
-held, threads = process.memory_info().rss, process.num_threads() - before
+memory, threads = process.memory_info(), process.num_threads() - before
+held = memory.rss - memory.shared  # Less the mapped files, which the system can take back.
 del sessions
 time.sleep(0.5)
 peak = int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) * 1024
@@ -80,7 +81,7 @@ def main() -> int:
                 (f"{title}: peak over stock's", found["UORT"][0] / found["stock"][0], 1.3)
             )
             ceilings.append((f"{title}: threads left", max(each[3] for each in found.values()), 4))
-    report.table(["Load", "Way", "Peak, MB", "Held, MB", "Threads", "Threads left"], rows)
+    report.table(["Load", "Way", "Peak, MB", "Held privately, MB", "Threads", "Threads left"], rows)
     return int(not report.targets([], ceilings))
 
 
