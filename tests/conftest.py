@@ -5,7 +5,7 @@ import signal
 import pytest
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-# Most tests are about a provider, and so wait for it. tests/sessions/test_spending.py does not.
+# Most tests are about a provider, and so wait for it. The fixture `by_default` undoes that.
 os.environ["UORT_BACKGROUND"] = "0"
 # nox sets these, and a uv command meant for a test's environment would then change ours.
 os.environ.pop("UV_PYTHON", None)

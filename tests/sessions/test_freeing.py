@@ -10,9 +10,11 @@ import pytest
 
 import uort
 from tests.sessions.test_background import until
-from tests.sessions.test_spending import MODEL, _by_default  # noqa: F401
 from tests.support import graphs
 from tests.support.sessions import needs_openvino
+from tests.support.spending import MODEL
+
+pytestmark = pytest.mark.usefixtures("by_default")
 
 
 def threads():

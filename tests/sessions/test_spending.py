@@ -3,82 +3,31 @@
 Each call counts as one second here, whatever it really took.
 """
 
-import contextlib
-import gc
-import itertools
 import os
 import threading
-import types
 
-import numpy as np
 import onnxruntime as ort
-import psutil
 import pytest
 
 import uort
 from tests.sessions.test_background import until
 from tests.support import graphs
-from tests.support.sessions import CPU, assert_matches_cpu, needs_openvino, outcomes, reason
+from tests.support.sessions import assert_matches_cpu, needs_openvino, outcomes, reason
+from tests.support.spending import (
+    DELTA,
+    MODEL,
+    WORTH_PREPARING,
+    background_threads,
+    calls_take,
+    program,
+    settled,
+)
 from uort._backends import faults
 from uort._backends.remote import Remote
-from uort._cache import digests, locks
-from uort._cache.store import Store
-from uort._host import resources
-from uort._sessions import background, ladder, routed, router, routes, usage
+from uort._sessions import ladder
 from uort._sessions.rehearsal import Rehearsal
-from uort._verify.reference import Reference
-from uort._worker import process
-from uort._worker.launch import ChildProcess
 
-MODEL, DELTA = graphs.dense(), "DeltaExecutionProvider"
-WORTH_PREPARING = 4
-"""The calls after which the model has run twice as long as preparing it is expected to take."""
-
-
-@pytest.fixture(autouse=True)
-def _by_default(monkeypatch, script):
-    monkeypatch.delenv("UORT_BACKGROUND")
-    calls_take(monkeypatch, 1)
-    script.say(on_cpu=True)
-    yield
-    gc.collect()
-    until(lambda: not background_threads())
-
-
-@pytest.fixture(autouse=True)
-def priorities(monkeypatch):
-    """The priority asked for each worker. All get the normal one, so that none can starve."""
-    asked = []
-
-    def start(link, far, setup, *rest):
-        asked.append(setup["priority"])
-        return ChildProcess(link, far, setup | {"priority": "normal"}, *rest)
-
-    monkeypatch.setattr(process, "ChildProcess", start)
-    monkeypatch.setattr(process, "_IDLE_GRACE", 2)
-    return asked
-
-
-def calls_take(monkeypatch, seconds):
-    monkeypatch.setattr(routes, "perf_counter", lambda: 0)
-    monkeypatch.setattr(router, "perf_counter", lambda: seconds)
-    monkeypatch.setattr(routed, "perf_counter", itertools.cycle([0, seconds]).__next__)
-
-
-def background_threads():
-    return [thread for thread in threading.enumerate() if thread.name == "uort-background"]
-
-
-def program(script, calls, *, workers=False, rows=3, model=MODEL):
-    session = script.env(workers=workers).create_session(model, quiet=True)
-    for seed in range(calls):
-        assert_matches_cpu(session, model, graphs.rows(rows, seed=seed))
-    return session
-
-
-def settled(session):
-    until(lambda: not uort.explain(session).pending)
-    return outcomes(session)
+pytestmark = pytest.mark.usefixtures("by_default", "priorities")
 
 
 def test_a_new_model_costs_no_thread_and_no_compiling_and_says_why(script):
@@ -131,101 +80,6 @@ def test_a_known_model_whose_runs_have_become_short_loads_its_winner_only_if_one
     assert "it will be loaded in the background once" in reason(session, DELTA)
     session.run(None, graphs.rows())
     assert (settled(session), script.events("time")) == ({"delta": "running"}, timed)
-
-
-def cut_short_three_times(script, calls=WORTH_PREPARING):
-    """Run a program that ends while its provider compiles, until the work is overdue."""
-    script.say(on_cpu=True, delta={"compile": 600})
-    before = set(psutil.Process().children())
-    for attempt in (1, 2, 3):
-        session = program(script, calls, workers=True)
-        until(lambda n=attempt: len(script.events("compile")) == n)
-        (worker,) = set(psutil.Process().children()) - before
-        session._uort.chain.ladder.usage.save()  # The calls since the last milestone.
-        uort.close(session)
-        assert not worker.is_running()
-    script.say(on_cpu=True)
-
-
-def test_a_program_that_always_ends_before_the_work_does_arrives_all_the_same(script, priorities):
-    cut_short_three_times(script)
-    session = program(script, 0, workers=True)
-    assert "the first call will wait for it" in reason(session, DELTA)
-    assert_matches_cpu(session, MODEL, graphs.rows())
-    assert outcomes(session) == {"delta": "running"}
-    assert priorities == ["idle", "idle", "low", "low", "normal"]  # The first is the probe's.
-    assert script.events("compile", here=True) == script.events("time", here=True) == []
-    assert outcomes(program(script, 0, workers=True)) == {"delta": "running"}
-
-
-def test_overdue_work_is_not_void_on_a_busy_machine(script, monkeypatch):
-    cut_short_three_times(script)
-    monkeypatch.setattr(resources, "is_busy", lambda: True)
-    program(script, 1, workers=True)
-    assert outcomes(program(script, 0, workers=True)) == {"delta": "running"}
-
-
-def test_a_blank_first_call_waits_only_for_overdue_compiling(script):
-    cut_short_three_times(script)
-    session = program(script, 0, workers=True)
-    session.run(None, {"x": 0 * graphs.rows()["x"]})
-    assert (len(script.events("compile")), outcomes(session)["delta"]) == (4, "pending")
-    session.run(None, graphs.rows())
-    assert settled(session) == {"delta": "running"}
-
-
-def test_overdue_work_is_not_waited_for_while_another_process_has_the_turn(script, priorities):
-    cut_short_three_times(script)
-    with locks.if_free(Store(), "running", digests.of_value("rehearsal")):
-        session = program(script, 1, workers=True)
-        assert outcomes(session)["delta"] == "pending"
-    assert (settled(session), priorities[-1]) == ({"delta": "running"}, "low")
-
-
-def test_runs_too_short_to_finish_a_step_at_low_priority_give_only_idle_time(
-    script, monkeypatch, priorities
-):
-    monkeypatch.setattr(usage, "load_seconds", lambda _: 2)
-    cut_short_three_times(script, calls=19)
-    assert set(priorities) == {"idle"}
-
-
-@pytest.mark.parametrize("asked", [{}, {"prefer": "delta"}])
-def test_calls_are_answered_where_no_thread_can_be_started(script, monkeypatch, asked):
-    def refuse(_):
-        raise RuntimeError("can't start new thread")
-
-    script.say(on_cpu=True, delta={"run": "wrong"})
-    monkeypatch.setattr(threading.Thread, "start", refuse)
-    monkeypatch.setattr(ladder, "load_seconds", lambda _: 9)
-    session = script.env().create_session(MODEL, quiet=True, **asked)
-    for seed in range(WORTH_PREPARING + 1):
-        assert_matches_cpu(session, MODEL, graphs.rows(seed=seed))
-
-
-def test_work_gets_only_idle_time_until_that_has_proved_too_little(script, monkeypatch, priorities):
-    deadlines = []
-
-    @contextlib.contextmanager
-    def meanwhile(seconds, action, *, repeat):
-        deadlines.append(action)
-        yield
-
-    own = types.SimpleNamespace(meanwhile=meanwhile, try_thread=background.timers.try_thread)
-    monkeypatch.setattr(background, "timers", own)
-    script.say(on_cpu=True, delta={"compile": 600})
-    session = program(script, WORTH_PREPARING, workers=True)
-    until(lambda: script.events("compile"))
-    script.say(on_cpu=True)
-    deadlines[0]()
-    assert settled(session) == {"delta": "running"}
-    assert (priorities, len(deadlines)) == (["idle", "idle", "low"], 1)
-
-
-def test_work_that_the_program_asked_for_gets_more_than_idle_time(script, monkeypatch, priorities):
-    monkeypatch.setenv("UORT_BACKGROUND", "1")
-    assert settled(program(script, 1, workers=True)) == {"delta": "running"}
-    assert set(priorities) == {"low"}
 
 
 def test_a_model_with_long_calls_is_rehearsed_on_a_single_input(script, monkeypatch):
@@ -332,57 +186,6 @@ def test_a_gpu_is_waited_for_but_is_timed_again_in_the_background(script):
         session.run(None, graphs.rows(40))
         assert settled(session) == {"alpha": "running"}
     assert set(opened_on) == {"uort-background"}
-
-
-@pytest.fixture
-def loads(monkeypatch):
-    """Makes every model slow to load, and lists the threads on which the CPU session is."""
-    monkeypatch.setattr(ladder, "load_seconds", lambda _: 9)
-    threads, real = [], Reference._create
-
-    def create(self, **how):
-        threads.append(threading.current_thread().name)
-        return real(self, **how)
-
-    monkeypatch.setattr(Reference, "_create", create)
-    return threads
-
-
-def test_no_check_waits_for_the_cpu_session_to_load(script, loads):
-    settled(program(script, WORTH_PREPARING))
-    session = program(script, 0)
-    loads.clear()
-    until(lambda: session.run(None, graphs.rows(500)) and uort.explain(session).checked_calls)
-    assert set(loads) == {"uort-reference"}
-
-
-def test_the_cpu_session_is_ready_before_a_call_is_diverted(script, loads):
-    def named():
-        return script.env().create_session(graphs.doubled(), prefer="delta", quiet=True)
-
-    named().run(None, {"x": np.int64([1, 2])})
-    session = named()
-    loads.clear()
-    until(lambda: session.run(None, {"x": np.int64([1, 2])}) and loads)
-    assert session.run(None, {"x": np.int64([1, 2**40])})[0].tolist() == [2, 2**41]
-    assert loads == ["uort-reference"]
-
-
-def test_no_call_waits_for_the_next_provider_while_the_cpu_session_can_answer(
-    script, loads, monkeypatch
-):
-    script.say(on_cpu=True, delta={"run": "wrong"})
-    session, release = (
-        script.env().create_session(MODEL, prefer="delta", quiet=True),
-        threading.Event(),
-    )
-    real = ladder.Ladder.open
-    monkeypatch.setattr(ladder.Ladder, "open", lambda *given: release.wait(60) and real(*given))
-    for seed in range(3):
-        assert_matches_cpu(session, MODEL, graphs.rows(seed=seed))
-    assert len(script.events("run")) == 1
-    release.set()
-    until(lambda: session.get_providers() == [CPU])
 
 
 def test_the_cpu_providers_own_compile_cache_is_filled_only_for_a_model_that_comes_back(

@@ -93,7 +93,8 @@ class CompileCache:
             # The CPU provider loads the original in less time than another process takes to fill.
             waits = self.provider.name != CPU
             with compiled.turn_to_fill(self.store, self.key, waits=waits) as folder:
-                was_sealed = compiled.exists(self.store, self.key)  # It may be at any moment.
+                # Asked first, or an entry that is sealed just after `find` would look damaged.
+                was_sealed = compiled.exists(self.store, self.key)
                 entry = compiled.find(self.store, self.key)  # By the process that we waited for.
                 if entry is None and was_sealed:
                     self._set_aside("its files are damaged")
